@@ -1,0 +1,38 @@
+"""A sampling heap profiler for Python whose files open in Chrome DevTools.
+
+with devheap.Sampler() as sampler:
+    work()
+devheap.save(sampler.profile(), "work.heapprofile")
+"""
+
+import sys
+
+from devheap.errors import Error, InvalidProfile
+
+__version__ = "0.1.0"
+
+# Names load on first use: whatever we import lands in the heap that we measure.
+_HOMES = {
+    "SamplingInfo": "devheap.model.sampling_info",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from devheap.model.sampling_info import SamplingInfo
+
+__all__ = [
+    "Error",
+    "InvalidProfile",
+    "SamplingInfo",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'devheap' has no attribute {name!r}")
+    __import__(_HOMES[name])
+    return getattr(sys.modules[_HOMES[name]], name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The C extension, `core`, and its sources."""

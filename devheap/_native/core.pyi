@@ -1,0 +1,1 @@
+"""The C extension. Its parts are described in their headers."""

@@ -1,0 +1,64 @@
+"""Picks a command, and turns our errors into one line and an exit status."""
+
+import os
+import sys
+
+from devheap import __version__
+from devheap.errors import Error, UsageError
+
+# Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
+COMMANDS = {
+    "run": "run a Python program and write its heap profile",
+    "top": "print the heaviest rows of a profile",
+    "validate": "check DevTools files",
+    "convert": "turn one profiler's file into another's",
+    "diff": "show what grew and what shrank between two profiles",
+    "merge": "add profiles into one",
+}
+
+
+def _usage() -> str:
+    rows = "".join(f"  {name:<10}{summary}\n" for name, summary in COMMANDS.items())
+    return (
+        "usage: devheap COMMAND [OPTIONS]\n\n"
+        "Find the line that allocated a Python program's memory, and what still holds it.\n\n"
+        f"{rows}\nStart with `devheap run app.py`. `devheap COMMAND --help` lists the options."
+    )
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments:
+        print(_usage(), file=sys.stderr)
+        return 2
+    name = arguments[0]
+    if name in ("-h", "--help", "-V", "--version"):
+        print(_usage() if name in ("-h", "--help") else f"devheap {__version__}")
+        return 0
+    if name not in COMMANDS:
+        raise UsageError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
+    status: int = __import__(f"devheap.cli.{name}", fromlist=["main"]).main(arguments[1:])
+    sys.stdout.flush()
+    return status
+
+
+def report(message: object) -> None:
+    """Say one line on standard error, whatever characters a file name put in it."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(message))
+    print(f"devheap: {text}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except Error as error:
+        report(error)
+        return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Keep the flush at exit quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except MemoryError:
+        report("out of memory; try a machine with more, or a smaller file")
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""The DevTools wire formats: writers, and the pydantic models that validate them."""
