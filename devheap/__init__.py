@@ -13,17 +13,29 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
+    "CpuProfile": "devheap.model.cpu_profile",
+    "load": "devheap.formats.loading",
+    "save": "devheap.formats.saving",
+    "validate": "devheap.formats.validating",
     "SamplingInfo": "devheap.model.sampling_info",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from devheap.formats.loading import load
+    from devheap.formats.saving import save
+    from devheap.formats.validating import validate
+    from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
 
 __all__ = [
+    "CpuProfile",
     "Error",
     "InvalidProfile",
     "SamplingInfo",
+    "load",
+    "save",
+    "validate",
 ]
 
 

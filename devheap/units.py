@@ -54,3 +54,15 @@ def format_size(size: float) -> str:
         if abs(size) < 1023.95 or prefix == "T":
             break
     return f"{size:.1f} {prefix}iB"
+
+
+def format_time(microseconds: float) -> str:
+    if abs(microseconds) < 1000:
+        return f"{microseconds:.0f} us"
+    if abs(microseconds) < 999_950:
+        return f"{microseconds / 1000:.1f} ms"
+    return f"{microseconds / 1e6:.2f} s"
+
+
+def format_amount(amount: float, unit: str) -> str:
+    return format_size(amount) if unit == "bytes" else format_time(amount)

@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.browser import find_chromium, launch_chromium
+from tests.support.devtools import DevTools
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -16,3 +19,16 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"skipped where nothing may be: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not find_chromium():
+        pytest.skip("needs Chromium: put `chromium` on PATH, or set CHROMIUM")
+    with launch_chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def devtools(browser):
+    return DevTools(browser)

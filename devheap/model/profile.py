@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from devheap.errors import Error, UsageError
 from devheap.model.frames import CallFrame
 
+if TYPE_CHECKING:
+    from devheap.model.cpu_profile import CpuProfile
+
 Unit = Literal["bytes", "microseconds"]
 Stack = tuple[int, ...]
 """Indexes into `Profile.frames`, outermost first; never empty."""
+
+MAX_DEPTH = 3000
+"""The most frames in a stack, a `(truncated)` mark included. DevTools loads this many."""
 
 HEAP_VIEWS = ("peak", "live", "allocated")
 UNLABELLED = ""
@@ -46,6 +52,8 @@ class Profile:
     """About the run, as JSON values: interval, command, pid, peak_rss and the like."""
     notes: list[str] = field(default_factory=list)
     """What whoever reads this profile should be told, a line each."""
+    timeline: "CpuProfile | None" = None
+    """The same time with its samples in order, where the file kept them."""
 
     def choose_view(self, wanted: str | None = None) -> str:
         """The key in `views` that answers to `wanted`."""

@@ -1,0 +1,92 @@
+"""The options of the commands that read and write profiles, and what they do."""
+
+import argparse
+import sys
+
+from devheap.cli.arguments import Parser
+from devheap.cli.main import report
+from devheap.cli.progress import showing_progress
+from devheap.errors import UsageError
+from devheap.formats.loading import read_profile
+from devheap.formats.registry import READABLE, WRITABLE, Format
+from devheap.formats.saving import output_format, save, write_profile
+from devheap.formats.source import display_name
+from devheap.model.profile import HEAP_VIEWS, Profile
+from devheap.model.rows import GROUPINGS
+
+
+def add_input_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--view", choices=HEAP_VIEWS, help="default: the file's own, else peak, else live"
+    )
+    parser.add_argument(
+        "--from",
+        dest="input_format",
+        metavar="FORMAT",
+        choices=READABLE,
+        help=f"one of {', '.join(READABLE)}; default: told by the content",
+    )
+    parser.add_argument(
+        "--unit", help="what 1 means in folded stacks: bytes (the default), or a time such as 10ms"
+    )
+
+
+def add_table_options(parser: Parser) -> None:
+    parser.add_argument("--by", choices=GROUPINGS, default="line", help="default: line")
+    parser.add_argument("-n", type=_row_count, default=20, help="rows; 0 is all (default: 20)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_output_options(parser: Parser, what: str, required: bool = True) -> None:
+    endings = ", ".join(format.extensions[0] for format in WRITABLE.values())
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", required=required, help=f"{what}: {endings}, or -"
+    )
+    parser.add_argument(
+        "--to",
+        metavar="FORMAT",
+        choices=WRITABLE,
+        help=f"one of {', '.join(WRITABLE)}; default: told by OUT's extension",
+    )
+    parser.add_argument(
+        "--keep-all", action="store_true", help="show DevTools every frame, however slow it gets"
+    )
+
+
+def _row_count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of rows")
+    return int(text)
+
+
+def read_input(path: str, options: argparse.Namespace) -> Profile:
+    name = display_name(path)
+    with showing_progress(f"reading {name}") as activity:
+        return read_profile(
+            path,
+            options.view,
+            format=options.input_format,
+            unit=options.unit,
+            progress=activity.advance,
+        )
+
+
+def report_notes(path: str, profile: Profile) -> None:
+    for note in profile.notes:
+        report(f"{display_name(path)}: {note}")
+
+
+def choose_output_format(options: argparse.Namespace) -> Format:
+    """Called before reading, which may take a while."""
+    if options.output == "-" and not options.to:
+        raise UsageError(f"`-o -` needs --to, with one of {', '.join(WRITABLE)}")
+    return output_format(options.output, options.to)
+
+
+def write_output(profile: Profile, format: Format, options: argparse.Namespace) -> list[str]:
+    """Returns notes on what the file leaves out."""
+    path, view, keep_all = options.output, options.view, options.keep_all
+    if path == "-":
+        return write_profile(profile, view, format, sys.stdout.buffer, keep_all)
+    with showing_progress(f"writing {path}"):
+        return save(profile, path, view=view, format=format.name, keep_all=keep_all)

@@ -1,0 +1,84 @@
+"""Rows of a profile, for people and as JSON. Plain lines, so that grep and links both work."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from devheap.devtools.encoding import dumps
+from devheap.model.profile import Profile
+from devheap.model.rows import Grouping, Row, heaviest_rows
+from devheap.units import format_amount
+
+_WIDEST_PADDED_NAME = 44
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would act on spelled as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def location(file: str | None, line: int | None) -> str:
+    """`file:line`, relative to the current folder if it lies there."""
+    if not file:
+        return ""
+    here = os.path.join(os.path.abspath(""), "")
+    short = file.removeprefix(here) if here != os.sep else file
+    return printable(f"{short}:{line}" if line else short)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(dumps(document) + b"\n")
+
+
+def print_rows(
+    profile: Profile,
+    view: str | None,
+    by: Grouping,
+    limit: int,
+    *,
+    as_json: bool,
+    signed: bool = False,
+) -> None:
+    chosen = profile.choose_view(view)
+    label = (chosen or view) if profile.unit == "bytes" else None
+    values = profile.views[chosen].values
+    rows = heaviest_rows(profile, view, by, limit)
+    if as_json:
+        fields = ("function", "file", "line", "self", "total")
+        listed = [{name: getattr(row, name) for name in fields} for row in rows]
+        print_json({"unit": profile.unit, "view": label, "total": sum(values), "rows": listed})
+        return
+
+    def amount(value: int) -> str:
+        return ("+" if signed and value > 0 else "") + format_amount(value, profile.unit)
+
+    lines = [f"{label or 'total'}: {amount(sum(values))}"]
+    if rows:
+        whole = sum(map(abs, values))
+        numbers = [
+            f"{amount(row.self):>11} {abs(row.self) / whole:6.1%} {amount(row.total):>11}"
+            for row in rows
+        ]
+        lines += ["", *_table(rows, numbers, by)]
+    text = "\n".join(lines) + "\n"
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, errors="backslashreplace").decode(encoding))
+
+
+def _table(rows: Sequence[Row], numbers: Sequence[str], by: Grouping) -> list[str]:
+    heading = f"{'self':>11} {'%':>6} {'total':>11}"
+    names = [printable(row.function or "(anonymous)") for row in rows]
+    width = min(_WIDEST_PADDED_NAME, max(len("function"), *map(len, names)))
+    lines = [f"{heading}  file" if by == "file" else f"{heading}  {'function':{width}}  location"]
+    for row, name, amounts in zip(rows, names, numbers, strict=True):
+        place = location(row.file, row.line)
+        what = (place or "(no file)") if by == "file" else f"{name:{width}}  {place}"
+        lines.append(f"{amounts}  {what}".rstrip())
+        if caller := row.caller:
+            origin = f"{printable(caller.function_name)} {location(caller.url, caller.line)}"
+            lines.append(f"{'':{len(heading)}}    called from {origin.strip()}")
+    return lines

@@ -1,0 +1,33 @@
+"""`devheap validate`: checks DevTools files, and gives each fault with its JSON path."""
+
+from devheap.cli.arguments import Parser
+from devheap.cli.main import report
+from devheap.cli.progress import showing_progress
+from devheap.cli.tables import printable
+from devheap.errors import Error
+from devheap.formats.source import display_name
+from devheap.formats.validating import MAX_FAULTS, find_faults
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("validate")
+    parser.add_argument("files", metavar="FILE", nargs="+", help="a file, or - for standard input")
+    results = [_check(path) for path in parser.parse_args(arguments).files]
+    return 0 if all(results) else 1
+
+
+def _check(path: str) -> bool:
+    name = display_name(path)
+    try:
+        with showing_progress(f"checking {name}") as activity:
+            kind, faults = find_faults(path, activity.advance)
+    except Error as error:
+        report(error)
+        return False
+    for fault in faults:
+        report(fault)
+    if len(faults) == MAX_FAULTS:
+        report(f"{name}: stopped after {MAX_FAULTS} faults")
+    if not faults:
+        print(printable(f"{name}: a valid {kind}"))
+    return not faults

@@ -1,0 +1,85 @@
+"""The one road in: open, unpack, detect, read, check."""
+
+from devheap.errors import Error, InvalidProfile, UsageError
+from devheap.files import StrPath
+from devheap.formats.registry import FORMATS, READABLE, Format
+from devheap.formats.source import Progress, Source, display_name, open_source
+from devheap.model.cpu_profile import CpuProfile
+from devheap.model.profile import Profile
+from devheap.model.sampling_info import SamplingInfo
+from devheap.units import parse_seconds
+
+LARGEST_NUMBER = 2**63 - 1
+
+
+def load(
+    path: StrPath, view: str | None = None, *, format: str | None = None, unit: str | None = None
+) -> SamplingInfo | CpuProfile:
+    """Read any profile that devheap knows: a SamplingInfo for memory, a CpuProfile for time.
+
+    `format` skips detection. `unit`, such as "10ms", is what a count in folded stacks stands for.
+    """
+    profile = read_profile(path, view, format=format, unit=unit)
+    if profile.unit == "bytes":
+        return SamplingInfo(profile, view)
+    return CpuProfile.from_profile(profile)
+
+
+def read_profile(
+    path: StrPath,
+    view: str | None = None,
+    *,
+    format: str | None = None,
+    unit: str | None = None,
+    progress: Progress | None = None,
+) -> Profile:
+    """The whole profile, which is sure to answer to `view`."""
+    if format is not None and format not in READABLE:
+        raise UsageError(f"there is no format {format!r}; choose from {', '.join(READABLE)}")
+    microseconds = None if unit in (None, "bytes") else parse_seconds(unit, "unit") * 1e6
+    with open_source(path, progress) as source:
+        source.microseconds_per_count = microseconds
+        profile = _read(source, READABLE[format] if format else detect(source))
+    try:
+        _check_range(profile)
+        chosen = profile.choose_view(view)
+    except Error as error:
+        raise type(error)(f"{display_name(path)}: {error}") from None
+    if not any(any(numbers.values) for numbers in profile.views.values()):
+        profile.notes.append("the profile is empty: it holds no samples")
+    elif not any(profile.views[chosen].values):
+        others = [name for name, numbers in profile.views.items() if any(numbers.values)]
+        profile.notes.append(f"its {chosen} view is empty; it also has {', '.join(others)}")
+    profile.notes = list(dict.fromkeys(profile.notes))
+    return profile
+
+
+def detect(source: Source) -> Format:
+    for format in FORMATS:
+        if format.module.detect(source):
+            return format
+    source.raise_if_cut_off()
+    what = "it is not" if source.json is None else "it is JSON, but not"
+    raise InvalidProfile(f"{what} a profile in a format that we read: {', '.join(READABLE)}")
+
+
+def _read(source: Source, format: Format) -> Profile:
+    try:
+        profile: Profile = format.module.read(source)
+    except Error:
+        raise
+    # Readers name the faults that they expect. This spares them a check on every field.
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        source.raise_if_cut_off()
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InvalidProfile(f"this is not valid {format.name} data ({cause:.120})") from error
+    return profile
+
+
+def _check_range(profile: Profile) -> None:
+    """Every format that we write holds 64-bit numbers."""
+    columns = [[max(frame.line or 0, frame.column or 0) for frame in profile.frames]]
+    for view in profile.views.values():
+        columns += [view.values, view.counts or [], *map(list, view.blocks or ())]
+    if any(sum(map(abs, column)) > LARGEST_NUMBER for column in columns):
+        raise InvalidProfile("its numbers add up to more than 64 bits hold; it is damaged")

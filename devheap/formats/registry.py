@@ -1,0 +1,31 @@
+"""Every format that we read or write. A format is one module here, loaded when it is needed.
+
+A module has `detect(source) -> bool` and `read(source) -> Profile`. `detect` answers "mine" from
+the content alone; `read` raises InvalidProfile for "mine, but broken". A format with extensions
+also has `write(profile, view, stream, keep_all) -> notes`.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+from devheap.model.profile import Unit
+
+
+class Format(NamedTuple):
+    name: str
+    extensions: tuple[str, ...] = ()
+    """The endings of the file names that are written in this format."""
+    only_unit: Unit | None = None
+    keeps_negatives: bool = False
+
+    @property
+    def module(self) -> ModuleType:
+        return import_module(f"devheap.formats.{self.name.replace('-', '_')}")
+
+
+# In order of detection: magic numbers, then JSON, then text, then what has no mark of its own.
+FORMATS = (Format("heapprofile", (".heapprofile",), only_unit="bytes"),)
+
+READABLE = {format.name: format for format in FORMATS}
+WRITABLE = {format.name: format for format in FORMATS if format.extensions}

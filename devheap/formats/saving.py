@@ -1,0 +1,71 @@
+"""The one road out. Saving a `.heapprofile` loads no pydantic, protobuf or rich."""
+
+import os
+from typing import TYPE_CHECKING, BinaryIO
+
+from devheap.errors import Error, UsageError
+from devheap.files import StrPath, whole_file
+from devheap.formats.registry import WRITABLE, Format
+from devheap.model.profile import Profile
+from devheap.model.sampling_info import SamplingInfo
+from devheap.units import format_amount
+
+if TYPE_CHECKING:
+    from devheap.model.cpu_profile import CpuProfile
+
+
+def save(
+    info: "SamplingInfo | CpuProfile | Profile",
+    path: StrPath,
+    *,
+    view: str | None = None,
+    format: str | None = None,
+    keep_all: bool = False,
+) -> list[str]:
+    """Write a profile, whole or not at all, in the format that `path`'s extension names.
+
+    Returns notes on anything that the file leaves out or folds. `keep_all` shows DevTools every
+    frame of a `.heapprofile`, however slowly it then loads.
+    """
+    chosen = output_format(path, format)
+    if isinstance(info, SamplingInfo):
+        profile, view = info.profile, view or info.view or None
+    elif isinstance(info, Profile):
+        profile = info
+    elif hasattr(info, "as_profile"):
+        profile = info.as_profile()
+    else:
+        raise UsageError(f"cannot save a {type(info).__name__}; pass what `.profile()` returns")
+    with whole_file(path) as stream:
+        return write_profile(profile, view, chosen, stream, keep_all)
+
+
+def output_format(path: StrPath, name: str | None = None) -> Format:
+    """The format called `name`, or else the one that `path` ends in."""
+    if name is not None:
+        if name not in WRITABLE:
+            raise UsageError(f"cannot write {name!r}; choose from {', '.join(WRITABLE)}")
+        return WRITABLE[name]
+    for format in WRITABLE.values():
+        if os.fspath(path).lower().endswith(format.extensions):
+            return format
+    endings = ", ".join(format.extensions[0] for format in WRITABLE.values())
+    raise UsageError(f"{os.fspath(path)}: its name does not tell the format; end it in {endings}")
+
+
+def write_profile(
+    profile: Profile, view: str | None, format: Format, stream: BinaryIO, keep_all: bool = False
+) -> list[str]:
+    if format.only_unit not in (None, profile.unit):
+        what, ending = ("memory", "heap") if profile.unit == "bytes" else ("time", "cpu")
+        raise Error(
+            f"this profile measures {what}, which a .{format.name} cannot hold; "
+            f"write a .{ending}profile"
+        )
+    view = profile.choose_view(view)
+    notes: list[str] = format.module.write(profile, view, stream, keep_all)
+    negative = sum(value for value in profile.views[view].values if value < 0)
+    if negative and not format.keeps_negatives:
+        amount = format_amount(-negative, profile.unit)
+        notes.append(f"{format.name} has no negative values, so {amount} that shrank is left out")
+    return notes

@@ -1,0 +1,211 @@
+"""An input file as readers see it: unpacked, within limits, as bytes, lines or JSON."""
+
+import io
+import os
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import chain
+from typing import Any, BinaryIO
+
+from devheap.devtools.encoding import loads
+from devheap.errors import Error, InvalidProfile
+from devheap.files import StrPath
+from devheap.units import format_size
+
+MAX_SIZE = 2**30
+"""Unpacked bytes of a file."""
+MAX_LOG_SIZE = 2**36
+"""Unpacked bytes of an event log, which is never in memory as a whole."""
+MAX_LINE = 2**24
+
+_CHUNK = 2**18
+_HEAD = 2**16
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+
+Progress = Callable[[int, int | None], None]
+"""Told the bytes read so far, and the file's size if it has one."""
+
+
+class CutOff(InvalidProfile):
+    """A compressed stream ends early. All that came before has been handed out."""
+
+
+class Source:
+    """`head` is for detection. The content can be taken once, except as `data` or `json`."""
+
+    def __init__(self, stream: BinaryIO, path: str | None, progress: Progress | None) -> None:
+        self.place = ""
+        """Where the reader is, for error messages."""
+        self.line_number = 0
+        self.ends_mid_line = False
+        self.microseconds_per_count: float | None = None
+        """What the user said of numbers that have no unit; None means bytes."""
+        self._size = os.path.getsize(path) if path else None
+        self._pending: InvalidProfile | None = None
+        self._rest = self._read(stream, progress)
+        self.head = self._take_head()
+        self._plain_path = None if self.head.startswith((_GZIP, _ZSTD)) else path
+        # Twice, since a server may compress what was compressed already.
+        for _ in range(2):
+            if self.head.startswith((_GZIP, _ZSTD)):
+                self._rest = _unpack(chain([self.head], self._rest), self.head.startswith(_GZIP))
+                self.head = self._take_head()
+
+    def _read(self, stream: BinaryIO, progress: Progress | None) -> Iterator[bytes]:
+        done = 0
+        while chunk := stream.read(_CHUNK):
+            yield chunk
+            done += len(chunk)
+            if progress:
+                progress(done, self._size)
+
+    def _take_head(self) -> bytes:
+        head = b""
+        try:
+            while len(head) < _HEAD:
+                head += next(self._rest)
+        except StopIteration:
+            pass
+        except CutOff as error:
+            self._pending = error
+        return head
+
+    def raise_if_cut_off(self) -> None:
+        if self._pending:
+            raise self._pending
+
+    def chunks(self, limit: int = MAX_SIZE) -> Iterator[bytes]:
+        size = 0
+        for chunk in chain([self.head], self._rest):
+            size += len(chunk)
+            if max(size, (self._plain_path and self._size) or 0) > limit:
+                raise InvalidProfile(f"it holds more than {format_size(limit)}, our limit")
+            yield chunk
+        self.raise_if_cut_off()
+
+    @cached_property
+    def data(self) -> bytes:
+        whole = io.BytesIO()
+        whole.writelines(self.chunks())
+        return whole.getvalue()
+
+    @contextmanager
+    def as_file(self) -> Iterator[str]:
+        """The path of a plain file with the content, for readers that map or seek."""
+        if self._plain_path:
+            yield self._plain_path
+            return
+        with tempfile.NamedTemporaryFile(prefix="devheap-") as copy:
+            copy.writelines(self.chunks(MAX_LOG_SIZE))
+            copy.flush()
+            yield copy.name
+
+    @cached_property
+    def head_lines(self) -> list[str]:
+        """The first lines, stripped, without the blank ones and the comments."""
+        text = self.head[:_HEAD].decode("utf-8-sig", errors="replace")
+        lines = map(str.strip, text.replace("\r", "\n").split("\n"))
+        return [line for line in lines if line and not line.startswith("#")]
+
+    @cached_property
+    def json(self) -> Any:
+        """The parsed document, or None if the content does not begin as JSON does."""
+        start = b"".join(self.head[:4096].removeprefix(b"\xef\xbb\xbf").split())
+        if start.startswith((b'{"', b"{}", b"[{", b"[]", b"[[")) or start in (b"{", b"["):
+            return loads(self.data)
+        return None
+
+    def json_has(self, *keys: str) -> bool:
+        return isinstance(self.json, dict) and all(key in self.json for key in keys)
+
+    def line_batches(self, limit: int = MAX_SIZE) -> Iterator[list[bytes]]:
+        """Whole lines, many at a time. An unended last line comes alone, after `ends_mid_line`."""
+        rest = b""
+        for index, chunk in enumerate(self.chunks(limit)):
+            text = rest + (chunk if index else chunk.removeprefix(b"\xef\xbb\xbf"))
+            # A final CR waits, in case its LF is in the next chunk.
+            end = (text.rfind(b"\n") + 1) or (text.rfind(b"\r", 0, -1) + 1)
+            rest = text[end:]
+            if len(rest) > MAX_LINE:
+                raise InvalidProfile(f"a line is longer than {format_size(MAX_LINE)}, our limit")
+            yield text[:end].splitlines()
+        if rest:
+            self.ends_mid_line = not rest.endswith(b"\r")
+            yield rest.splitlines()
+
+    def lines(self) -> Iterator[str]:
+        """The lines that are not blank, without trailing space. Keeps `line_number` current."""
+        for batch in self.line_batches():
+            first = self.line_number + 1
+            for number, line in enumerate(batch, first):
+                if line := line.rstrip():
+                    self.line_number = number
+                    yield line.decode(errors="backslashreplace")
+            self.line_number = first + len(batch) - 1
+
+
+def _unpack(chunks: Iterator[bytes], is_gzip: bool) -> Iterator[bytes]:
+    """Unlike the libraries' file objects, this gives all that precedes a cut, then reports it."""
+    if is_gzip:
+        name, step, damaged = "gzip", 2**13, zlib.error
+
+        def start() -> Any:
+            return zlib.decompressobj(wbits=31)
+    else:
+        import zstandard
+
+        # Small steps bound what one call can expand to.
+        name, step, damaged = "zstd", 2**8, zstandard.ZstdError  # type: ignore[assignment]
+        start = zstandard.ZstdDecompressor().decompressobj
+
+    unpacker = start()
+    offset = 0
+    for chunk in chunks:
+        for at in range(0, len(chunk), step):
+            piece = chunk[at : at + step]
+            while piece:
+                if unpacker.eof:
+                    unpacker = start()
+                try:
+                    unpacked = unpacker.decompress(piece)
+                except damaged as error:
+                    raise InvalidProfile(
+                        f"near byte {offset + at:,}: its {name} data is damaged ({error})"
+                    ) from None
+                for begin in range(0, len(unpacked), _CHUNK):
+                    yield unpacked[begin : begin + _CHUNK]
+                piece = unpacker.unused_data if unpacker.eof else b""
+        offset += len(chunk)
+    if not unpacker.eof:
+        raise CutOff(f"byte {offset:,}: its {name} data is cut off; record or copy the file again")
+
+
+def display_name(path: StrPath) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+@contextmanager
+def open_source(path: StrPath, progress: Progress | None = None) -> Iterator[Source]:
+    """Opens a path, or `-`. Errors in the block gain the file's name and the reader's place."""
+    name = display_name(path)
+    source = None
+    try:
+        with ExitStack() as opened:
+            stream = sys.stdin.buffer if path == "-" else opened.enter_context(open(path, "rb"))
+            is_regular = path != "-" and os.path.isfile(path)
+            source = Source(stream, name if is_regular else None, progress)
+            if not source.head.strip():
+                source.raise_if_cut_off()
+                if len(source.head) < _HEAD:
+                    raise InvalidProfile("the file is empty; record or copy it again")
+            yield source
+    except OSError as error:
+        raise Error(f"cannot read {name}: {error.strerror or error}; check the path") from error
+    except Error as error:
+        place = source and (f"line {source.line_number}" if source.line_number else source.place)
+        kind = InvalidProfile if isinstance(error, CutOff) else type(error)
+        raise kind(f"{name}: {place}: {error}" if place else f"{name}: {error}") from error

@@ -1,0 +1,54 @@
+"""Checks a DevTools file, or its parsed JSON, against its format's rules."""
+
+import os
+import shlex
+from itertools import islice
+from typing import Any
+
+from devheap.devtools.kinds import KINDS, kind, kind_of
+from devheap.errors import InvalidProfile
+from devheap.formats.registry import FORMATS
+from devheap.formats.source import Progress, Source, display_name, open_source
+
+MAX_FAULTS = 20
+
+
+def validate(profile: Any) -> None:
+    """Raise InvalidProfile, naming the first fault, unless a path or parsed JSON is valid."""
+    _, faults = find_faults(profile)
+    if faults:
+        more = f"{len(faults) - 1}{'+' if len(faults) == MAX_FAULTS else ''}"
+        raise InvalidProfile(faults[0] + (f" (and {more} more)" if faults[1:] else ""))
+
+
+def find_faults(profile: Any, progress: Progress | None = None) -> tuple[str, list[str]]:
+    """The kind of file and its first faults. Raises InvalidProfile if it is of no kind."""
+    if not isinstance(profile, str | os.PathLike):
+        return _check(profile)
+    with open_source(profile, progress) as source:
+        if not kind_of(source.json):
+            _explain_foreign(source, os.fspath(profile))
+        name, faults = _check(source.json)
+    return name, [f"{display_name(profile)}: {fault}" for fault in faults]
+
+
+def _check(document: Any) -> tuple[str, list[str]]:
+    if (name := kind_of(document)) is None:
+        raise InvalidProfile(f"$: this is not a DevTools file ({', '.join(KINDS)})")
+    return name, list(map(str, islice(kind(name).faults(document), MAX_FAULTS)))
+
+
+def _explain_foreign(source: Source, path: str) -> None:
+    quoted = shlex.quote(path)
+    if source.head.startswith(b"devheap recording"):
+        raise InvalidProfile(
+            "this is an unfinished recording; "
+            f"finish it with `devheap convert {quoted} -o {quoted}`"
+        )
+    for format in FORMATS:
+        if format.module.detect(source):
+            raise InvalidProfile(
+                f"this is {format.name} data, not a DevTools file; "
+                f"`devheap convert {quoted} -o OUT` makes one"
+            )
+    source.raise_if_cut_off()

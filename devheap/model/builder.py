@@ -1,0 +1,70 @@
+"""Collects stacks into a Profile, so that each reader deals only with its own format."""
+
+from collections.abc import Iterable, Sequence
+
+from devheap.errors import InvalidProfile
+from devheap.model.frames import TRUNCATED, CallFrame, synthetic
+from devheap.model.profile import MAX_DEPTH, UNLABELLED, Profile, Stack, Unit, View
+
+NO_STACK = synthetic("(no stack)")
+
+MAX_STACK_ENTRIES = 200_000_000
+"""Frames over all distinct stacks: a small tree can stand for a vast number of them."""
+
+
+class ProfileBuilder:
+    """Equal frames and equal stacks are stored once; stacks past MAX_DEPTH are cut and marked."""
+
+    def __init__(
+        self, views: Iterable[str] = (UNLABELLED,), unit: Unit = "bytes", counted: bool = False
+    ) -> None:
+        self._unit = unit
+        self._frames: dict[CallFrame, int] = {}
+        self._stacks: dict[Stack, int] = {}
+        self._views = {name: View([], [] if counted else None) for name in views}
+        # Each view's values, then each view's counts.
+        self._columns = [view.values for view in self._views.values()]
+        self._columns += [view.counts for view in self._views.values() if view.counts is not None]
+        self._entries = 0
+        self._was_cut = False
+
+    def frame(self, frame: CallFrame) -> int:
+        return self._frames.setdefault(frame, len(self._frames))
+
+    def add(self, stack: Iterable[int], *numbers: int) -> int:
+        """Add each view's value, then each view's count, to a stack given outermost first."""
+        stack = tuple(stack) or (self.frame(NO_STACK),)
+        if len(stack) > MAX_DEPTH:
+            stack = (self.frame(TRUNCATED), *stack[1 - MAX_DEPTH :])
+            self._was_cut = True
+        known = len(self._stacks)
+        index = self._stacks.setdefault(stack, known)
+        if index < known:
+            for column, number in zip(self._columns, numbers, strict=True):
+                column[index] += number
+            return index
+        self._entries += len(stack)
+        if self._entries > MAX_STACK_ENTRIES:
+            raise InvalidProfile(f"its stacks hold over {MAX_STACK_ENTRIES:,} frames, our limit")
+        for column, number in zip(self._columns, numbers, strict=True):
+            column.append(number)
+        return index
+
+    def build(self, default_view: str | None = None, notes: Iterable[str] = ()) -> Profile:
+        notes = list(notes)
+        if self._was_cut:
+            notes.append(f"stacks deeper than {MAX_DEPTH:,} frames were cut; their sizes are kept")
+        frames, stacks = list(self._frames), list(self._stacks)
+        return Profile(self._unit, frames, stacks, self._views, default_view, notes=notes)
+
+
+def stack_of(node: int, parents: Sequence[int], frames: Sequence[int]) -> list[int]:
+    """The frames down to `node` in a tree whose root, 0, has none; enough to see a cut."""
+    stack: list[int] = []
+    for _ in range(MAX_DEPTH + 1):
+        if not node:
+            break
+        stack.append(frames[node])
+        node = parents[node]
+    stack.reverse()
+    return stack

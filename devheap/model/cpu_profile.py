@@ -1,0 +1,116 @@
+"""Where time went: a call tree and the samples that hit it, in order, after V8's CPU profile."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from devheap.model.builder import ProfileBuilder, stack_of
+from devheap.model.frames import ROOT, CallFrame, synthetic
+from devheap.model.profile import UNLABELLED, Profile
+
+IDLE = synthetic("(idle)")
+PROGRAM = synthetic("(program)")
+GARBAGE_COLLECTOR = synthetic("(garbage collector)")
+
+
+@dataclass(slots=True)
+class CpuNode:
+    call_frame: CallFrame
+    parent: int
+    """An index into `CpuProfile.nodes`, below this node's own."""
+    hit_count: int = 0
+    position_ticks: dict[int, int] = field(default_factory=dict)
+    """Line number to the samples taken on it."""
+    deopt_reason: str = ""
+
+
+@dataclass(repr=False)
+class CpuProfile:
+    """Times are microseconds. As in DevTools, a sample lasts until the next, or `end_time`.
+
+    With no samples, the time is shared out by the nodes' hit counts.
+    """
+
+    start_time: int = 0
+    end_time: int = 0
+    nodes: list[CpuNode] = field(default_factory=lambda: [CpuNode(ROOT, 0)])
+    samples: list[int] = field(default_factory=list)
+    """Indexes into `nodes`."""
+    time_deltas: list[int] = field(default_factory=list)
+    """The time before each sample: since the one before it, or since `start_time`."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    _children: dict[tuple[int, CallFrame], int] = field(default_factory=dict, compare=False)
+    _last_sample_time: int | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<CpuProfile: {len(self.samples):,} samples, {self.total_time:,} microseconds>"
+
+    def child(self, parent: int, frame: CallFrame) -> int:
+        """The index of the node for `frame` under `parent`, which is added if new."""
+        index = self._children.setdefault((parent, frame), len(self.nodes))
+        if index == len(self.nodes):
+            self.nodes.append(CpuNode(frame, parent))
+        return index
+
+    def node_for(self, stack: Iterable[CallFrame]) -> int:
+        """The index of the node for a stack given outermost first."""
+        node = 0
+        for frame in stack:
+            node = self.child(node, frame)
+        return node
+
+    def add_sample(self, node: int, duration: int) -> None:
+        """Append a sample that begins at `end_time`, and move `end_time` past it."""
+        previous = self.start_time if self._last_sample_time is None else self._last_sample_time
+        self.samples.append(node)
+        self.time_deltas.append(self.end_time - previous)
+        self.nodes[node].hit_count += 1
+        self._last_sample_time = self.end_time
+        self.end_time += duration
+
+    def durations(self) -> list[int]:
+        """How long each sample lasts."""
+        if not self.samples:
+            return []
+        last = self.end_time - self.start_time - sum(self.time_deltas)
+        return [*self.time_deltas[1:], max(0, last)]
+
+    def self_times(self) -> list[int]:
+        """The time in each node, without its children's."""
+        if not self.samples:
+            hits = sum(node.hit_count for node in self.nodes) or 1
+            span = self.end_time - self.start_time
+            return [node.hit_count * span // hits for node in self.nodes]
+        times = [0] * len(self.nodes)
+        for node, duration in zip(self.samples, self.durations(), strict=True):
+            times[node] += duration
+        return times
+
+    @property
+    def total_time(self) -> int:
+        return sum(self.self_times())
+
+    def as_profile(self) -> Profile:
+        """The totals for each stack, with this as their `timeline`."""
+        builder = ProfileBuilder(unit="microseconds")
+        parents = [node.parent for node in self.nodes]
+        frames = [builder.frame(node.call_frame) for node in self.nodes]
+        for node, time in enumerate(self.self_times()):
+            if time:
+                builder.add(stack_of(node, parents, frames), time)
+        profile = builder.build(notes=self.notes)
+        profile.facts, profile.timeline = self.facts, self
+        return profile
+
+    @classmethod
+    def from_profile(cls, profile: Profile) -> "CpuProfile":
+        """A time profile's own timeline, or else its totals laid end to end like a flame graph."""
+        if profile.timeline is not None:
+            return profile.timeline
+        timeline = cls(facts=profile.facts, notes=profile.notes)
+        times = profile.views[UNLABELLED].values
+        for stack, time in sorted(zip(profile.stacks, times, strict=True)):
+            if time > 0:
+                timeline.add_sample(timeline.node_for(profile.frames[i] for i in stack), time)
+        return timeline
