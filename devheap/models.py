@@ -4,11 +4,13 @@ import json
 from importlib.resources import files
 from typing import Any
 
+from devheap.devtools.cpu_profile_models import CpuProfileFile
 from devheap.devtools.heap_profile_models import HeapProfileFile
 from devheap.devtools.kinds import KINDS
 from devheap.errors import UsageError
 
 __all__ = [
+    "CpuProfileFile",
     "HeapProfileFile",
     "schema",
 ]

@@ -2,7 +2,6 @@
 
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 
 
 def main(arguments: list[str]) -> int:
@@ -13,9 +12,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     format = profiles.choose_output_format(options)
-    profile = profiles.read_input(options.file, options)
-    left_out = profiles.write_output(profile, format, options)
-    profiles.report_notes(options.file, profile)
-    for note in left_out:
-        report(note)
+    inputs = profiles.Inputs([options.file], options)
+    left_out = profiles.write_output(inputs.profiles[0], format, options)
+    inputs.report_notes(*left_out)
     return 0

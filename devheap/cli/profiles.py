@@ -1,13 +1,15 @@
 """The options of the commands that read and write profiles, and what they do."""
 
 import argparse
+import gc
 import sys
+from collections.abc import Callable, Sequence
 
 from devheap.cli.arguments import Parser
 from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
-from devheap.formats.loading import read_profile
+from devheap.formats.loading import check_range, read_profile
 from devheap.formats.registry import READABLE, WRITABLE, Format
 from devheap.formats.saving import output_format, save, write_profile
 from devheap.formats.source import display_name
@@ -59,21 +61,44 @@ def _row_count(text: str) -> int:
     return int(text)
 
 
-def read_input(path: str, options: argparse.Namespace) -> Profile:
-    name = display_name(path)
-    with showing_progress(f"reading {name}") as activity:
-        return read_profile(
-            path,
-            options.view,
-            format=options.input_format,
-            unit=options.unit,
-            progress=activity.advance,
-        )
+class Inputs:
+    """The profiles named on the command line. Notes wait, so that a failure is one line."""
 
+    def __init__(self, paths: Sequence[str], options: argparse.Namespace) -> None:
+        if paths.count("-") > 1:
+            raise UsageError("standard input can be read only once")
+        # Readers make millions of tuples and no cycles; collecting them would double the time.
+        gc.disable()
+        self.names = list(map(display_name, paths))
+        self.profiles = []
+        with showing_progress("reading") as activity:
+            for path, name in zip(paths, self.names, strict=True):
+                activity.label, activity.total = f"reading {name}", None
+                profile = read_profile(
+                    path,
+                    options.view,
+                    format=options.input_format,
+                    unit=options.unit,
+                    progress=activity.advance,
+                )
+                self.profiles.append(profile)
 
-def report_notes(path: str, profile: Profile) -> None:
-    for note in profile.notes:
-        report(f"{display_name(path)}: {note}")
+    def combined(self, combine: Callable[[list[Profile], list[str]], Profile]) -> Profile:
+        with showing_progress("matching stacks"):
+            profile = combine(self.profiles, self.names)
+        check_range(profile)
+        return profile
+
+    def report_notes(self, *more: str) -> None:
+        """A note that many files share is given once."""
+        files: dict[str, list[str]] = {}
+        for name, profile in zip(self.names, self.profiles, strict=True):
+            for note in profile.notes:
+                files.setdefault(note, []).append(name)
+        for note, (first, *others) in files.items():
+            report(f"{first} and {len(others)} more: {note}" if others else f"{first}: {note}")
+        for note in more:
+            report(note)
 
 
 def choose_output_format(options: argparse.Namespace) -> Format:

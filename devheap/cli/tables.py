@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from devheap.cli.progress import showing_progress
 from devheap.devtools.encoding import dumps
 from devheap.model.profile import Profile
 from devheap.model.rows import Grouping, Row, heaviest_rows
@@ -46,7 +47,8 @@ def print_rows(
     chosen = profile.choose_view(view)
     label = (chosen or view) if profile.unit == "bytes" else None
     values = profile.views[chosen].values
-    rows = heaviest_rows(profile, view, by, limit)
+    with showing_progress("adding up rows"):
+        rows = heaviest_rows(profile, view, by, limit)
     if as_json:
         fields = ("function", "file", "line", "self", "total")
         listed = [{name: getattr(row, name) for name in fields} for row in rows]

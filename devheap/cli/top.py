@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> int:
     profiles.add_table_options(parser)
     options = parser.parse_args(arguments)
 
-    profile = profiles.read_input(options.file, options)
-    profiles.report_notes(options.file, profile)
-    print_rows(profile, options.view, options.by, options.n, as_json=options.json)
+    inputs = profiles.Inputs([options.file], options)
+    inputs.report_notes()
+    print_rows(inputs.profiles[0], options.view, options.by, options.n, as_json=options.json)
     return 0

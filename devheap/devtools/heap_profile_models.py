@@ -46,9 +46,9 @@ class Blocks(WireModel):
 
 
 class View(WireModel):
-    """Bytes and numbers of blocks, one for each stack. They are negative only in a difference."""
+    """Bytes and numbers of blocks, one for each stack. A count is negative only in a diff."""
 
-    values: list[int]
+    values: list[Count]
     counts: list[int] | None = None
     blocks: Blocks | None = None
 

@@ -17,6 +17,7 @@ from devheap.devtools.wire import Fault
 # The kind, which names its schema, and the module in this package that is a `Kind`.
 KINDS = {
     "heapprofile": "heap_profile_models",
+    "cpuprofile": "cpu_profile_models",
 }
 
 

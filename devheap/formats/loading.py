@@ -36,12 +36,13 @@ def read_profile(
     """The whole profile, which is sure to answer to `view`."""
     if format is not None and format not in READABLE:
         raise UsageError(f"there is no format {format!r}; choose from {', '.join(READABLE)}")
-    microseconds = None if unit in (None, "bytes") else parse_seconds(unit, "unit") * 1e6
+    microseconds = _microseconds(unit)
     with open_source(path, progress) as source:
         source.microseconds_per_count = microseconds
+        source.unit_was_given = unit is not None
         profile = _read(source, READABLE[format] if format else detect(source))
     try:
-        _check_range(profile)
+        check_range(profile)
         chosen = profile.choose_view(view)
     except Error as error:
         raise type(error)(f"{display_name(path)}: {error}") from None
@@ -52,6 +53,14 @@ def read_profile(
         profile.notes.append(f"its {chosen} view is empty; it also has {', '.join(others)}")
     profile.notes = list(dict.fromkeys(profile.notes))
     return profile
+
+
+def _microseconds(unit: str | None) -> float | None:
+    if unit is None or unit.lower() in ("b", "byte", "bytes"):
+        return None
+    if not unit[-1:].isalpha():
+        raise UsageError(f"unit {unit!r} names no unit; write bytes, or a time like 10ms")
+    return parse_seconds(f"1{unit}" if unit.isalpha() else unit, "unit") * 1e6
 
 
 def detect(source: Source) -> Format:
@@ -71,12 +80,14 @@ def _read(source: Source, format: Format) -> Profile:
     # Readers name the faults that they expect. This spares them a check on every field.
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         source.raise_if_cut_off()
+        if not format.module.detect(source):
+            raise InvalidProfile(f"this is not {format.name} data; leave out --from") from error
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InvalidProfile(f"this is not valid {format.name} data ({cause:.120})") from error
     return profile
 
 
-def _check_range(profile: Profile) -> None:
+def check_range(profile: Profile) -> None:
     """Every format that we write holds 64-bit numbers."""
     columns = [[max(frame.line or 0, frame.column or 0) for frame in profile.frames]]
     for view in profile.views.values():

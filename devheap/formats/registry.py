@@ -24,8 +24,23 @@ class Format(NamedTuple):
         return import_module(f"devheap.formats.{self.name.replace('-', '_')}")
 
 
-# In order of detection: magic numbers, then JSON, then text, then what has no mark of its own.
-FORMATS = (Format("heapprofile", (".heapprofile",), only_unit="bytes"),)
+# In order of detection: magic numbers, JSON, protobuf, text with a header, and text without one.
+FORMATS = (
+    Format("memray"),
+    Format("tracemalloc"),
+    Format("heapprofile", (".heapprofile",), only_unit="bytes"),
+    Format("heapsnapshot"),
+    Format("cpuprofile", (".cpuprofile",), only_unit="microseconds"),
+    Format("chrome-trace"),
+    Format("speedscope", (".speedscope.json",)),
+    Format("dhat"),
+    Format("pprof", (".pb.gz", ".pprof", ".pprof.gz"), keeps_negatives=True),
+    Format("pprof-legacy"),
+    Format("jemalloc"),
+    Format("massif"),
+    Format("heaptrack"),
+    Format("folded", (".folded", ".collapsed")),
+)
 
 READABLE = {format.name: format for format in FORMATS}
 WRITABLE = {format.name: format for format in FORMATS if format.extensions}

@@ -1,12 +1,13 @@
 """The one road out. Saving a `.heapprofile` loads no pydantic, protobuf or rich."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
 
 from devheap.errors import Error, UsageError
 from devheap.files import StrPath, whole_file
 from devheap.formats.registry import WRITABLE, Format
-from devheap.model.profile import Profile
+from devheap.model.profile import UNLABELLED, Profile, View
 from devheap.model.sampling_info import SamplingInfo
 from devheap.units import format_amount
 
@@ -62,10 +63,25 @@ def write_profile(
             f"this profile measures {what}, which a .{format.name} cannot hold; "
             f"write a .{ending}profile"
         )
-    view = profile.choose_view(view)
-    notes: list[str] = format.module.write(profile, view, stream, keep_all)
-    negative = sum(value for value in profile.views[view].values if value < 0)
-    if negative and not format.keeps_negatives:
-        amount = format_amount(-negative, profile.unit)
-        notes.append(f"{format.name} has no negative values, so {amount} that shrank is left out")
-    return notes
+    chosen = profile.choose_view(view)
+    if view and chosen == UNLABELLED and profile.unit == "bytes":
+        # The user has said what the numbers are, which pprof's sample types need to know.
+        profile, chosen = replace(profile, views={view: profile.views[chosen]}), view
+    notes = []
+    if not format.keeps_negatives and any(
+        min(v.values, default=0) < 0 for v in profile.views.values()
+    ):
+        if shrank := -sum(value for value in profile.views[chosen].values if value < 0):
+            amount = format_amount(shrank, profile.unit)
+            notes.append(f"{format.name} has no negative values: {amount} that shrank is left out")
+        growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
+        profile = replace(profile, views=growth)
+    return [*notes, *format.module.write(profile, chosen, stream, keep_all)]
+
+
+def _growth(view: View) -> View:
+    counts = view.counts and [
+        max(count, 0) if value > 0 else 0
+        for count, value in zip(view.counts, view.values, strict=True)
+    ]
+    return View([max(value, 0) for value in view.values], counts)

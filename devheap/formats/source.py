@@ -35,13 +35,14 @@ class CutOff(InvalidProfile):
 
 
 class Source:
-    """`head` is for detection. The content can be taken once, except as `data` or `json`."""
+    """`head` is for detection. The content can be taken once, unless first taken as `data`."""
 
     def __init__(self, stream: BinaryIO, path: str | None, progress: Progress | None) -> None:
         self.place = ""
         """Where the reader is, for error messages."""
         self.line_number = 0
         self.ends_mid_line = False
+        self.unit_was_given = False
         self.microseconds_per_count: float | None = None
         """What the user said of numbers that have no unit; None means bytes."""
         self._size = os.path.getsize(path) if path else None
@@ -79,6 +80,9 @@ class Source:
             raise self._pending
 
     def chunks(self, limit: int = MAX_SIZE) -> Iterator[bytes]:
+        if "data" in vars(self):  # Detection had to look at all of it.
+            yield from (self.data[at : at + _CHUNK] for at in range(0, len(self.data), _CHUNK))
+            return
         size = 0
         for chunk in chain([self.head], self._rest):
             size += len(chunk)

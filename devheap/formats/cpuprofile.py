@@ -1,0 +1,34 @@
+"""V8's CPU profile: a flat list of tree nodes, the node of each sample, and the times between."""
+
+from typing import TYPE_CHECKING, BinaryIO
+
+from devheap.devtools.cpu_profile_reader import read_cpu_profile
+from devheap.devtools.cpu_profile_writer import write_cpu_profile
+from devheap.errors import InvalidProfile
+from devheap.model.cpu_profile import CpuProfile
+from devheap.model.profile import Profile
+
+if TYPE_CHECKING:
+    from devheap.formats.source import Source
+
+
+def detect(source: "Source") -> bool:
+    return source.json_has("nodes", "startTime")
+
+
+def read(source: "Source") -> Profile:
+    timeline = read_cpu_profile(source.json)
+    if key := source.json.get("devheap"):
+        # Not imported above, since writing must not load pydantic.
+        from devheap.devtools.cpu_profile_models import CpuDevheapKey
+        from devheap.devtools.wire import shape_faults
+
+        if fault := next(shape_faults(CpuDevheapKey, key, "$.devheap"), None):
+            raise InvalidProfile(str(fault))
+        timeline.facts, timeline.notes = key["facts"], key["notes"]
+    return timeline.as_profile()
+
+
+def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:
+    write_cpu_profile(CpuProfile.from_profile(profile), stream)
+    return []

@@ -1,0 +1,1 @@
+"""What the format modules lean on: shared parsing, and bindings to other libraries."""
