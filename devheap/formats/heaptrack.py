@@ -16,7 +16,7 @@ from itertools import accumulate, compress, count
 from operator import not_
 
 from devheap.errors import InvalidProfile
-from devheap.formats.source import MAX_LOG_SIZE, CutOff, Source
+from devheap.formats.source import MAX_LOG_SIZE, STOPS_EARLY, CutOff, Source
 from devheap.formats.support.symbols import address_frame, native_frame
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
@@ -48,7 +48,7 @@ def read(source: Source) -> Profile:
         raise InvalidProfile("heaptrack's first line, such as `v 10400 3`, is missing")
     profile = log.profile()
     if not log.has_ended:
-        profile.notes.append("the recording stops early, as after a kill; live is where it stops")
+        profile.notes.append(STOPS_EARLY)
     return profile
 
 

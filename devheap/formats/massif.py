@@ -103,6 +103,7 @@ def _add_tree(
     builder: ProfileBuilder, source: Source, snapshot: _Snapshot, in_view: list[bool]
 ) -> None:
     path: list[int] = []  # The open nodes' frames, leaf first; the top line has none.
+    allocators: set[int] = set()
     children_left: list[int] = []
     bytes_left: list[int] = []
     for index, (source.line_number, line) in enumerate(snapshot.tree):
@@ -112,6 +113,8 @@ def _add_tree(
         if index:
             frame = BELOW_THRESHOLD if node[3].startswith("in ") else valgrind_frame(node[3])
             path.append(builder.frame(frame))
+            if "vgpreload_" in frame.url:  # `--xtree-memory` keeps Valgrind's own malloc.
+                allocators.add(path[-1])
             children_left[-1] -= 1
             bytes_left[-1] -= size
         children_left.append(int(node[1]))
@@ -121,7 +124,8 @@ def _add_tree(
             if (own := bytes_left.pop()) < 0:
                 raise InvalidProfile(f"callers hold more bytes than what they call; {_CUT_OFF}")
             if own:
-                builder.add(reversed(path), *(own * is_in for is_in in in_view))
+                stack = path[1:] if path[1:] and path[0] in allocators else path
+                builder.add(reversed(stack), *(own * is_in for is_in in in_view))
             del path[-1:]
     if children_left:
         raise InvalidProfile(f"snapshot {snapshot.number}'s tree ends early; {_CUT_OFF}")

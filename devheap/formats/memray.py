@@ -10,7 +10,7 @@ from pathlib import Path
 
 from devheap.devtools.encoding import loads
 from devheap.errors import Error, InvalidProfile
-from devheap.formats.source import Source
+from devheap.formats.source import STOPS_EARLY, Source
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import NO_PYTHON_FRAME, CallFrame
 from devheap.model.profile import Profile
@@ -48,7 +48,7 @@ def read(source: Source) -> Profile:
             indexes = [frames[frame] for frame in reversed(stack)]
             numbers = [number * is_in for number in (size, count) for is_in in in_view]
             builder.add(indexes or [builder.frame(NO_PYTHON_FRAME)], *numbers)
-    unfinished = "the recording stops early, as after a kill; live is where it stops"
-    profile = builder.build(notes=[] if capture["finished"] else [unfinished])
+    # memray reads up to the first record that makes no sense, and only logs that it stopped.
+    profile = builder.build(notes=[STOPS_EARLY] if b"Memray ERROR" in child.stderr else [])
     profile.facts["pid"] = abs(capture["pid"])
     return profile

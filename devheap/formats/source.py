@@ -22,6 +22,8 @@ MAX_LOG_SIZE = 2**36
 """Unpacked bytes of an event log, which is never in memory as a whole."""
 MAX_LINE = 2**24
 
+STOPS_EARLY = "the recording stops early, as after a kill; live is where it stops"
+
 _CHUNK = 2**18
 _HEAD = 2**16
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"

@@ -1,9 +1,11 @@
 """Checks a file against numbers from the tool that wrote it. fixtures/README.md has the keys."""
 
+import gzip
 import json
 from collections import Counter
 
 import pytest
+import zstandard
 
 import devheap
 from devheap.formats.loading import read_profile
@@ -17,6 +19,13 @@ def entries(folder):
 
 def entry_id(entry):
     return f"{entry['file']}-{entry.get('view') or entry['expect']}"
+
+
+def unpacked(path):
+    data = path.read_bytes()
+    if path.suffix == ".zst":
+        return zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    return gzip.decompress(data) if path.suffix == ".gz" else data
 
 
 def read_entry(entry, path=None):

@@ -11,14 +11,10 @@ def summarise(path: str) -> dict[str, Any]:
 
     frees = {AllocatorType.FREE, AllocatorType.MUNMAP, AllocatorType.PYMALLOC_FREE}
     frames: dict[tuple[str, str, int], int] = {}
-    seen = 0
 
     def by_stack(records: Iterable[Any]) -> list[list[Any]]:
-        nonlocal seen
         totals: dict[tuple[int, int], list[Any]] = {}
-        seen = 0
         for record in records:
-            seen += 1
             if record.allocator in frees:
                 continue
             key = record.stack_id, record.tid
@@ -35,12 +31,9 @@ def summarise(path: str) -> dict[str, Any]:
         "peak": by_stack(reader.get_high_watermark_allocation_records()),
         "live": by_stack(reader.get_leaked_allocation_records()),
     }
-    # The header is written again, with its end time, when the recording ends well.
-    finished = about.end_time >= about.start_time
     if about.file_format == FileFormat.ALL_ALLOCATIONS:
         views["allocated"] = by_stack(reader.get_allocation_records())
-        finished = finished and seen >= about.total_allocations
-    return {"views": views, "frames": list(frames), "finished": finished, "pid": about.pid}
+    return {"views": views, "frames": list(frames), "pid": about.pid}
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import re
 from devheap.model.frames import CallFrame, CodeType, synthetic
 
 _POSITION = re.compile(r":(-?\d{1,9})(?::(\d{1,9}))?$")
+_LIKE_A_FILE = re.compile(r"/|\.\w|^<|^\w+:\w")
 _JEPROF_ADDRESS = re.compile(r"<[0-9a-f]{8,16}>$")
 
 
@@ -34,7 +35,7 @@ def parse_frame(text: str) -> CallFrame:
             return native_frame(name, place[: found.start()], int(found[1]), int(found[2] or 0))
         if place.startswith(("in ", "within ")):
             return native_frame(name, place.partition(" ")[2])
-        if ("/" in place or "." in place or place.startswith("<")) and "," not in place:
+        if _LIKE_A_FILE.search(place) and "," not in place:
             return native_frame(name, place)
     return native_frame(text)
 
