@@ -18,10 +18,14 @@ _HOMES = {
     "save": "devheap.formats.saving",
     "validate": "devheap.formats.validating",
     "SamplingInfo": "devheap.model.sampling_info",
+    "Sampler": "devheap.capture.sampler",
+    "observe": "devheap.capture.observers",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from devheap.capture.observers import observe
+    from devheap.capture.sampler import Sampler
     from devheap.formats.loading import load
     from devheap.formats.saving import save
     from devheap.formats.validating import validate
@@ -32,8 +36,10 @@ __all__ = [
     "CpuProfile",
     "Error",
     "InvalidProfile",
+    "Sampler",
     "SamplingInfo",
     "load",
+    "observe",
     "save",
     "validate",
 ]

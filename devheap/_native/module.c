@@ -1,8 +1,17 @@
 /* devheap._native.core: gathers the Python bindings of each part. */
-#include <Python.h>
+#include "bindings/bindings.h"
 
 static int add_bindings(PyObject *module)
 {
+    static int (*const parts[])(PyObject *) = {
+        bind_recorder,
+        bind_stepper,
+        bind_process,
+    };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {
+        if (parts[i](module) < 0)
+            return -1;
+    }
     return 0;
 }
 

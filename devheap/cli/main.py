@@ -5,6 +5,7 @@ import sys
 
 from devheap import __version__
 from devheap.errors import Error, UsageError
+from devheap.report.text import printable
 
 # Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
 COMMANDS = {
@@ -41,10 +42,13 @@ def _dispatch(arguments: list[str]) -> int:
     return status
 
 
+def one_line(message: object) -> str:
+    """What we say of `message`, whatever characters a file name put in it."""
+    return f"devheap: {printable(str(message))}"
+
+
 def report(message: object) -> None:
-    """Say one line on standard error, whatever characters a file name put in it."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(message))
-    print(f"devheap: {text}", file=sys.stderr)
+    print(one_line(message), file=sys.stderr, flush=True)
 
 
 def main(arguments: list[str] | None = None) -> int:

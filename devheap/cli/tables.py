@@ -1,6 +1,5 @@
 """Rows of a profile, for people and as JSON. Plain lines, so that grep and links both work."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,25 +8,10 @@ from devheap.cli.progress import showing_progress
 from devheap.devtools.encoding import dumps
 from devheap.model.profile import Profile
 from devheap.model.rows import Grouping, Row, heaviest_rows
+from devheap.report.text import location, printable
 from devheap.units import format_amount
 
 _WIDEST_PADDED_NAME = 44
-
-
-def printable(text: str) -> str:
-    """`text` with whatever a terminal would act on spelled as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def location(file: str | None, line: int | None) -> str:
-    """`file:line`, relative to the current folder if it lies there."""
-    if not file:
-        return ""
-    here = os.path.join(os.path.abspath(""), "")
-    short = file.removeprefix(here) if here != os.sep else file
-    return printable(f"{short}:{line}" if line else short)
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -3,10 +3,10 @@
 from devheap.cli.arguments import Parser
 from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
-from devheap.cli.tables import printable
 from devheap.errors import Error
 from devheap.formats.source import display_name
 from devheap.formats.validating import MAX_FAULTS, find_faults
+from devheap.report.text import printable
 
 
 def main(arguments: list[str]) -> int:

@@ -26,6 +26,7 @@ class Format(NamedTuple):
 
 # In order of detection: magic numbers, JSON, protobuf, text with a header, and text without one.
 FORMATS = (
+    Format("recording"),
     Format("memray"),
     Format("tracemalloc"),
     Format("heapprofile", (".heapprofile",), only_unit="bytes"),

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+NATIVE := pyproject.toml setup.py $(shell find devheap/_native -name '*.[ch]')
+export DEVHEAP_REQUIRE_EXTENSION := 1
+
+.PHONY: demo test lint bench clean
+
+demo: .venv-demo/ready
+	.venv-demo/bin/devheap run -o demo.heapprofile examples/leaky_shop.py
+
+test: .venv/ready
+	.venv/bin/python -m pytest -n auto $(ARGS)
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+bench: .venv/ready
+	.venv/bin/python -m pip install --quiet --editable '.[bench]'
+	.venv/bin/python -m benchmarks $(ARGS)
+
+.venv-demo/ready: $(NATIVE)
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/ready: $(NATIVE)
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	.venv/bin/python -m compileall -q devheap
+	touch $@
+
+clean:
+	rm -rf .venv .venv-* build devheap.egg-info devheap/_native/*.so demo.heapprofile

@@ -1,0 +1,213 @@
+/* Hooks on the malloc family and on anonymous mappings.
+ *
+ * This library's own calls are never redirected, so each hook simply calls the real function.
+ * It must not take such a function's address: see `learn_real` in platform/elf.c.
+ */
+#undef _FILE_OFFSET_BITS /* It would turn our `mmap` into `mmap64`, and we need both. */
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "hooks/hooks.h"
+#include "platform/imports.h"
+#include "sampler/recorder.h"
+
+/* After `free` or `realloc` we use the old address only as a key. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC diagnostic ignored "-Wuse-after-free"
+#endif
+
+#define RETURN_COUNTED(call, size)                                                                 \
+    int64_t left = countdown_suspend();                                                            \
+    void *block = (call);                                                                          \
+    countdown_resume(left, block, (size), FROM_MALLOC);                                            \
+    return block
+
+static inline bool fits_in_lane(size_t size)
+{
+    if (UNLIKELY(size > (uint64_t)lane.left))
+        return false;
+    lane.left -= (int64_t)size;
+    return true;
+}
+
+/* Too large for any lane when it overflows, and then the real call fails. */
+static inline size_t product(size_t count, size_t each)
+{
+    size_t size;
+    return __builtin_mul_overflow(count, each, &size) ? SIZE_MAX : size;
+}
+
+__attribute__((noinline)) static void *malloc_crossing(size_t size)
+{
+    RETURN_COUNTED(malloc(size), size);
+}
+
+static void *hook_malloc(size_t size)
+{
+    return fits_in_lane(size) ? malloc(size) : malloc_crossing(size);
+}
+
+static void *hook_calloc(size_t count, size_t each)
+{
+    RETURN_COUNTED(calloc(count, each), product(count, each));
+}
+
+static void *hook_aligned_alloc(size_t alignment, size_t size)
+{
+    RETURN_COUNTED(aligned_alloc(alignment, size), size);
+}
+
+static void *hook_memalign(size_t alignment, size_t size)
+{
+    RETURN_COUNTED(memalign(alignment, size), size);
+}
+
+static void *hook_valloc(size_t size)
+{
+    RETURN_COUNTED(valloc(size), size);
+}
+
+static int hook_posix_memalign(void **block, size_t alignment, size_t size)
+{
+    int64_t left = countdown_suspend();
+    int error = posix_memalign(block, alignment, size);
+    countdown_resume(left, error ? NULL : *block, size, FROM_MALLOC);
+    return error;
+}
+
+/* glibc's reallocarray comes here too, through its own slot. */
+static void *hook_realloc(void *old, size_t size)
+{
+    char local;
+    void *aside = set_sample_aside(old, &local);
+    int64_t left = countdown_suspend();
+    void *block = realloc(old, size);
+    settle_sample(aside, old, block != NULL || size == 0);
+    countdown_resume(left, block, size, FROM_MALLOC);
+    return block;
+}
+
+__attribute__((noinline)) static void free_sampled(void *block)
+{
+    recorders_forget(block);
+    free(block);
+}
+
+static void hook_free(void *block)
+{
+    if (UNLIKELY(may_be_sampled(block)))
+        free_sampled(block);
+    else
+        free(block);
+}
+
+static size_t in_pages(size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    return (size + page - 1) & ~(page - 1);
+}
+
+static void count_mapping(void *mapping, size_t size)
+{
+    countdown_cross(countdown_suspend(), mapping, in_pages(size), FROM_MMAP);
+}
+
+static void *note_mapping(void *mapping, size_t size, int protection, int flags)
+{
+    if (mapping == MAP_FAILED)
+        return mapping;
+    if (flags & MAP_FIXED)
+        recorders_unmap(mapping, in_pages(size));
+    bool only_reserves = protection == PROT_NONE || flags & MAP_NORESERVE;
+    if (flags & MAP_ANONYMOUS && !only_reserves)
+        count_mapping(mapping, size);
+    return mapping;
+}
+
+static void *hook_mmap(void *at, size_t size, int protection, int flags, int file, off_t offset)
+{
+    return note_mapping(mmap(at, size, protection, flags, file, offset), size, protection, flags);
+}
+
+static void *hook_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset)
+{
+    return note_mapping(mmap64(at, size, protection, flags, file, offset), size, protection, flags);
+}
+
+static int hook_munmap(void *address, size_t size)
+{
+    if (in_pages((uintptr_t)address) == (uintptr_t)address)
+        recorders_unmap(address, in_pages(size));
+    return munmap(address, size);
+}
+
+static void *hook_mremap(void *old, size_t old_size, size_t size, int flags, ...)
+{
+    va_list more;
+    va_start(more, flags);
+    void *wanted = flags & MREMAP_FIXED ? va_arg(more, void *) : NULL;
+    va_end(more);
+    bool was_counted = recorders_unmap(old, in_pages(old_size));
+    void *mapping = mremap(old, old_size, size, flags, wanted);
+    if (was_counted && mapping == MAP_FAILED)
+        count_mapping(old, old_size);
+    else if (was_counted)
+        count_mapping(mapping, size);
+    return mapping;
+}
+
+static void *hook_dlsym(void *handle, const char *name);
+
+static Import imports[] = {
+    {.name = "malloc", .hook = hook_malloc},
+    {.name = "calloc", .hook = hook_calloc},
+    {.name = "realloc", .hook = hook_realloc},
+    {.name = "free", .hook = hook_free},
+    {.name = "posix_memalign", .hook = hook_posix_memalign},
+    {.name = "aligned_alloc", .hook = hook_aligned_alloc},
+    {.name = "memalign", .hook = hook_memalign},
+    {.name = "valloc", .hook = hook_valloc},
+    {.name = "mmap", .hook = hook_mmap, .spares_allocator = true},
+    {.name = "mmap64", .hook = hook_mmap64, .spares_allocator = true},
+    {.name = "munmap", .hook = hook_munmap, .spares_allocator = true},
+    {.name = "mremap", .hook = hook_mremap, .spares_allocator = true},
+    {.name = "dlsym", .hook = hook_dlsym},
+};
+enum { IMPORT_COUNT = sizeof imports / sizeof *imports };
+
+/* ctypes and cffi get `malloc` itself this way. */
+__attribute__((noinline)) static void *hook_for(void *handle, const char *name)
+{
+    if (handle == RTLD_NEXT || handle == RTLD_DEFAULT)
+        return NULL;
+    for (size_t i = 0; i < IMPORT_COUNT; i++) {
+        if (strcmp(name, imports[i].name) == 0 && imports[i].real != NULL)
+            return dlsym(handle, name) == imports[i].real ? imports[i].hook : NULL;
+    }
+    return NULL;
+}
+
+/* Whoever loads a library asks it for a symbol next, so this is where we meet new ones. Hooking
+ * dlopen would break RUNPATH, which it takes from its caller. dlsym looks at its caller too, but
+ * our work comes first, so the real call can be a jump that leaves no trace of us. */
+static void *hook_dlsym(void *handle, const char *name)
+{
+    imports_catch_up();
+    void *hook = hook_for(handle, name);
+    return hook ? hook : dlsym(handle, name);
+}
+
+bool libc_hooks_install(void)
+{
+    return imports_redirect(imports, IMPORT_COUNT);
+}
+
+void libc_hooks_remove(void)
+{
+    imports_restore();
+}

@@ -1,0 +1,18 @@
+/* Finishing the profile of `devheap run`, however the process ends.
+ *
+ * Another Python process, the finisher, turns the recording into a profile. That works after
+ * Python has shut down and in a signal handler, and imports nothing into the program.
+ */
+#pragma once
+
+#include "sampler/recorder.h"
+
+/* The finisher's command gets two more arguments, a task and a path, and the recording on its
+ * standard input. Keeps the three pointers. */
+void ending_arrange(Recorder *recorder, char **command, char **environment);
+
+/* Stops the recorder and waits for its file, once in each process. */
+void ending_finish(void);
+
+/* Has the finisher write what is recorded so far to `path`. */
+bool ending_dump(const char *path);

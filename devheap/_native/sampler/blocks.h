@@ -1,0 +1,59 @@
+/* A recorder's live samples: blocks by their address, and mappings by their range. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "sampler/store.h"
+
+typedef struct {
+    uint64_t address; /* 0 in an empty slot. */
+    uint64_t size;
+    uint64_t ordinal;
+    uint32_t node;
+    float excess; /* It stands for `size + excess` bytes. */
+} Block;
+
+static inline Tally block_tally(const Block *block)
+{
+    uint64_t bytes = block->size + (uint64_t)block->excess;
+    return (Tally){bytes, (uint64_t)(256.0 * (double)bytes / (double)block->size)};
+}
+
+/* A hash table, or for mappings an array in order of address. Empty when zeroed. */
+typedef struct {
+    Block *slots;
+    size_t capacity, count;
+} Blocks;
+
+void blocks_free(Blocks *blocks);
+
+Block *blocks_find(const Blocks *blocks, uintptr_t address);
+/* The address must not be there yet. False without memory. */
+bool blocks_add(Blocks *blocks, Block block);
+void blocks_remove(Blocks *blocks, Block *block);
+
+/* The first mapping that overlaps the range. */
+Block *mappings_find(const Blocks *mappings, uintptr_t start, uintptr_t end);
+bool mappings_add(Blocks *mappings, Block mapping);
+void mappings_remove(Blocks *mappings, Block *mapping);
+
+/* How many sampled blocks, of all recorders, hash to each place. `free` reads it without the
+ * lock, and nearly always learns that it has nothing to do. */
+enum { FILTER_SIZE = 1 << 20 };
+extern __attribute__((visibility("hidden"))) uint8_t block_filter[FILTER_SIZE];
+
+static inline uint8_t *filter_entry(uintptr_t address)
+{
+    return &block_filter[(uint32_t)(address ^ address >> 12) >> 4 & (FILTER_SIZE - 1)];
+}
+
+static inline bool may_be_sampled(const void *block)
+{
+    return __atomic_load_n(filter_entry((uintptr_t)block), __ATOMIC_RELAXED) != 0;
+}
+
+/* Takes a stopped recorder's blocks out of the filter. */
+void filter_remove_all(const Blocks *blocks);
+void filter_clear(void);

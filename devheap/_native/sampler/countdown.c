@@ -1,0 +1,229 @@
+#include "sampler/countdown.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "cpython/stack.h"
+#include "platform/system.h"
+
+/* A lane that we cannot reach learns of a new observer after this many bytes at most. */
+#define LONGEST_SPAN (256 * 1024)
+
+enum { UNLISTED, LISTED, THREAD_ENDED };
+
+LANE_STORAGE Lane lane;
+
+static atomic_bool held;
+static atomic_uint fork_count;
+static Observer *observers;
+static Lane *python_lanes;
+static void (*afterwards)(void);
+static pthread_key_t thread_end;
+static pid_t own_pid;
+
+/* The lock is not held across fork: another library's fork handler may wait for a thread that
+ * is waiting for us. The child starts its tables afresh instead. */
+static void notice_fork(void)
+{
+    if (own_pid == getpid())
+        return;
+    own_pid = getpid();
+    bool intact = !atomic_exchange(&held, true);
+    lane.locked = true;
+    lane.next = NULL;
+    python_lanes = lane.listing == LISTED ? &lane : NULL;
+    afterwards = NULL;
+    for (Observer *observer = observers; observer; observer = observer->next)
+        observer->forked(observer, intact);
+    countdown_settle();
+    countdown_unlock();
+}
+
+static void before_fork(void)
+{
+    lane.forking = true;
+    atomic_fetch_add(&fork_count, 1);
+}
+
+unsigned countdown_fork_count(void)
+{
+    return atomic_load(&fork_count);
+}
+
+static void after_fork(void)
+{
+    lane.forking = false;
+    notice_fork();
+}
+
+void countdown_lock(void)
+{
+    /* Other libraries' fork handlers may allocate in the child before ours has run. */
+    if (UNLIKELY(lane.forking))
+        notice_fork();
+    lane.locked = true;
+    for (unsigned tries = 0; atomic_exchange_explicit(&held, true, memory_order_acquire);) {
+        while (atomic_load_explicit(&held, memory_order_relaxed)) {
+            if (++tries > 4096)
+                system_nap(tries < 4200 ? 20 : 1000);
+        }
+    }
+}
+
+void countdown_unlock(void)
+{
+    atomic_store_explicit(&held, false, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    lane.locked = false;
+    int deferred = lane.deferred_signal;
+    if (UNLIKELY(deferred)) {
+        lane.deferred_signal = 0;
+        raise(deferred);
+    }
+}
+
+static void report(const Lane *from, int64_t left, const Crossing *crossing)
+{
+    /* Negative only where a thread without the GIL raced with `settle`. */
+    uint64_t bytes = from->span > left ? (uint64_t)(from->span - left) : 0;
+    for (Observer *observer = observers; observer; observer = observer->next)
+        observer->advance(observer, bytes + (crossing ? crossing->size : 0), crossing);
+}
+
+static void settle(Lane *which)
+{
+    int64_t left = __atomic_load_n(&which->left, __ATOMIC_RELAXED);
+    if (left > SUSPENDED / 2)
+        return;
+    report(which, left, NULL);
+    which->span = 0;
+    which->winner = 0;
+    __atomic_store_n(&which->left, 0, __ATOMIC_RELAXED);
+}
+
+void countdown_settle(void)
+{
+    settle(&lane);
+    for (Lane *other = python_lanes; other; other = other->next)
+        settle(other);
+}
+
+static void unlist_lane(void *unused)
+{
+    countdown_lock();
+    settle(&lane);
+    for (Lane **link = &python_lanes; *link; link = &(*link)->next) {
+        if (*link == &lane) {
+            *link = lane.next;
+            break;
+        }
+    }
+    lane.listing = THREAD_ENDED;
+    countdown_unlock();
+}
+
+/* Only a thread that is running Python is sure to have its destructors still ahead of it. */
+static void list_lane(void)
+{
+    if (!thread_is_attached() || pthread_setspecific(thread_end, &lane) != 0)
+        return;
+    countdown_lock();
+    lane.listing = LISTED;
+    lane.next = python_lanes;
+    python_lanes = &lane;
+    countdown_unlock();
+}
+
+static int64_t next_span(void)
+{
+    lane.span = LONGEST_SPAN;
+    lane.winner = 0;
+    for (Observer *observer = observers; observer; observer = observer->next) {
+        int64_t step = observer->next_step(observer);
+        if (step < lane.span) {
+            lane.span = step;
+            lane.winner = observer->id;
+        }
+    }
+    return lane.span;
+}
+
+void countdown_cross(int64_t left, void *block, size_t size, Source source)
+{
+    if (UNLIKELY(block == NULL || left > SUSPENDED / 2 || lane.pauses || lane.locked)) {
+        lane.left = lane.pauses ? SUSPENDED : left;
+        return;
+    }
+    int saved_errno = errno;
+    if (UNLIKELY(lane.listing == UNLISTED))
+        list_lane();
+    countdown_lock();
+    /* A mapping comes here even if it fits, because every one is recorded. */
+    bool crossed = size > (uint64_t)left;
+    Crossing crossing = {(uintptr_t)block, size, crossed ? size - (size_t)left : 0, source,
+                         crossed ? lane.winner : 0};
+    report(&lane, left, &crossing);
+    left = next_span();
+    void (*task)(void) = afterwards;
+    afterwards = NULL;
+    countdown_unlock();
+    if (UNLIKELY(task != NULL))
+        task();
+    lane.left = left;
+    errno = saved_errno;
+}
+
+void countdown_afterwards(void (*task)(void))
+{
+    afterwards = task;
+}
+
+void countdown_add(Observer *observer)
+{
+    static uint32_t last_id;
+    countdown_settle();
+    observer->id = ++last_id;
+    observer->next = observers;
+    atomic_thread_fence(memory_order_release); /* A fork may copy the list at any moment. */
+    observers = observer;
+}
+
+void countdown_remove(Observer *observer)
+{
+    countdown_settle();
+    for (Observer **link = &observers; *link; link = &(*link)->next) {
+        if (*link == observer) {
+            *link = observer->next;
+            break;
+        }
+    }
+}
+
+void countdown_pause(void)
+{
+    countdown_lock();
+    settle(&lane);
+    lane.pauses++;
+    lane.left = SUSPENDED;
+    countdown_unlock();
+}
+
+void countdown_unpause(void)
+{
+    if (lane.pauses > 0 && --lane.pauses == 0)
+        lane.left = lane.span = 0;
+}
+
+int countdown_init(void)
+{
+    if (own_pid != 0)
+        return 0;
+    own_pid = getpid();
+    errno = pthread_key_create(&thread_end, unlist_lane);
+    if (errno == 0)
+        errno = pthread_atfork(before_fork, after_fork, after_fork);
+    return errno ? -1 : 0;
+}

@@ -1,0 +1,101 @@
+/* The countdown that all observers share.
+ *
+ * Each thread has a lane, whose `left` is the bytes that it may allocate before the nearest
+ * deadline of any observer. An allocation subtracts its size. Only one that does not fit takes
+ * the lock, tells the observers, and asks each for its next step.
+ *
+ * Allocators call each other: pymalloc calls the raw domain, which calls malloc. The outermost
+ * hook suspends the lane around the inner call, so that every byte counts once.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define SUSPENDED (INT64_C(1) << 62)
+
+typedef struct Lane {
+    int64_t left;
+    int64_t span; /* What `left` began at. */
+    struct Lane *next;
+    uint32_t winner; /* The id of the observer whose deadline `span` is, or 0. */
+    uint16_t pauses;
+    uint8_t listing;
+    bool forking;
+    volatile bool locked;
+    volatile uint8_t deferred_signal; /* Raised when this thread lets go of the lock. */
+} Lane;
+
+/* Reaching any other kind of thread-local takes a call, which may itself allocate. */
+#ifdef __GLIBC__
+#define LANE_STORAGE __thread __attribute__((tls_model("initial-exec"), visibility("hidden")))
+#else
+#define LANE_STORAGE __thread
+#endif
+extern LANE_STORAGE Lane lane;
+
+typedef enum { FROM_PYTHON, FROM_MALLOC, FROM_MMAP } Source;
+
+/* The allocation at which a lane ran out. */
+typedef struct {
+    uintptr_t address;
+    size_t size;
+    size_t overshoot; /* How many of its bytes lie past the deadline. */
+    Source source;
+    uint32_t winner;
+} Crossing;
+
+/* Its functions run under the lock, inside an allocator, with or without the GIL. */
+typedef struct Observer {
+    /* How many bytes may pass before it wants to hear of the next. */
+    int64_t (*next_step)(struct Observer *);
+    /* `bytes` have passed on one lane. `crossing` is the last of them, or NULL. */
+    void (*advance)(struct Observer *, uint64_t bytes, const Crossing *crossing);
+    /* Runs in a forked child. `intact` is false if another thread was changing our tables. */
+    void (*forked)(struct Observer *, bool intact);
+    struct Observer *next;
+    uint32_t id;
+} Observer;
+
+int countdown_init(void);
+
+/* Tells forked siblings apart in the same way on every run, which their pids do not. */
+unsigned countdown_fork_count(void);
+
+/* The lock guards the observers and all their tables. Nothing is allocated under it. */
+void countdown_lock(void);
+void countdown_unlock(void);
+
+/* These need the lock. */
+void countdown_add(Observer *observer);
+void countdown_remove(Observer *observer);
+/* Makes the lanes report what has passed, and ask for new steps. */
+void countdown_settle(void);
+/* Has `task` called by this thread once the allocation in hand has let go of the lock. */
+void countdown_afterwards(void (*task)(void));
+
+/* Between the two, what this thread allocates is not counted. They nest. */
+void countdown_pause(void);
+void countdown_unpause(void);
+
+void countdown_cross(int64_t left, void *block, size_t size, Source source);
+
+static inline int64_t countdown_suspend(void)
+{
+    int64_t left = lane.left;
+    lane.left = SUSPENDED;
+    return left;
+}
+
+/* Ends a suspension, and counts the block that was allocated during it. */
+static inline void countdown_resume(int64_t left, void *block, size_t size, Source source)
+{
+    if (LIKELY(size <= (uint64_t)left))
+        lane.left = left - (int64_t)size;
+    else
+        countdown_cross(left, block, size, source);
+}

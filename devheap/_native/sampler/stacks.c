@@ -1,0 +1,133 @@
+#include "sampler/stacks.h"
+
+#include <string.h>
+
+#include "cpython/places.h"
+#include "platform/pages.h"
+
+enum {
+    CACHE_SIZE = 1 << 13,
+    /* How far past the kept depth we look for a frame of our own. */
+    LOOKOUT = 128,
+};
+#define OWN_ENTRY (NO_ROOM - 2)
+
+struct Stacks {
+    size_t size;
+    int depth;
+    uint32_t innermost;
+    uint32_t *path; /* Frames, innermost first. */
+    Site *sites;
+    struct {
+        Site site;
+        uint32_t frame;
+    } cache[CACHE_SIZE];
+    char name[LONGEST_NAME], file[LONGEST_FILE]; /* Not on the stack, which may be small. */
+};
+
+Stacks *stacks_new(int depth)
+{
+    size_t sites_size = (size_t)(depth + LOOKOUT) * sizeof(Site);
+    size_t size = sizeof(Stacks) + sites_size + (size_t)(depth + MOST_LEVELS) * sizeof(uint32_t);
+    Stacks *stacks = pages_new(size);
+    if (stacks != NULL) {
+        stacks->size = size;
+        stacks->depth = depth;
+        stacks->sites = (Site *)(stacks + 1);
+        stacks->path = (uint32_t *)((char *)stacks->sites + sites_size);
+    }
+    return stacks;
+}
+
+void stacks_free(Stacks *stacks)
+{
+    if (stacks != NULL)
+        pages_free(stacks, stacks->size);
+}
+
+void stacks_forget_frames(Stacks *stacks)
+{
+    memset(stacks->cache, 0, sizeof stacks->cache);
+}
+
+__attribute__((noinline)) static uint32_t describe(Stacks *stacks, Store *store, const Site *site)
+{
+    Ownership ownership = place_ownership(site->code);
+    if (ownership != PROGRAM_CODE)
+        return ownership == OWN_CODE ? OWN_STACK : OWN_ENTRY;
+    Place place;
+    place_find(site->code, site->index, &place);
+    uint32_t file = store_text(store, stacks->file, place_file(site->code, stacks->file));
+    uint32_t frame = FRAME_ROOT;
+    for (int level = 0; level < place.level_count; level++) {
+        size_t size = place_name(site->code, &place, level, stacks->name);
+        frame = store_frame(store, (Frame){store_text(store, stacks->name, size), file,
+                                           place.levels[level].line,
+                                           level ? FRAME_INLINED : FRAME_PYTHON, frame});
+    }
+    return frame;
+}
+
+static inline uint32_t frame_at(Stacks *stacks, Store *store, const Site *site)
+{
+    uint32_t key = (uint32_t)((uintptr_t)site->code >> 3) + (uint32_t)site->index;
+    __auto_type entry = &stacks->cache[key * 0x9E3779B1u / (UINT32_MAX / CACHE_SIZE + 1)];
+    if (memcmp(&entry->site, site, sizeof *site) != 0) {
+        uint32_t frame = describe(stacks, store, site);
+        if (frame == NO_ROOM)
+            return NO_ROOM;
+        entry->site = *site;
+        entry->frame = frame;
+    }
+    return entry->frame;
+}
+
+/* The nearest frame of ours decides whose stack this is. */
+static Ownership owner_of(const Site *sites, int count)
+{
+    Ownership ownership = PROGRAM_CODE;
+    for (int i = 0; i < count && ownership == PROGRAM_CODE; i++) {
+        if (i == 0 || sites[i].code != sites[i - 1].code)
+            ownership = place_ownership(sites[i].code);
+    }
+    return ownership;
+}
+
+uint32_t stacks_find_node(Stacks *stacks, Store *store)
+{
+    int count = stack_read(stacks->sites, stacks->depth + LOOKOUT), length = 0, next = 0;
+    uint32_t *path = stacks->path;
+    stacks->innermost = NO_ROOM;
+    if (count <= 0)
+        path[length++] = count == NOT_A_PYTHON_THREAD ? FRAME_NATIVE_THREAD : FRAME_NO_PYTHON;
+    for (; next < count && length < stacks->depth; next++) {
+        uint32_t frame = frame_at(stacks, store, &stacks->sites[next]);
+        if (frame >= OWN_ENTRY) {
+            if (frame != OWN_ENTRY || next == 0)
+                return frame == NO_ROOM ? NO_ROOM : OWN_STACK;
+            count = next;
+            break;
+        }
+        for (; frame != FRAME_ROOT; frame = store->frames[frame].outer)
+            path[length++] = frame;
+        stacks->innermost = path[0];
+    }
+    if (next < count || length > stacks->depth) {
+        if (owner_of(stacks->sites + next, count - next) == OWN_CODE)
+            return OWN_STACK;
+        path[stacks->depth] = FRAME_TRUNCATED;
+        length = stacks->depth + 1;
+    }
+    uint32_t node = NODE_ROOT;
+    while (length > 0 && node != NO_ROOM)
+        node = store_child(store, node, path[--length]);
+    return node;
+}
+
+uint32_t stacks_fallback_node(Stacks *stacks, Store *store)
+{
+    store->header->flags |= RECORDING_FOLDED;
+    uint32_t node =
+        stacks->innermost == NO_ROOM ? NO_ROOM : store_child(store, NODE_OTHER, stacks->innermost);
+    return node == NO_ROOM ? NODE_OTHER : node;
+}

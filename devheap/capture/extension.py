@@ -1,0 +1,34 @@
+"""The C extension, set up on first import; where it is missing, an error that says why."""
+
+import os
+import sys
+
+import devheap
+from devheap.errors import Error
+
+try:
+    from devheap._native import core
+except ImportError as error:
+    raise Error(
+        "cannot sample, because devheap's C extension was not built for this Python; "
+        + (
+            "install a C compiler and Python's headers, then reinstall devheap"
+            if sys.platform == "linux" and sys.implementation.name == "cpython"
+            else "it needs CPython on Linux"
+        )
+        + " (reading and converting files works without it)"
+    ) from error
+
+__all__ = ["core", "unobserved"]
+
+core.set_own_folder(os.path.join(os.path.dirname(devheap.__file__), ""))
+
+
+class unobserved:
+    """Within it, no sampler or observer counts what this thread allocates."""
+
+    def __enter__(self) -> None:
+        core.pause()
+
+    def __exit__(self, *exception: object) -> None:
+        core.unpause()

@@ -1,0 +1,26 @@
+"""What a recording says about its process, for a reader that may be on another machine."""
+
+import os
+import sys
+
+
+def process_facts() -> bytes:
+    """`name=value` fields, ended by NUL. A name that repeats is a list."""
+    try:
+        folder = os.getcwd()
+    except OSError:
+        folder = os.sep
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or "".join(sys.argv[:1])
+    script = os.path.join(folder, script) if script and not script.startswith("-") else ""
+    paths = [os.path.join(folder, path) for path in sys.path if isinstance(path, str)]
+    packages = [path for path in paths if path.endswith(("site-packages", "dist-packages"))]
+    fields = {
+        "command": ["python", *sys.orig_argv[1:]],
+        "cwd": [folder],
+        "python": [sys.version.split()[0]],
+        "script": [script],
+        "import_paths": [*paths, os.path.dirname(script) or folder],
+        "library_paths": [os.path.dirname(os.__file__), *packages],
+    }
+    text = "".join(f"{name}={value}\0" for name, values in fields.items() for value in values)
+    return text.encode(errors="surrogatepass")

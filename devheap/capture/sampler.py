@@ -1,0 +1,111 @@
+"""The sampling heap profiler. Starting one imports next to nothing."""
+
+import atexit
+import os
+
+from devheap.capture.extension import core, unobserved
+from devheap.capture.facts import process_facts
+from devheap.errors import Error, UsageError
+from devheap.units import parse_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Self
+
+    from devheap.model.sampling_info import SamplingInfo
+
+DEFAULT_INTERVAL = 32 * 1024
+DEFAULT_DEPTH = 128
+DEEPEST = 2999
+"""With the `(truncated)` mark, the most frames that a profile holds."""
+
+_running: list["Sampler"] = []
+
+
+def running_samplers() -> list["Sampler"]:
+    """Oldest first."""
+    return _running.copy()
+
+
+def check_depth(depth: object) -> int:
+    if isinstance(depth, bool) or not isinstance(depth, int) or not 1 <= depth <= DEEPEST:
+        raise UsageError(f"depth {depth!r} is not a whole number from 1 to {DEEPEST}")
+    return depth
+
+
+class Sampler:
+    """Samples the allocations of every thread, from `start` to `stop`.
+
+    `interval` is the mean bytes between samples, and 1 records every allocation. `depth` is the
+    frames kept, innermost first. A `seed` makes the sampling repeatable. `native` adds what C
+    code takes from malloc and mmap. Any number of samplers can run at once.
+    """
+
+    def __init__(
+        self,
+        interval: int | str = DEFAULT_INTERVAL,
+        depth: int = DEFAULT_DEPTH,
+        seed: int | None = None,
+        *,
+        native: bool = True,
+    ) -> None:
+        if seed is not None and not isinstance(seed, int):
+            raise UsageError(f"seed {seed!r} is not a whole number")
+        self.interval = parse_size(interval, "interval")
+        self.depth = check_depth(depth)
+        self.seed = seed
+        self.native = native
+        self._recorder: core.Recorder | None = None
+        self._sees_native = False
+
+    def __enter__(self) -> "Self":
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        return self in _running
+
+    def start(self) -> "Self":
+        """Begin a new recording; one that this sampler made before is dropped."""
+        if self.running:
+            raise Error("this sampler is running already; stop it first, or make another")
+        # Once Python shuts down, it frees the frames of threads that may still be allocating.
+        atexit.unregister(core.prepare_for_shutdown)
+        atexit.register(core.prepare_for_shutdown)
+        self._begin()
+        return self
+
+    def _begin(self) -> core.Recorder:
+        with unobserved():
+            seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed % 2**64
+            recorder = core.Recorder(self.interval, self.depth, seed, self.native, process_facts())
+            self._sees_native = recorder.start()
+            self._recorder = recorder
+            _running.append(self)
+        return recorder
+
+    def stop(self) -> None:
+        """Keep the profile as it is now. Does nothing if the sampler is not running."""
+        if self._recorder is not None and self.running:
+            _running.remove(self)
+            self._recorder.stop()
+
+    def profile(self, view: str = "live") -> "SamplingInfo":
+        """The `live`, `peak` or `allocated` view, while running or after."""
+        if self._recorder is None:
+            raise Error("this sampler has not been started; call start(), or use it in `with`")
+        with unobserved():
+            image = self._recorder.image()
+            from devheap.model.recording import read_recording
+            from devheap.model.sampling_info import SamplingInfo
+
+            profile = read_recording(image)
+            if self.native and not self._sees_native:
+                profile.notes.append(NO_NATIVE_HOOKS)
+            return SamplingInfo(profile, view)
+
+
+NO_NATIVE_HOOKS = "malloc and mmap cannot be hooked here, so only Python's allocators are sampled"

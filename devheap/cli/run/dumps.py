@@ -1,0 +1,60 @@
+"""Writes the live view now and then, or on a signal, from a thread that `threading` cannot see."""
+
+import os
+from _thread import allocate_lock, start_new_thread
+from time import monotonic
+
+from devheap.capture.extension import core
+from devheap.cli.run.session import Session
+
+
+class Dumper:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._start()
+        os.register_at_fork(after_in_child=self._start)
+
+    def _start(self) -> None:
+        if not self._session.sampler.running:
+            return
+        self._count = 0
+        self._ending = False
+        self._busy = allocate_lock()
+        self._busy.acquire()
+        core.set_up_alarm(self._session.settings.signal)
+        start_new_thread(self._serve, ())
+        self._session.at_end.append(self._end)
+
+    def _end(self) -> None:
+        self._ending = True
+        core.ring_alarm()
+        self._busy.acquire(timeout=60)
+
+    def _serve(self) -> None:
+        core.pause()
+        every = self._session.settings.every
+        due = monotonic() + every
+        try:
+            while True:
+                was_asked = core.wait_for_alarm(max(0, due - monotonic()) if every else -1)
+                if self._ending:
+                    return
+                self._dump(was_asked)
+                if not was_asked:
+                    due = max(due + every, monotonic() + every / 2)
+        except Exception as error:
+            self._session.say(f"no more dumps: {error}")
+        finally:
+            self._busy.release()
+
+    def _dump(self, was_asked: bool) -> None:
+        session, settings = self._session, self._session.settings
+        _, peak = session.recorder.totals()
+        if not (session.is_main or was_asked or peak >= settings.child_floor):
+            return
+        stem = settings.stem if session.is_main else f"{settings.stem}.{os.getpid()}"
+        self._count += 1
+        while not session.is_main and os.path.exists(f"{stem}.dump-{self._count}.heapprofile"):
+            self._count += 1  # An earlier child had this pid.
+        if not core.dump(os.fsencode(f"{stem}.dump-{self._count}.heapprofile")):
+            session.recorder.note_complaint()

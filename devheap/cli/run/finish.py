@@ -1,0 +1,88 @@
+"""The finisher: a process of its own that turns the recording on its input into a file."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+
+from devheap.cli.main import report
+from devheap.cli.run.settings import Settings
+from devheap.cli.run.side_files import SideFile, keep_within_limit
+from devheap.cli.run.summary import Child, summary
+from devheap.errors import Error
+from devheap.formats.saving import save
+from devheap.model.profile import Profile
+from devheap.model.recording import MAGIC, Flag, read_header, read_recording
+from devheap.units import format_size
+
+
+def main(task: str, path: str) -> None:
+    """`task` is main, child or dump. Only the first process's finishers speak."""
+    gc.disable()
+    settings = Settings.from_environment()
+    status, may_complain = 1, task == "main"
+    try:
+        image = sys.stdin.buffer.read()
+        header = read_header(image)
+        is_first = str(header.pid) == settings.main.split()[0]
+        may_complain = is_first and not header.flags & Flag.COMPLAINED
+        profile = read_recording(image)
+        if task == "main":
+            _finish_main(profile, settings, may_complain)
+        else:
+            view = "live" if task == "dump" else settings.view
+            save(profile, path, view=view, keep_all=settings.keep_all)
+            if path not in [file.path for file in keep_within_limit(settings, newest=path)]:
+                limit = format_size(settings.max_disk)
+                raise Error(f"{path} does not fit in {limit}, so it is gone; raise --max-disk")
+        status = 0
+    except Exception as error:
+        if may_complain:
+            with suppress(OSError):
+                report(error if isinstance(error, Error) else f"no profile written: {error!r}")
+    os._exit(status)
+
+
+def _finish_main(profile: Profile, settings: Settings, may_complain: bool) -> None:
+    is_saved = False
+    try:
+        format = None if "." in os.path.basename(settings.output) else "heapprofile"
+        notes = save(
+            profile, settings.output, view=settings.view, format=format, keep_all=settings.keep_all
+        )
+        profile.notes += notes
+        is_saved = True
+    except Error as error:
+        if may_complain:
+            report(error)
+    files = keep_within_limit(settings)
+    children = [_finish_child(file, settings) for file in files if not file.is_dump]
+    if not settings.quiet:
+        text = summary(profile, settings, is_saved, list(filter(None, children)), files)
+        print(text, file=sys.stderr, flush=True)
+
+
+def _finish_child(file: SideFile, settings: Settings) -> Child | None:
+    """A child that was killed has left its recording, and no finisher of its own."""
+    with suppress(OSError, Error):
+        with open(file.path, "rb") as stream:
+            is_recording = stream.read(len(MAGIC)) == MAGIC
+        if settings.quiet and not is_recording:
+            return None
+        from devheap.formats.loading import read_profile
+
+        profile = read_profile(file.path)
+        state = "" if not is_recording else "still running" if _is_alive(file.pid) else "killed"
+        if state == "killed":
+            profile.notes.clear()
+            save(profile, file.path, view=settings.view, keep_all=settings.keep_all)
+        return Child.of(file.path, profile, state)
+    return None
+
+
+def _is_alive(pid: int | None) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False

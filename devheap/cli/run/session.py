@@ -1,0 +1,109 @@
+"""The part of a run that lives in a profiled process, from before its first line to its end."""
+
+import os
+import posix
+import threading
+
+from devheap.capture.extension import core, unobserved
+from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
+from devheap.cli.run.settings import Settings, forget_run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_FINISHER = (
+    "import os, sys; sys.path[:] = os.environ['DEVHEAP_RUN_PYTHON_PATH'].split(os.pathsep); "
+    "from devheap.cli.run.finish import main; main(*sys.argv[1:])"
+)
+_FINISHER_KEEPS = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONUTF8")
+
+
+class Session:
+    def __init__(self, settings: Settings, is_main: bool) -> None:
+        self.settings = settings
+        self.is_main = is_main
+        self.at_end: list[Callable[[], object]] = []
+        """Called last to first as the program ends, while the sampler still runs."""
+        seed = int(settings.seed) if settings.seed else None
+        native = not settings.no_native
+        self.sampler = Sampler(settings.interval, settings.depth, seed, native=native)
+        self.recorder = self.sampler._begin()
+        self._keep_in_file()
+        core.arrange_ending(self.recorder, *_finisher(settings))
+        # The moment after non-daemon threads and before atexit handlers has no public hook.
+        core.call_at_program_end(self.end, posix, threading)
+        os._exit = posix._exit
+        os.register_at_fork(after_in_child=self._forked)
+        if native and not self.sampler._sees_native:
+            self.say(NO_NATIVE_HOOKS)
+        if settings.no_children:
+            forget_run(os.environ)
+
+    def say(self, message: object) -> None:
+        """One line on standard error, which the program may have replaced. Children are silent."""
+        from devheap.cli.main import one_line
+
+        try:
+            if self.is_main:
+                os.write(2, f"{one_line(message)}\n".encode())
+        except OSError:
+            pass
+
+    def _keep_in_file(self) -> None:
+        settings = self.settings
+        is_device = os.path.exists(settings.output) and not os.path.isfile(settings.output)
+        try:
+            self.recorder.keep_in_file(
+                b"" if is_device else os.fsencode(os.path.realpath(settings.output)),
+                b"" if settings.no_children else os.fsencode(settings.stem),
+                not self.is_main,
+                settings.child_floor,
+                settings.max_disk,
+                settings.started_ns // 10**9,
+            )
+        except OSError as error:
+            self.recorder.note_complaint()
+            self.say(
+                f"cannot write {settings.output}: {error.strerror}; "
+                "sampling goes on in memory, but will not outlive a kill"
+            )
+
+    def _forked(self) -> None:
+        self.is_main = False
+        self.at_end.clear()
+        if self.settings.no_children:
+            self.sampler.stop()
+
+    def end(self) -> None:
+        try:
+            while self.at_end:
+                try:
+                    self.at_end.pop()()
+                except Exception as error:
+                    self.say(error)
+        finally:
+            self.sampler.stop()
+
+
+def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
+    command = [settings.python, "-S", "-P", "-c", _FINISHER]
+    environment = [
+        f"{name}={value}"
+        for name, value in os.environ.items()
+        if not name.startswith("PYTHON") or name in _FINISHER_KEEPS
+    ]
+    return list(map(os.fsencode, command)), list(map(os.fsencode, environment))
+
+
+def start_session(is_main: bool) -> None:
+    # A subinterpreter imports `site` again, in a process that has its session.
+    if core.ending_is_arranged():
+        return
+    with unobserved():
+        settings = Settings.from_environment()
+        session = Session(settings, is_main)
+        if settings.every or settings.signal:
+            from devheap.cli.run.dumps import Dumper
+
+            Dumper(session)

@@ -1,0 +1,69 @@
+"""The choices of one run, handed down to each of its processes through the environment."""
+
+import os
+
+from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL
+
+PREFIX = "DEVHEAP_RUN_"
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "_boot")
+
+
+class Settings:
+    """Each has its default here, whose type says how to read it back."""
+
+    output = ""
+    interval = DEFAULT_INTERVAL
+    depth = DEFAULT_DEPTH
+    view = "peak"
+    seed = ""
+    keep_all = False
+    quiet = False
+    no_native = False
+    no_children = False
+    child_floor = 4 * 2**20
+    max_disk = 256 * 2**20
+    every = 0.0
+    signal = 0
+
+    # Set by the launcher.
+    main = ""
+    """The first process's pid and its parent's."""
+    folder = ""
+    started_ns = 0
+    """By the clock of the output's file system."""
+    python = ""
+    python_path = ""
+
+    @property
+    def stem(self) -> str:
+        """What the names of children's files and of dumps begin with."""
+        if not os.path.basename(self.output).count("."):
+            return os.path.join(self.folder, f"devheap-{self.main.split()[0]}")
+        return os.path.splitext(self.output)[0]
+
+    def to_environment(self) -> dict[str, str]:
+        return {
+            PREFIX + name.upper(): str(int(value) if isinstance(value, bool) else value)
+            for name, value in vars(self).items()
+        }
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        settings = cls()
+        for variable, text in os.environ.items():
+            name = variable.removeprefix(PREFIX).lower()
+            if variable.startswith(PREFIX) and hasattr(cls, name):
+                kind = type(getattr(cls, name))
+                setattr(settings, name, bool(int(text)) if kind is bool else kind(text))
+        return settings
+
+
+def forget_run(environment: "dict[str, str] | os._Environ[str]") -> None:
+    """Take out all that a launcher put in."""
+    for variable in [name for name in environment if name.startswith(PREFIX)]:
+        del environment[variable]
+    paths = environment.get("PYTHONPATH", "").split(os.pathsep)
+    if paths == [BOOT_FOLDER]:
+        del environment["PYTHONPATH"]
+    elif BOOT_FOLDER in paths:
+        environment["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != BOOT_FOLDER)

@@ -1,0 +1,102 @@
+"""What `run` says on standard error when the program has ended."""
+
+import glob
+import os
+import shlex
+from typing import NamedTuple
+
+from devheap.cli.run.settings import Settings
+from devheap.cli.run.side_files import SideFile
+from devheap.model.profile import Profile
+from devheap.report.lines import heavy_lines, render_lines
+from devheap.report.text import location, printable
+from devheap.units import format_size
+
+_MOST_CHILDREN = 5
+
+
+class Child(NamedTuple):
+    peak: int
+    path: str
+    top_line: str
+    state: str
+
+    @classmethod
+    def of(cls, path: str, profile: Profile, state: str) -> "Child":
+        lines = heavy_lines(profile, "peak", limit=1)
+        top_line = "".join((line.caller or line.origin).place for line in lines)
+        return cls(_total(profile, "peak"), path, top_line, state)
+
+
+def _total(profile: Profile, view: str) -> int:
+    return sum(profile.views[view].values)
+
+
+def _typed(path: str) -> str:
+    return shlex.quote(location(path))
+
+
+def summary(
+    profile: Profile,
+    settings: Settings,
+    is_saved: bool,
+    children: list[Child],
+    side_files: list[SideFile],
+) -> str:
+    rss, peak_rss = profile.facts["rss"], profile.facts["peak_rss"]
+    totals = [
+        f"peak {format_size(_total(profile, 'peak'))}"
+        + (f" (RSS {format_size(peak_rss)})" if peak_rss else ""),
+        f"live at the end {format_size(_total(profile, 'live'))}"
+        + (f" (RSS {format_size(rss)})" if rss else ""),
+    ]
+    if settings.view == "allocated":
+        totals.append(f"allocated in all {format_size(_total(profile, 'allocated'))}")
+    lines = [f"devheap: {', '.join(totals)}"]
+    if heaviest := heavy_lines(profile, settings.view):
+        lines += [f"Heaviest lines, {settings.view} view:", *render_lines(heaviest)]
+    elif not children:
+        lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
+    lines += [f"Note: {printable(note)}." for note in profile.notes]
+    if children:
+        lines += _about_children(children, settings, is_saved)
+    lines += _about_dumps(side_files, settings)
+    if is_saved:
+        output = _typed(settings.output)
+        lines.append(f"Wrote {location(settings.output)}")
+        lines.append(f"Open it: devheap open {output}   (or Chrome DevTools > Memory > Load)")
+    return "\n".join(lines)
+
+
+def _about_children(children: list[Child], settings: Settings, is_saved: bool) -> list[str]:
+    count = f"{len(children)} child process{'es' if children[1:] else ''}"
+    lines = [f"{count}{', the heaviest' if children[_MOST_CHILDREN:] else ''} by peak:"]
+    for child in sorted(children, reverse=True)[:_MOST_CHILDREN]:
+        state = f"({child.state})" if child.state else ""
+        row = f"{format_size(child.peak):>11}  {location(child.path)}  {child.top_line}  {state}"
+        lines.append(row.rstrip())
+    paths = sorted(child.path for child in children)
+    ending = ".[0-9]*.heapprofile"
+    # A pattern is right only if it takes in no dump, and nothing from an earlier run.
+    if paths[3:] and paths == sorted(glob.glob(glob.escape(settings.stem) + ending)):
+        inputs = [_typed(settings.stem) + ending]
+    else:
+        inputs = list(map(_typed, paths))
+    inputs = [_typed(settings.output)] * is_saved + inputs
+    merged = _typed(f"{settings.stem}-all.heapprofile")
+    return [*lines, f"Merge them all: devheap merge {' '.join(inputs)} -o {merged}"]
+
+
+def _about_dumps(files: list[SideFile], settings: Settings) -> list[str]:
+    lines = []
+    dumps = [f for f in files if f.is_dump and os.path.splitext(f.path)[1] == ".heapprofile"]
+    if dumps:
+        pid = max(dumps, key=lambda dump: dump.size).pid
+        first, *later = [_typed(dump.path) for dump in dumps if dump.pid == pid]
+        command = f"diff {first} {later[-1]}" if later else f"top {first}"
+        lines.append(f"{len(dumps)} dump{'s' if dumps[1:] else ''}: devheap {command}")
+    sizes = [file.size for file in files]
+    if sizes and sum(sizes) + max(sizes) > settings.max_disk:
+        limit = format_size(settings.max_disk)
+        lines.append(f"Note: at the --max-disk of {limit}, so older files may have been removed.")
+    return lines
