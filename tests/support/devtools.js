@@ -25,6 +25,7 @@ globalThis.harness = {
     for (const name of ['record-allocation-stacks', 'timeline-show-memory']) {
       Common.Settings.Settings.instance().createSetting(name, true).set(true);
     }
+    localStorage.setItem('hide-shortcuts-dialog-for-test', 'true');  // It would cover screenshots.
     const views = UI.ViewManager.ViewManager.instance();
     await views.showView(id);
     const panel = await views.view(id).widget();
