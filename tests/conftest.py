@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
 from tests.support.browser import find_chromium, launch_chromium
 from tests.support.devtools import DevTools
+from tests.support.native import build_library
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,3 +34,10 @@ def browser():
 @pytest.fixture(scope="session")
 def devtools(browser):
     return DevTools(browser)
+
+
+@pytest.fixture(scope="session")
+def library_path(tmp_path_factory):
+    if not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler")
+    return build_library(tmp_path_factory.mktemp("library"))
