@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.support.browser import find_chromium, launch_chromium
 from tests.support.devtools import DevTools
 from tests.support.native import build_library
+from tests.support.runs import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,3 +42,8 @@ def library_path(tmp_path_factory):
     if not shutil.which("c++"):
         pytest.skip("needs a C++ compiler")
     return build_library(tmp_path_factory.mktemp("library"))
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Runner(tmp_path)

@@ -1,0 +1,121 @@
+"""A profile outlives its process, and a failure of ours does not end one."""
+
+import os
+import resource
+import signal
+
+import pytest
+
+import devheap
+from tests.support import commands
+from tests.support.commands import assert_one_line, devheap_json
+from tests.support.lines import MIB, size_at
+
+GROWING = """
+    import ctypes, os, resource, signal, sys, time
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    def grow():
+        return [b"x" * size for size in [1000] * 40_000]  # growing
+    {}
+"""
+GROWN = 40_000 * 1033
+DEATHS = {
+    "SIGKILL": ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, False),
+    "a segfault": ("ctypes.string_at(0)", -signal.SIGSEGV, False),
+    "abort": ("os.abort()", -signal.SIGABRT, False),
+    "SIGTERM": ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, True),
+    "SIGHUP": ("os.kill(os.getpid(), signal.SIGHUP)", -signal.SIGHUP, True),
+    "os._exit": ("os._exit(9)", 9, True),
+    "exit in C": ("ctypes.CDLL(None).exit(5)", 5, True),
+}
+
+
+@pytest.mark.parametrize("death", DEATHS)
+def test_the_growing_line_survives(run, death):
+    statement, status, is_finished = DEATHS[death]
+    run(GROWING.format(f"kept = grow(); {statement}"), "--seed=1", status=status)
+    top = devheap_json("top", run.output)["rows"][0]
+    assert top["line"] == 4
+    assert top["self"] == pytest.approx(GROWN, rel=0.12)
+    assert run.files() == ["app.py", "out.heapprofile"]
+    checked = commands.devheap("validate", run.output.name, cwd=run.folder, status=None)
+    assert (checked.returncode == 0) == is_finished
+    if not is_finished:
+        command = "devheap convert out.heapprofile -o out.heapprofile"
+        assert_one_line(checked, command)
+        assert command in commands.devheap("top", run.output.name, cwd=run.folder).stderr
+        assert "devheap convert" in run.output.read_text("latin-1").splitlines()[0]
+        commands.devheap(*command.split()[1:], cwd=run.folder)
+        devheap.validate(run.output)
+
+
+def test_a_whole_group_killed_at_once(run, devtools):
+    program = "os.fork(); os.fork(); kept = grow(); os.write(1, b'ready\\n'); time.sleep(600)"
+    with run.started(GROWING.format(program)) as process:
+        assert [process.stdout.readline() for _ in range(4)] == ["ready\n"] * 4
+        os.killpg(process.pid, signal.SIGKILL)
+    files = [run.output, *run.children()]
+    assert [size_at(file, "growing") > 0.8 * GROWN for file in files] == [True] * 4
+    commands.devheap("convert", files[-1], "-o", run.folder / "finished.heapprofile")
+    assert devtools.load(run.folder / "finished.heapprofile")["rows"][0]["location"] == "app.py:4"
+
+
+def test_the_parent_finishes_a_killed_child_s_file(run):
+    done = run(GROWING.format("os.wait() if os.fork() else (grow(), os.kill(os.getpid(), 9))"))
+    [child] = run.children()
+    devheap.validate(child)
+    assert "(killed)" in done.stderr
+
+
+def test_a_kill_after_the_tables_have_grown(run):
+    many = "[eval(compile('bytes(40000)', f'<{n}>', 'eval')) for n in range(20_000)]"
+    run(GROWING.format(f"{many}; kept = grow(); os.kill(os.getpid(), 9)"), status=-9)
+    assert size_at(run.output, "growing", "live") > 0.8 * GROWN
+
+
+def test_the_program_s_own_handlers_work(run):
+    done = run("""
+        import os, signal
+        print(signal.getsignal(signal.SIGTERM) is signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+        os.kill(os.getpid(), signal.SIGTERM)
+        print("went on")
+    """)
+    assert done.stdout == "True\nhandled\nwent on\n"
+
+
+def test_a_deleted_folder_is_reported_once(run):
+    (run.folder / "gone").mkdir()
+    program = """
+        import shutil, time
+        shutil.rmtree("gone")
+        [eval(compile("bytes(40000)", f"<{n}>", "eval")) for n in range(5000)]
+        time.sleep(0.5)
+        print("ran on")
+    """
+    done = run(program, "-o", "gone/out.heapprofile", "--every", "0.1", "--quiet")
+    assert done.stdout == "ran on\n"
+    assert_one_line(done, "cannot write", "gone/out")
+
+
+@pytest.mark.parametrize("limit", [1000, 200_000])
+def test_a_disk_that_takes_no_more_is_reported_once(run, limit):
+    """A limit on file size fails a write as a full disk does, and needs no mount."""
+    program = """
+        kept = [eval(compile("bytes(40000)", f"<{n}>", "eval")) for n in range(5000)]
+        print("ran on")
+    """
+    done = run(program, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
+    assert done.stdout == "ran on\n"
+    assert done.stderr.count("cannot write") == 1
+    assert "devheap: peak" in done.stderr
+    assert not [name for name in run.files() if name.endswith(".tmp")]
+
+
+def test_an_earlier_run_s_file_is_replaced_not_cut_short(run):
+    with run.started(GROWING.format("print(flush=True); input(); kept = grow()")) as first:
+        first.stdout.readline()
+        commands.devheap("run", "-o", run.output, "-c", "pass")
+        first.communicate("\n", timeout=60)
+    assert first.returncode == 0
+    assert size_at(run.output, "growing") > 30 * MIB

@@ -1,0 +1,55 @@
+"""Programs under `devheap run`, in a folder of their own. Tests get one as the `run` fixture."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+from tests.support.commands import devheap, write_program
+
+
+class Runner:
+    def __init__(self, folder):
+        self.folder = folder
+        self.output = folder / "out.heapprofile"
+
+    def _arguments(self, source, options, arguments):
+        program = write_program(self.folder, source)
+        return ["run", "-o", self.output.name, *map(str, options), program.name, *arguments]
+
+    def __call__(self, source, *options, arguments=(), **keywords):
+        return devheap(*self._arguments(source, options, arguments), cwd=self.folder, **keywords)
+
+    @contextmanager
+    def started(self, source, *options, arguments=()):
+        """The process, in a group of its own that is killed afterwards."""
+        with subprocess.Popen(
+            [sys.executable, "-m", "devheap", *self._arguments(source, options, arguments)],
+            cwd=self.folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def children(self):
+        return sorted(path for path in self.folder.glob("out.[0-9]*") if "dump" not in path.name)
+
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir() if path.name != "__pycache__")
+
+
+def wait_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
