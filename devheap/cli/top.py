@@ -3,6 +3,7 @@
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.tables import print_rows
+from devheap.formats.recording import how_to_finish, is_unfinished
 
 
 def main(arguments: list[str]) -> int:
@@ -13,6 +14,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     inputs = profiles.Inputs([options.file], options)
-    inputs.report_notes()
+    hint = f"to open it in DevTools once the process has ended, {how_to_finish(options.file)}"
+    inputs.report_notes(*[hint] * is_unfinished(options.file))
     print_rows(inputs.profiles[0], options.view, options.by, options.n, as_json=options.json)
     return 0

@@ -1,5 +1,7 @@
 """The tables that `devheap run` keeps in its output file, until it finishes or is killed."""
 
+import os
+import shlex
 from typing import TYPE_CHECKING
 
 from devheap.model.profile import Profile
@@ -7,6 +9,18 @@ from devheap.model.recording import MAGIC, read_recording
 
 if TYPE_CHECKING:
     from devheap.formats.source import Source
+
+
+def is_unfinished(path: str) -> bool:
+    """Whether `path` is a file that still holds a recording."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(len(MAGIC)) == MAGIC
+
+
+def how_to_finish(path: str) -> str:
+    return f"finish it with `devheap convert {shlex.quote(path)} -o {shlex.quote(path)}`"
 
 
 def detect(source: "Source") -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from devheap.devtools.kinds import KINDS, kind, kind_of
 from devheap.errors import InvalidProfile
+from devheap.formats import recording
 from devheap.formats.registry import FORMATS
 from devheap.formats.source import Progress, Source, display_name, open_source
 
@@ -40,11 +41,8 @@ def _check(document: Any) -> tuple[str, list[str]]:
 
 def _explain_foreign(source: Source, path: str) -> None:
     quoted = shlex.quote(path)
-    if source.head.startswith(b"devheap recording"):
-        raise InvalidProfile(
-            "this is an unfinished recording; "
-            f"finish it with `devheap convert {quoted} -o {quoted}`"
-        )
+    if recording.detect(source):
+        raise InvalidProfile(f"this is an unfinished recording; {recording.how_to_finish(path)}")
     for format in FORMATS:
         if format.module.detect(source):
             raise InvalidProfile(

@@ -105,11 +105,11 @@ static PyObject *dump(PyObject *module, PyObject *path)
     const char *text = PyBytes_AsString(path);
     if (text == NULL)
         return NULL;
-    bool written;
+    int status;
     Py_BEGIN_ALLOW_THREADS
-    written = ending_dump(text);
+    status = ending_dump(text);
     Py_END_ALLOW_THREADS
-    return PyBool_FromLong(written);
+    return PyLong_FromLong(status);
 }
 
 static PyObject *set_up_alarm(PyObject *module, PyObject *arguments)

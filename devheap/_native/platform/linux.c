@@ -123,12 +123,14 @@ typedef struct {
     char *stacks;
 } Launch;
 
-static bool succeeds(int (*process)(void *), char *stack, Launch *launch)
+static int status_of(int (*process)(void *), char *stack, Launch *launch)
 {
     /* Sharing our memory costs nothing however large the heap is. No exit signal is named. */
     pid_t pid = clone(process, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, launch);
     int status;
-    return pid > 0 && syscall(SYS_wait4, pid, &status, __WALL, NULL) == pid && status == 0;
+    if (pid < 0 || syscall(SYS_wait4, pid, &status, __WALL, NULL) != pid)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
 static int become_program(void *context)
@@ -142,7 +144,7 @@ static int become_program(void *context)
     sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
     alarm(LONGEST_RUN_SECONDS);
     execve(launch->arguments[0], launch->arguments, launch->environment);
-    return 1;
+    return errno;
 }
 
 static void close_from(int first)
@@ -164,22 +166,22 @@ static int be_go_between(void *context)
     close(STDIN_FILENO);
     if (syscall(SYS_memfd_create, "devheap", 0) != STDIN_FILENO ||
         !system_write_all(STDIN_FILENO, launch->input, launch->input_size))
-        return 1;
+        return errno;
     lseek(STDIN_FILENO, 0, SEEK_SET);
-    return !succeeds(become_program, launch->stacks + STACK_SIZE, launch);
+    return status_of(become_program, launch->stacks + STACK_SIZE, launch);
 }
 
-bool system_run_unseen(char *const arguments[], char *const environment[], const void *input,
-                       size_t input_size)
+int system_run_unseen(char *const arguments[], char *const environment[], const void *input,
+                      size_t input_size)
 {
     Launch launch = {arguments, environment, input, input_size, pages_new(2 * STACK_SIZE)};
     if (launch.stacks == NULL)
-        return false;
+        return ENOMEM;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool succeeded = succeeds(be_go_between, launch.stacks, &launch);
+    int status = status_of(be_go_between, launch.stacks, &launch);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pages_free(launch.stacks, 2 * STACK_SIZE);
-    return succeeded;
+    return status;
 }

@@ -28,6 +28,6 @@ bool system_write_all(int descriptor, const void *bytes, size_t size);
 void system_nap(long microseconds);
 
 /* Runs a program with `input` as its standard input, and waits for it. Neither `wait` nor a
- * SIGCHLD handler of this process learns of it. True if it exited with status 0. */
-bool system_run_unseen(char *const arguments[], char *const environment[], const void *input,
-                       size_t input_size);
+ * SIGCHLD handler of this process learns of it. Returns its exit status, or an errno. */
+int system_run_unseen(char *const arguments[], char *const environment[], const void *input,
+                      size_t input_size);

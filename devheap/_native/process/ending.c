@@ -16,7 +16,7 @@ static char **command, **environment;
 /* Pids rather than flags, so that a forked child starts afresh. */
 static atomic_int finishing_pid, finished_pid;
 
-static bool run_finisher(const char *task, const char *path, Header *image, size_t size)
+static int run_finisher(const char *task, const char *path, Header *image, size_t size)
 {
     char *arguments[MOST_ARGUMENTS + 3] = {0};
     int count = 0;
@@ -24,9 +24,9 @@ static bool run_finisher(const char *task, const char *path, Header *image, size
         arguments[count] = command[count];
     arguments[count] = (char *)task;
     arguments[count + 1] = (char *)path;
-    bool succeeded = image != NULL && system_run_unseen(arguments, environment, image, size);
+    int status = image ? system_run_unseen(arguments, environment, image, size) : ENOMEM;
     pages_free(image, size);
-    return succeeded;
+    return status;
 }
 
 /* Returns with the lock held if `to_die`: other threads then stop at their next sample. */
@@ -108,7 +108,7 @@ void ending_arrange(Recorder *which, char **finisher, char **finisher_environmen
     finish_before_dying_of(SIGHUP);
 }
 
-bool ending_dump(const char *path)
+int ending_dump(const char *path)
 {
     size_t size = 0;
     countdown_lock();

@@ -14,5 +14,5 @@ void ending_arrange(Recorder *recorder, char **command, char **environment);
 /* Stops the recorder and waits for its file, once in each process. */
 void ending_finish(void);
 
-/* Has the finisher write what is recorded so far to `path`. */
-bool ending_dump(const char *path);
+/* Has the finisher write what is recorded so far to `path`. Returns its exit status. */
+int ending_dump(const char *path);

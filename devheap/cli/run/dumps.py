@@ -6,6 +6,7 @@ from time import monotonic
 
 from devheap.capture.extension import core
 from devheap.cli.run.session import Session
+from devheap.cli.run.settings import OVER_DISK_LIMIT
 
 
 class Dumper:
@@ -56,5 +57,7 @@ class Dumper:
         self._count += 1
         while not session.is_main and os.path.exists(f"{stem}.dump-{self._count}.heapprofile"):
             self._count += 1  # An earlier child had this pid.
-        if not core.dump(os.fsencode(f"{stem}.dump-{self._count}.heapprofile")):
-            session.recorder.note_complaint()
+        path = f"{stem}.dump-{self._count}.heapprofile"
+        if (status := core.dump(os.fsencode(path))) and session.recorder.note_complaint():
+            cause = "it is above --max-disk" if status == OVER_DISK_LIMIT else os.strerror(status)
+            session.say(f"cannot write {path}: {cause}; the program runs on")

@@ -1,31 +1,30 @@
 """The finisher: a process of its own that turns the recording on its input into a file."""
 
+import errno
 import gc
 import os
 import sys
 from contextlib import suppress
 
 from devheap.cli.main import report
-from devheap.cli.run.settings import Settings
+from devheap.cli.run.settings import OVER_DISK_LIMIT, Settings
 from devheap.cli.run.side_files import SideFile, keep_within_limit
 from devheap.cli.run.summary import Child, summary
 from devheap.errors import Error
+from devheap.formats.recording import is_unfinished
 from devheap.formats.saving import save
 from devheap.model.profile import Profile
-from devheap.model.recording import MAGIC, Flag, read_header, read_recording
-from devheap.units import format_size
+from devheap.model.recording import Flag, read_header, read_recording
 
 
 def main(task: str, path: str) -> None:
-    """`task` is main, child or dump. Only the first process's finishers speak."""
+    """`task` is main, child or dump. Only main speaks; the others exit with an `errno`."""
     gc.disable()
     settings = Settings.from_environment()
-    status, may_complain = 1, task == "main"
+    status, may_complain = 0, task == "main"
     try:
         image = sys.stdin.buffer.read()
-        header = read_header(image)
-        is_first = str(header.pid) == settings.main.split()[0]
-        may_complain = is_first and not header.flags & Flag.COMPLAINED
+        may_complain &= not read_header(image).flags & Flag.COMPLAINED
         profile = read_recording(image)
         if task == "main":
             _finish_main(profile, settings, may_complain)
@@ -33,10 +32,9 @@ def main(task: str, path: str) -> None:
             view = "live" if task == "dump" else settings.view
             save(profile, path, view=view, keep_all=settings.keep_all)
             if path not in [file.path for file in keep_within_limit(settings, newest=path)]:
-                limit = format_size(settings.max_disk)
-                raise Error(f"{path} does not fit in {limit}, so it is gone; raise --max-disk")
-        status = 0
+                status = OVER_DISK_LIMIT
     except Exception as error:
+        status = getattr(error.__cause__, "errno", None) or errno.EIO
         if may_complain:
             with suppress(OSError):
                 report(error if isinstance(error, Error) else f"no profile written: {error!r}")
@@ -65,8 +63,7 @@ def _finish_main(profile: Profile, settings: Settings, may_complain: bool) -> No
 def _finish_child(file: SideFile, settings: Settings) -> Child | None:
     """A child that was killed has left its recording, and no finisher of its own."""
     with suppress(OSError, Error):
-        with open(file.path, "rb") as stream:
-            is_recording = stream.read(len(MAGIC)) == MAGIC
+        is_recording = is_unfinished(file.path)
         if settings.quiet and not is_recording:
             return None
         from devheap.formats.loading import read_profile

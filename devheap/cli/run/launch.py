@@ -12,8 +12,8 @@ from devheap.errors import Error, UsageError
 
 
 def launch(settings: Settings, program: list[str]) -> int:
-    name = _program_name(program)
-    default_output = f"devheap-{name[:64]}-{os.getpid()}.heapprofile"
+    name = "".join(c if c.isalnum() or c in ".-" else "_" for c in _program_name(program))
+    default_output = f"devheap-{name[:48]}-{os.getpid()}.heapprofile"
     settings.output = settings.output or os.path.abspath(default_output)
     settings.started_ns = check_writable(settings.output)
     _check_format(settings.output)

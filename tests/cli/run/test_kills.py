@@ -57,7 +57,8 @@ def test_a_whole_group_killed_at_once(run, devtools):
     files = [run.output, *run.children()]
     assert [size_at(file, "growing") > 0.8 * GROWN for file in files] == [True] * 4
     commands.devheap("convert", files[-1], "-o", run.folder / "finished.heapprofile")
-    assert devtools.load(run.folder / "finished.heapprofile")["rows"][0]["location"] == "app.py:4"
+    top = devtools.load(run.folder / "finished.heapprofile")["rows"][0]
+    assert top["location"].endswith("/app.py:4")
 
 
 def test_the_parent_finishes_a_killed_child_s_file(run):
@@ -108,7 +109,6 @@ def test_a_disk_that_takes_no_more_is_reported_once(run, limit):
     done = run(program, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
     assert done.stdout == "ran on\n"
     assert done.stderr.count("cannot write") == 1
-    assert "devheap: peak" in done.stderr
     assert not [name for name in run.files() if name.endswith(".tmp")]
 
 

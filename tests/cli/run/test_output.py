@@ -31,7 +31,7 @@ VIEWS = """
 def test_devtools_shows_the_allocating_line_first(run, devtools, view, name, line, megabytes):
     run(VIEWS, "--view", view)
     top = devtools.load(run.output)["rows"][0]
-    assert (top["name"], top["location"]) == (name, f"app.py:{line}")
+    assert (top["name"], top["location"]) == (name, f"{run.folder}/app.py:{line}")
     assert top["self_size"] // MIB == megabytes
 
 
