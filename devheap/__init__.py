@@ -3,6 +3,8 @@
 with devheap.Sampler() as sampler:
     work()
 devheap.save(sampler.profile(), "work.heapprofile")
+
+PYTEST_DONT_REWRITE: or pytest warns, under `devheap run`, that we were imported before it.
 """
 
 import sys
@@ -13,6 +15,7 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
+    "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
     "load": "devheap.formats.loading",
     "save": "devheap.formats.saving",
@@ -29,10 +32,12 @@ if TYPE_CHECKING:
     from devheap.formats.loading import load
     from devheap.formats.saving import save
     from devheap.formats.validating import validate
+    from devheap.integrations.dask import ClusterSampler
     from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
 
 __all__ = [
+    "ClusterSampler",
     "CpuProfile",
     "Error",
     "InvalidProfile",
@@ -43,6 +48,13 @@ __all__ = [
     "save",
     "validate",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext devheap` calls."""
+    from devheap.integrations.ipython import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> object:

@@ -95,10 +95,8 @@ class Sampler:
 
     def profile(self, view: str = "live") -> "SamplingInfo":
         """The `live`, `peak` or `allocated` view, while running or after."""
-        if self._recorder is None:
-            raise Error("this sampler has not been started; call start(), or use it in `with`")
         with unobserved():
-            image = self._recorder.image()
+            image = self._image()
             from devheap.model.recording import read_recording
             from devheap.model.sampling_info import SamplingInfo
 
@@ -106,6 +104,11 @@ class Sampler:
             if self.native and not self._sees_native:
                 profile.notes.append(NO_NATIVE_HOOKS)
             return SamplingInfo(profile, view)
+
+    def _image(self) -> bytes:
+        if self._recorder is None:
+            raise Error("this sampler has not been started; call start(), or use it in `with`")
+        return self._recorder.image()
 
 
 NO_NATIVE_HOOKS = "malloc and mmap cannot be hooked here, so only Python's allocators are sampled"

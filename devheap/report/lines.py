@@ -34,9 +34,9 @@ class HeavyLine(NamedTuple):
 
 def heavy_lines(profile: Profile, view: str, limit: int = 5) -> list[HeavyLine]:
     total = sum(profile.views[view].values)
-    lines = []
+    lines: list[HeavyLine] = []
     for row in heaviest_rows(profile, view, limit=limit):
-        if row.self > total * _SMALLEST_SHARE:
+        if row.self > (total * _SMALLEST_SHARE if lines else 0):
             origin = _origin(profile, row.function, row.file, row.line)
             frame = row.caller
             caller = frame and _origin(profile, frame.function_name, frame.url, frame.line)
