@@ -1,6 +1,5 @@
 """The manual's examples run, and its links lead somewhere."""
 
-
 import pytest
 
 from tests.support.commands import python

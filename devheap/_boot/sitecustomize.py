@@ -12,6 +12,9 @@ def _start(folder):  # type: (str) -> None
     is_main = os.environ.get("DEVHEAP_RUN_MAIN") == str(os.getpid()) + " " + str(os.getppid())
     if sys.version_info[:2] < (3, 11) or "DEVHEAP_RUN_OUTPUT" not in os.environ:
         return
+    # A subinterpreter imports `site` again, in a process that has its session.
+    if not getattr(__import__("_thread"), "_is_main_interpreter", lambda: True)():
+        return
     # The main process uses the devheap that launched it, even one that is not installed.
     home = [os.path.dirname(os.path.dirname(folder))] if is_main else []
     sys.path[:0] = home

@@ -5,9 +5,27 @@ import sys
 import threading
 from typing import Any
 
-import orjson
-
 from devheap.errors import InvalidProfile
+
+if "t" in getattr(sys, "abiflags", ""):
+    # Importing orjson would turn the GIL back on in a free-threaded program.
+    _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=list)
+
+    def _encode(value: Any) -> bytes:
+        return _encoder.encode(value).encode()
+
+    def _decode(data: bytes) -> Any:
+        return json.loads(data.decode(), parse_constant=_refuse_constant)
+
+else:
+    import orjson
+
+    def _encode(value: Any) -> bytes:
+        return orjson.dumps(value, default=list)
+
+    def _decode(data: bytes) -> Any:
+        return orjson.loads(data)
+
 
 MAX_NESTING = 9000
 """Arrays and objects inside each other. A level of a call tree takes two."""
@@ -38,15 +56,15 @@ def _with_valid_text(value: Any) -> Any:
 def dumps(value: Any) -> bytes:
     """Encode a shallow value. Any sequence, such as an array or a range, becomes a list."""
     try:
-        return orjson.dumps(value, default=list)
-    except orjson.JSONEncodeError:
-        return orjson.dumps(_with_valid_text(value), default=list)
+        return _encode(value)
+    except (TypeError, UnicodeEncodeError):
+        return _encode(_with_valid_text(value))
 
 
 def loads(data: bytes) -> Any:
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
+        return _decode(data)
+    except (ValueError, RecursionError):
         text = data.decode("utf-8-sig", errors="surrogateescape")
     with _recursion_limit_lock:
         limit = sys.getrecursionlimit()

@@ -15,7 +15,7 @@ _MARKERS = {
     "heap_limit": "fail if the test's peak memory is above this size, such as '20 MB'",
     "heap_leak_limit": "fail if the test leaves more than this size behind after a collection",
 }
-_MEASUREMENT = pytest.StashKey["Measurement"]()
+_MEASUREMENT: "pytest.StashKey[Measurement]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

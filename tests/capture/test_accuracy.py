@@ -85,11 +85,13 @@ AGAINST_TRACEMALLOC = """
     if sys.argv[1] == "devheap":
         with devheap.Sampler(interval=1, native=False) as sampler:
             kept = work()
+            gc.collect()
         for node in sampler.profile().head.walk():
             sizes[f"{node.call_frame.url}:{node.call_frame.line}"] += node.self_size
     else:
         tracemalloc.start()
         kept = work()
+        gc.collect()
         for row in tracemalloc.take_snapshot().statistics("lineno"):
             sizes[str(row.traceback)] = row.size
     print(json.dumps(sizes))

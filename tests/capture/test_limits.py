@@ -47,7 +47,8 @@ EVER_NEW_STACKS = """
 def test_past_the_cap_dead_stacks_fold_and_keep_their_bytes(tmp_path):
     output = tmp_path / "out.heapprofile"
     grown = int(python(write_program(tmp_path, EVER_NEW_STACKS), output).stdout)
-    assert grown < 64 * MIB
+    # Free-threaded Python keeps every file name for good.
+    assert grown - devheap.load(output, "live").total_size < 48 * MIB
     info = devheap.load(output, "allocated")
     assert info.total_size == pytest.approx(300_000 * 2**16, rel=0.02)
     assert len(info.profile.frames) < 2**16

@@ -149,3 +149,15 @@ def test_subinterpreters(run, interval):
     done = run(SUBINTERPRETERS, "--interval", interval, "-q")
     assert (done.stdout, done.stderr) == ("done\n", "")
     assert size_at(run.output, "kept", "live") // MIB == 8
+
+
+def test_saving_leaves_the_gil_as_it_was(tmp_path):
+    program = """if True:
+        import devheap, sys
+        has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
+        before = has_gil()
+        devheap.save(devheap.Sampler().start().profile(), "out.heapprofile")
+        devheap.load("out.heapprofile")
+        print(has_gil() == before)
+    """
+    assert python("-c", program, cwd=tmp_path).stdout == "True\n"

@@ -50,7 +50,7 @@ def test_workers_that_join_retire_and_die():
 
 
 def test_workers_that_share_a_process_count_once():
-    with start_cluster(n_workers=2, processes=False) as client:
+    with start_cluster(n_workers=2, processes=False, protocol="tcp://") as client:
         with devheap.ClusterSampler(client) as cluster:
             client.submit(keep, 8).result()
         assert size_at(cluster.profile(), "kept") // MIB == 8

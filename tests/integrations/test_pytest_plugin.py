@@ -83,7 +83,8 @@ def test_a_profile_for_each_test_under_xdist(tmp_path):
         @pytest.mark.parametrize("name", ["a/b", "a:b", "x" * 400, "fails"])
         def test_it(name):
             os.chdir("/")
-            assert len(bytearray(4 << 20)) and name != "fails"
+            bytearray(4 << 20)
+            assert name != "fails"
     """
     run_pytest(tmp_path, source, "-n2", "--devheap=new/profiles", status=1)
     files = list((tmp_path / "new/profiles").iterdir())

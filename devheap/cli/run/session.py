@@ -97,7 +97,7 @@ def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
 
 
 def start_session(is_main: bool) -> None:
-    # A subinterpreter imports `site` again, in a process that has its session.
+    # On 3.11, only this tells a subinterpreter from the main one.
     if core.ending_is_arranged():
         return
     with unobserved():
