@@ -10,6 +10,7 @@ import pytest
 
 if TYPE_CHECKING:
     from devheap.capture.sampler import Sampler
+    from devheap.integrations.pytest_checks import Measurement
 
 _MARKERS = {
     "heap_limit": "fail if the test's peak memory is above this size, such as '20 MB'",
@@ -39,9 +40,9 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     if not item.config.getoption("devheap") and not any(map(item.get_closest_marker, _MARKERS)):
         yield
         return
-    from devheap.integrations.pytest_checks import Measurement
+    from devheap.integrations import pytest_checks
 
-    item.stash[_MEASUREMENT] = measurement = Measurement(item)
+    item.stash[_MEASUREMENT] = measurement = pytest_checks.Measurement(item)
     yield
     del item.stash[_MEASUREMENT]
     measurement.close()
