@@ -23,12 +23,14 @@ _HOMES = {
     "SamplingInfo": "devheap.model.sampling_info",
     "Sampler": "devheap.capture.sampler",
     "observe": "devheap.capture.observers",
+    "write_heap_snapshot": "devheap.capture.snapshots",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from devheap.capture.observers import observe
     from devheap.capture.sampler import Sampler
+    from devheap.capture.snapshots import write_heap_snapshot
     from devheap.formats.loading import load
     from devheap.formats.saving import save
     from devheap.formats.validating import validate
@@ -47,6 +49,7 @@ __all__ = [
     "observe",
     "save",
     "validate",
+    "write_heap_snapshot",
 ]
 
 

@@ -1,17 +1,20 @@
 """Writing files so that they appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
 
 from devheap.errors import Error
+
+TYPE_CHECKING = False  # A snapshot is written from inside the heap that it shows.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def whole_file(path: StrPath, mode: int = 0o666) -> Iterator[BinaryIO]:
+def whole_file(path: StrPath, mode: int = 0o666) -> "Iterator[BinaryIO]":
     """A stream whose bytes replace `path` only if the block ends well."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):

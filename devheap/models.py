@@ -7,11 +7,13 @@ from typing import Any
 from devheap.devtools.cpu_profile_models import CpuProfileFile
 from devheap.devtools.heap_profile_models import HeapProfileFile
 from devheap.devtools.kinds import KINDS
+from devheap.devtools.snapshot_models import HeapSnapshotFile
 from devheap.errors import UsageError
 
 __all__ = [
     "CpuProfileFile",
     "HeapProfileFile",
+    "HeapSnapshotFile",
     "schema",
 ]
 

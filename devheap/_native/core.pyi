@@ -1,5 +1,6 @@
 """The C extension. Its parts are described in their headers."""
 
+from array import array
 from collections.abc import Callable
 from types import ModuleType
 
@@ -58,3 +59,40 @@ def dump(path: bytes, /) -> int:
 def set_up_alarm(signal_number: int, /) -> None: ...
 def ring_alarm() -> None: ...
 def wait_for_alarm(seconds: float, /) -> bool: ...
+
+# bindings/snapshot.c
+
+Scope = tuple[tuple[object, ...], tuple[int, ...], dict[int, object]]
+"""The objects and the threads to leave out, and `threading`'s threads by ident."""
+
+class HeapGraph:
+    """The heap at one instant. `ticks` holds the `Tick`s of snapshot/identity.h, to fill in."""
+
+    def __init__(
+        self, scope: Scope, redact: bool, recorder: Recorder | None, ticks: memoryview, /
+    ) -> None: ...
+    def counts(self) -> tuple[int, int, int]:
+        """Of nodes, edges and trace functions."""
+    def chunk(self, key: str, number: int, /) -> bytes:
+        """A piece of the inside of one of the file's arrays; empty past the last."""
+
+def find_object(scope: Scope, id: int, /) -> object: ...
+
+# bindings/timeline.c
+
+class Clock:
+    """Runs as long as it exists. All its bytes are arrays of 64-bit numbers."""
+
+    def __init__(self, recorder: Recorder, /) -> None: ...
+    def read(self) -> tuple[int, bytes]:
+        """A period in microseconds, and the last ordinal of each period so far, or 0."""
+    def tally_live_blocks(self, ordinals: bytes, /) -> tuple[int, bytes]:
+        """The last ordinal; and the count and bytes up to each of these, and after them all."""
+
+def reserve_ids(count: int, /) -> int:
+    """Sets this many snapshot ids aside, and gives the last."""
+
+# bindings/graphs.c; devheap.analysis.search describes them
+
+def breadth_first(*arrays: array[int] | bytearray) -> None: ...
+def dominator_tree(*arrays: array[int] | bytearray) -> None: ...

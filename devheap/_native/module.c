@@ -7,6 +7,9 @@ static int add_bindings(PyObject *module)
         bind_recorder,
         bind_stepper,
         bind_process,
+        bind_snapshot,
+        bind_timeline,
+        bind_graphs,
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {
         if (parts[i](module) < 0)

@@ -56,6 +56,8 @@ class Sampler:
         self.seed = seed
         self.native = native
         self._recorder: core.Recorder | None = None
+        self._clock: core.Clock | None = None
+        """While it records every allocation: their times, for a timeline."""
         self._sees_native = False
 
     def __enter__(self) -> "Self":
@@ -84,6 +86,7 @@ class Sampler:
             recorder = core.Recorder(self.interval, self.depth, seed, self.native, process_facts())
             self._sees_native = recorder.start()
             self._recorder = recorder
+            self._clock = core.Clock(recorder) if self.interval == 1 else None
             _running.append(self)
         return recorder
 
@@ -92,6 +95,7 @@ class Sampler:
         if self._recorder is not None and self.running:
             _running.remove(self)
             self._recorder.stop()
+            self._clock = None
 
     def profile(self, view: str = "live") -> "SamplingInfo":
         """The `live`, `peak` or `allocated` view, while running or after."""

@@ -35,7 +35,11 @@ def add_input_options(parser: Parser) -> None:
 
 def add_table_options(parser: Parser) -> None:
     parser.add_argument("--by", choices=GROUPINGS, default="line", help="default: line")
-    parser.add_argument("-n", type=_row_count, default=20, help="rows; 0 is all (default: 20)")
+    add_listing_options(parser, rows=20)
+
+
+def add_listing_options(parser: Parser, rows: int) -> None:
+    parser.add_argument("-n", type=_row_count, default=rows, help=f"rows; 0 is all ({rows})")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 

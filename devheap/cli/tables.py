@@ -50,6 +50,10 @@ def print_rows(
             for row in rows
         ]
         lines += ["", *_table(rows, numbers, by)]
+    print_lines(lines)
+
+
+def print_lines(lines: Sequence[str]) -> None:
     text = "\n".join(lines) + "\n"
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, errors="backslashreplace").decode(encoding))

@@ -9,6 +9,7 @@ from devheap.devtools.call_frames import foreign_frame
 from devheap.errors import InvalidProfile
 from devheap.formats.source import Source
 from devheap.model.builder import ProfileBuilder, stack_of
+from devheap.model.object_graph import objects_per_sample
 from devheap.model.profile import Profile
 from devheap.units import format_size
 
@@ -30,13 +31,16 @@ def read(source: Source) -> Profile:
     functions = _functions(builder, document)
 
     source.place = "$.nodes"
-    live: dict[int, list[int]] = {}
+    live: dict[int, list[float]] = {}
+    facts = document["snapshot"].get("devheap")
+    interval = facts.get("interval") if facts else None
     objects = _columns(document["nodes"], meta["node_fields"], "trace_node_id", "self_size")
     for trace, size in zip(*objects, strict=True):
         if (total := live.get(trace)) is None:
             total = live[trace] = [0, 0]
-        total[0] += size
-        total[1] += 1
+        weight = objects_per_sample(size, interval) if trace and interval else 1
+        total[0] += size * weight
+        total[1] += weight
     untracked, _ = live.pop(0, (0, 0))
 
     source.place = "$.trace_tree"
@@ -53,14 +57,18 @@ def read(source: Source) -> Profile:
             frames.append(functions[function])
             pending.append((children, node))
             live_size, live_count = live.pop(number, (0, 0))
-            numbers = live_size, size, live_count, count
+            if interval:
+                live_size, live_count = round(live_size), round(live_count)
+            numbers: tuple[Any, ...] = live_size, size, live_count, count
             if not all(type(number) is int and number >= 0 for number in numbers):
                 raise InvalidProfile("sizes and counts should be whole numbers, 0 or more")
             if size or live_size:
                 builder.add(stack_of(node, parents, frames), *numbers)
     if live:
         raise InvalidProfile(f"an object names stack {next(iter(live))!r:.20}, which is missing")
-    note = f"{format_size(untracked)} of live objects have no stack, and are left out"
+    if interval and interval > 1:  # The samples stand for the objects that have no stack.
+        return builder.build()
+    note = f"{format_size(int(untracked))} of live objects have no stack, and are left out"
     return builder.build(notes=[note] if untracked else [])
 
 

@@ -9,7 +9,9 @@
 #include <internal/pycore_ceval.h>
 #endif
 #include <internal/pycore_code.h>
+#include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
+#include <internal/pycore_interp.h>
 #include <internal/pycore_object.h>
 #include <internal/pycore_pymem.h>
 #if PY_VERSION_HEX >= 0x030E0000

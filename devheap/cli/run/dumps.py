@@ -5,13 +5,19 @@ from _thread import allocate_lock, start_new_thread
 from time import monotonic
 
 from devheap.capture.extension import core
+from devheap.capture.snapshot_scope import hidden
 from devheap.cli.run.session import Session
 from devheap.cli.run.settings import OVER_DISK_LIMIT
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from devheap.cli.run.snapshots import Snapshotter
+
 
 class Dumper:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, snapshotter: "Snapshotter | None") -> None:
         self._session = session
+        self._snapshotter = snapshotter
         self._start()
         os.register_at_fork(after_in_child=self._start)
 
@@ -23,7 +29,7 @@ class Dumper:
         self._busy = allocate_lock()
         self._busy.acquire()
         core.set_up_alarm(self._session.settings.signal)
-        start_new_thread(self._serve, ())
+        start_new_thread(self._serve_unseen, ())
         self._session.at_end.append(self._end)
 
     def _end(self) -> None:
@@ -31,8 +37,12 @@ class Dumper:
         core.ring_alarm()
         self._busy.acquire(timeout=60)
 
-    def _serve(self) -> None:
+    def _serve_unseen(self) -> None:
         core.pause()
+        with hidden():
+            self._serve()
+
+    def _serve(self) -> None:
         every = self._session.settings.every
         due = monotonic() + every
         try:
@@ -57,7 +67,13 @@ class Dumper:
         self._count += 1
         while not session.is_main and os.path.exists(f"{stem}.dump-{self._count}.heapprofile"):
             self._count += 1  # An earlier child had this pid.
-        path = f"{stem}.dump-{self._count}.heapprofile"
-        if (status := core.dump(os.fsencode(path))) and session.recorder.note_complaint():
+        name = f"{stem}.dump-{self._count}"
+        path, snapshot = f"{name}.heapprofile", f"{name}.heapsnapshot"
+        # The snapshot comes first, since the profile's finisher keeps all within --max-disk.
+        has_snapshot = self._snapshotter and self._snapshotter.write(snapshot)
+        status = core.dump(os.fsencode(path))
+        if has_snapshot and not status and not os.path.exists(snapshot):
+            path, status = snapshot, OVER_DISK_LIMIT
+        if status and session.recorder.note_complaint():
             cause = "it is above --max-disk" if status == OVER_DISK_LIMIT else os.strerror(status)
             session.say(f"cannot write {path}: {cause}; the program runs on")

@@ -17,6 +17,7 @@ def launch(settings: Settings, program: list[str]) -> int:
     settings.output = settings.output or os.path.abspath(default_output)
     settings.started_ns = check_writable(settings.output)
     _check_format(settings.output)
+    _check_snapshot(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     settings.folder = os.getcwd()
     settings.python = sys.executable
@@ -66,6 +67,17 @@ def _check_format(output: str) -> None:
 
         if output_format(output).only_unit not in (None, "bytes"):
             raise UsageError(f"{output}: a heap profile cannot be a .cpuprofile; use --cpu")
+
+
+def _check_snapshot(settings: Settings) -> None:
+    path = settings.snapshot
+    if not path:
+        if settings.redact:
+            raise UsageError("--redact applies to snapshots; add --snapshot FILE")
+    elif not (path.endswith((".heapsnapshot", ".heaptimeline")) or is_device(path)):
+        raise UsageError(f"{path}: end a snapshot's name in .heapsnapshot or .heaptimeline")
+    else:
+        check_writable(path)
 
 
 def is_device(path: str) -> bool:

@@ -65,6 +65,8 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     ),
     "--every": ("SECONDS", parse_seconds, "dump the live view to STEM[.PID].dump-N.heapprofile"),
     "--signal": ("NAME", _signal, "dump it on this signal, such as USR1"),
+    "--snapshot": ("FILE", _path, "a .heapsnapshot or .heaptimeline at the end; dumps get one too"),
+    "--redact": ("", None, "leave strings, numbers and dict keys out of snapshots"),
     "--max-disk": ("SIZE", parse_size, "for dumps and children's files; the oldest go (256MiB)"),
 }
 _SHORT = {"-o": "--output", "-q": "--quiet"}

@@ -103,7 +103,12 @@ def start_session(is_main: bool) -> None:
     with unobserved():
         settings = Settings.from_environment()
         session = Session(settings, is_main)
+        snapshotter = None
+        if settings.snapshot:
+            from devheap.cli.run.snapshots import Snapshotter
+
+            snapshotter = Snapshotter(session)
         if settings.every or settings.signal:
             from devheap.cli.run.dumps import Dumper
 
-            Dumper(session)
+            Dumper(session, snapshotter)

@@ -26,6 +26,8 @@ class Settings:
     max_disk = 256 * 2**20
     every = 0.0
     signal = 0
+    snapshot = ""
+    redact = False
 
     # Set by the launcher.
     main = ""

@@ -65,7 +65,14 @@ def summary(
         output = _typed(settings.output)
         lines.append(f"Wrote {location(settings.output)}")
         lines.append(f"Open it: devheap open {output}   (or Chrome DevTools > Memory > Load)")
-    return "\n".join(lines)
+    return "\n".join(lines + _about_snapshot(settings))
+
+
+def _about_snapshot(settings: Settings) -> list[str]:
+    path = settings.snapshot
+    if not os.path.isfile(path) or os.stat(path).st_mtime_ns < settings.started_ns:
+        return []
+    return [f"Wrote {location(path)}", f"See what holds the memory: devheap why {_typed(path)}"]
 
 
 def _about_children(children: list[Child], settings: Settings, is_saved: bool) -> list[str]:

@@ -1,0 +1,43 @@
+/* What one object is and what it occupies. Needs the GIL, or the world stopped. Apart from
+ * `object_reported_size`, nothing here allocates, runs Python code or changes the object. */
+#pragma once
+
+#include <Python.h>
+#include <stdbool.h>
+
+/* `type.__name__`, in UTF-8; it lives as long as the type keeps that name. */
+const char *class_name(PyTypeObject *type);
+
+/* The address that the allocator gave out for this object. */
+void *object_block(PyObject *object);
+
+/* The separate block that holds its items, characters or attribute values, or NULL. */
+void *object_storage(PyObject *object);
+
+/* Its bytes with its headers and own storage, but not what it refers to, such as a `__dict__`.
+ * Where `size_method` finds a method, this may leave storage out. */
+size_t object_size(PyObject *object);
+
+/* The `__sizeof__` of a C type that keeps storage unknown to `object_size` (a deque, an array, an
+ * ndarray), or NULL. Never one written in Python or Cython. Slow: keep the answer for each type. */
+PyCFunction size_method(PyTypeObject *type);
+
+/* The true size, by that method. It allocates an int, so the world must be running. */
+size_t object_reported_size(PyObject *object, PyCFunction method);
+
+/* An instance keeps its attributes in a dict, or as bare values under its class's keys. */
+PyObject *instance_dict(PyObject *object);
+bool next_bare_attribute(PyObject *object, Py_ssize_t *position, PyObject **name, PyObject **value);
+
+/* A class's own namespace, borrowed; NULL before the class is ready. */
+PyObject *class_dict(PyTypeObject *type);
+
+/* The C type with this `tp_name` among `type` and its bases, or NULL. */
+PyTypeObject *base_named(PyTypeObject *type, const char *name);
+
+bool is_dict(PyObject *object); /* or a frozendict, which has the same layout */
+bool is_generator(PyObject *object); /* or a coroutine, or an asynchronous generator */
+
+/* Looks a name up without hashing or comparing any of the program's objects. */
+PyObject *find_by_name(PyObject *dict, const char *name);
+bool is_text(PyObject *object, const char *ascii);

@@ -1,0 +1,20 @@
+/* Searches over a graph read from a file. devheap/analysis/search.py has the same two in Python,
+ * and describes them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define UNREACHED UINT32_MAX
+
+typedef struct {
+    uint32_t node_count;
+    const uint32_t *first_edges; /* node_count + 1 of them */
+    const uint32_t *targets;
+    const uint8_t *usable; /* for each edge */
+} Links;
+
+/* Both are false without memory. */
+bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals);
+bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends);

@@ -1,0 +1,24 @@
+/* Turns the heap into a graph. The walk holds the GIL (or stops the world) from start to end,
+ * allocates no Python object and runs no Python code, so it sees one instant and changes nothing.
+ *
+ * The list of nodes is also the queue of a breadth-first search, which makes depth harmless. */
+#pragma once
+
+#include <Python.h>
+
+#include "snapshot/graph.h"
+
+typedef struct {
+    /* Tuples. Left out are these objects, the frames whose globals are among them, the threads
+     * with these idents, and all that the program reaches through nothing else. */
+    PyObject *excluded_objects, *excluded_threads;
+    PyObject *thread_objects; /* a dict from ident to `threading.Thread`, for their names */
+    bool with_values;         /* the contents of strings, numbers and dict keys */
+
+    /* Called for each object's node while the object can be read; false ends the walk. */
+    bool (*on_object)(void *context, Graph *graph, uint32_t node, PyObject *object);
+    void *context;
+} WalkOptions;
+
+/* Fills a zeroed graph; the caller checks `graph_failed`. Ids and large sizes are left to do. */
+void walk_heap(Graph *graph, const WalkOptions *options);

@@ -1,0 +1,1 @@
+"""What holds the memory in an object graph: dominators, groups and paths."""

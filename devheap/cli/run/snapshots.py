@@ -1,0 +1,34 @@
+"""`--snapshot`: the first process's heap at its end, and each process's beside its dumps."""
+
+import os
+
+from devheap.capture.sampler import Sampler
+from devheap.capture.snapshots import is_timeline, write_heap_snapshot
+from devheap.cli.run.session import Session
+from devheap.errors import Error
+
+
+class Snapshotter:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._has_failed = False
+        if not session.is_main:
+            return
+        settings = session.settings
+        if is_timeline(settings.snapshot) and settings.interval > 1:
+            # A sampler of its own, so that children and the profile keep their interval.
+            recording = Sampler(1, settings.depth, native=not settings.no_native)
+            recording._begin()
+            os.register_at_fork(after_in_child=recording.stop)
+            session.at_end.append(recording.stop)
+        session.at_end.append(lambda: self.write(settings.snapshot))
+
+    def write(self, path: str) -> bool:
+        try:
+            write_heap_snapshot(path, redact=self._session.settings.redact)
+        except Error as error:
+            if not self._has_failed:
+                self._session.say(error)
+            self._has_failed = True
+            return False
+        return True
