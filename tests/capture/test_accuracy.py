@@ -1,5 +1,6 @@
 """The estimates against what was really allocated, within what the sampling error allows."""
 
+import ctypes
 import json
 import statistics
 import sys
@@ -61,6 +62,28 @@ def test_lines_that_take_turns_each_get_their_share():
     info = sampler.profile()
     assert_estimates(size_at(info, "little"), 4096 * 256, 256, slack=0.07)
     assert_estimates(size_at(info, "much"), 4096 * 7936, 7936)
+
+
+@pytest.mark.parametrize("interval", [1024, 32 * 1024])
+@pytest.mark.parametrize(("before", "after"), [(0, 300), (200, 400), (300, 3000), (3000, 300)])
+def test_a_resized_block_counts_once_at_its_new_size(before, after, interval):
+    """pymalloc serves some of these itself, and hands the others on to the raw domain."""
+    api = ctypes.PyDLL(None)
+    api.PyMem_Realloc.restype = ctypes.c_void_p
+    api.PyMem_Realloc.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    api.PyMem_Free.argtypes = [ctypes.c_void_p]
+    blocks = (ctypes.c_void_p * 30_000)()
+    with devheap.Sampler(interval, seed=1) as sampler:
+        for index in range(len(blocks) if before else 0):
+            blocks[index] = api.PyMem_Realloc(None, before)  # old
+        for index in range(len(blocks)):
+            blocks[index] = api.PyMem_Realloc(blocks[index], after)  # new
+        held = sampler.profile()
+        for block in blocks:
+            api.PyMem_Free(block)
+    assert size_at(held, "old") < 100_000
+    assert_estimates(size_at(held, "new"), len(blocks) * after, after, interval)
+    assert size_at(sampler.profile(), "new") < 100_000
 
 
 AGAINST_TRACEMALLOC = """

@@ -32,11 +32,11 @@ bool hooks_acquire(bool native, bool dense)
     BEGIN_CHANGE();
     users++;
     dense_user_seen |= dense;
-    install_python_hooks();
     if (native && native_users == 0) {
         python_arenas_hide();
         native = libc_hooks_install();
     }
+    install_python_hooks();
     native_users += native;
     END_CHANGE();
     return native;

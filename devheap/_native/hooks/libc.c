@@ -27,14 +27,6 @@
     countdown_resume(left, block, (size), FROM_MALLOC);                                            \
     return block
 
-static inline bool fits_in_lane(size_t size)
-{
-    if (UNLIKELY(size > (uint64_t)lane.left))
-        return false;
-    lane.left -= (int64_t)size;
-    return true;
-}
-
 /* Too large for any lane when it overflows, and then the real call fails. */
 static inline size_t product(size_t count, size_t each)
 {
@@ -49,7 +41,7 @@ __attribute__((noinline)) static void *malloc_crossing(size_t size)
 
 static void *hook_malloc(size_t size)
 {
-    return fits_in_lane(size) ? malloc(size) : malloc_crossing(size);
+    return countdown_fits(size) ? malloc(size) : malloc_crossing(size);
 }
 
 static void *hook_calloc(size_t count, size_t each)

@@ -18,6 +18,7 @@ static bool over_pymalloc[DOMAIN_COUNT], pads[DOMAIN_COUNT];
 static bool reached[DOMAIN_COUNT];
 
 #define HOOK_PART static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
 
 HOOK_PART size_t padded(int domain, size_t size, int64_t left)
 {
@@ -56,7 +57,7 @@ HOOK_PART void *hook_realloc(int domain, void *context, void *old, size_t size)
     return block;
 }
 
-__attribute__((noinline)) static void free_sampled(void *context, void *block, int domain)
+OUT_OF_LINE void free_sampled(void *context, void *block, int domain)
 {
     recorders_forget(block);
     inner[domain].free(context, block);
@@ -70,34 +71,20 @@ HOOK_PART void hook_free(int domain, void *context, void *block)
         inner[domain].free(context, block);
 }
 
-__attribute__((noinline)) static void *pooled_crossing(void *context, size_t size, int domain)
-{
-    lane.left += (int64_t)size;
-    return hook_malloc(domain, context, size);
-}
-
-/* The path of nearly every allocation. Larger blocks are counted when they reach the raw hook. */
-HOOK_PART void *hook_pooled_malloc(int domain, void *context, size_t size)
-{
-    if (LIKELY(size <= LARGEST_POOLED) && UNLIKELY((lane.left -= (int64_t)size) < 0))
-        return pooled_crossing(context, size, domain);
-    return inner[domain].malloc(context, size);
-}
-
 #define DEFINE_HOOKS(name, domain)                                                                 \
-    static void *name##_malloc(void *context, size_t size)                                         \
+    OUT_OF_LINE void *name##_malloc(void *context, size_t size)                                    \
     {                                                                                              \
         return hook_malloc(domain, context, size);                                                 \
     }                                                                                              \
-    static void *name##_calloc(void *context, size_t count, size_t each)                           \
+    OUT_OF_LINE void *name##_calloc(void *context, size_t count, size_t each)                      \
     {                                                                                              \
         return hook_calloc(domain, context, count, each);                                          \
     }                                                                                              \
-    static void *name##_realloc(void *context, void *old, size_t size)                             \
+    OUT_OF_LINE void *name##_realloc(void *context, void *old, size_t size)                        \
     {                                                                                              \
         return hook_realloc(domain, context, old, size);                                           \
     }                                                                                              \
-    static void name##_free(void *context, void *block)                                            \
+    OUT_OF_LINE void name##_free(void *context, void *block)                                       \
     {                                                                                              \
         hook_free(domain, context, block);                                                         \
     }
@@ -106,35 +93,92 @@ DEFINE_HOOKS(raw, PYMEM_DOMAIN_RAW)
 DEFINE_HOOKS(mem, PYMEM_DOMAIN_MEM)
 DEFINE_HOOKS(object, PYMEM_DOMAIN_OBJ)
 
-static void *mem_pooled_malloc(void *context, size_t size)
+/* The paths of nearly every allocation. Each ends in a jump, and leaves a block that crosses a
+ * deadline to the general hook above. Blocks too large for a pool count at the raw hook. */
+
+HOOK_PART bool pooled_block_crosses(size_t size)
 {
-    return hook_pooled_malloc(PYMEM_DOMAIN_MEM, context, size);
+    return LIKELY(size <= LARGEST_POOLED) && UNLIKELY((lane.left -= (int64_t)size) < 0);
 }
 
-static void *object_pooled_malloc(void *context, size_t size)
+/* Out of line, so that the subtraction above can be made in memory. */
+OUT_OF_LINE void *pooled_crossing(void *context, size_t size, void *general(void *, size_t))
 {
-    return hook_pooled_malloc(PYMEM_DOMAIN_OBJ, context, size);
+    lane.left += (int64_t)size;
+    return general(context, size);
+}
+
+/* A block that shrinks to a pool's size may yet stay in the raw domain, and must not count again. */
+OUT_OF_LINE void *shrink_uncounted(void *context, void *old, size_t size, int domain)
+{
+    int64_t left = countdown_suspend();
+    void *block = inner[domain].realloc(context, old, size);
+    lane.left = left;
+    return block;
+}
+
+#define DEFINE_POOLED_HOOKS(name, domain)                                                          \
+    static void *name##_pooled_malloc(void *context, size_t size)                                  \
+    {                                                                                              \
+        return pooled_block_crosses(size) ? pooled_crossing(context, size, name##_malloc)          \
+                                          : inner[domain].malloc(context, size);                   \
+    }                                                                                              \
+    static void *name##_pooled_calloc(void *context, size_t count, size_t each)                    \
+    {                                                                                              \
+        return count * each - 1 < LARGEST_POOLED && countdown_fits(count * each)                   \
+                   ? inner[domain].calloc(context, count, each)                                    \
+                   : name##_calloc(context, count, each);                                          \
+    }                                                                                              \
+    /* Only while we pad, when the raw hook sees every sampled block move. */                      \
+    static void *name##_pooled_realloc(void *context, void *old, size_t size)                      \
+    {                                                                                              \
+        if (old == NULL)                                                                           \
+            return name##_pooled_malloc(context, size);                                            \
+        if (size > LARGEST_POOLED)                                                                 \
+            return inner[domain].realloc(context, old, size);                                      \
+        return countdown_fits(size) ? shrink_uncounted(context, old, size, domain)                 \
+                                    : name##_realloc(context, old, size);                          \
+    }
+
+DEFINE_POOLED_HOOKS(mem, PYMEM_DOMAIN_MEM)
+DEFINE_POOLED_HOOKS(object, PYMEM_DOMAIN_OBJ)
+
+/* Where the raw domain is malloc itself, calling that spares a block our hook on it as well. */
+static void *raw_direct_malloc(void *context, size_t size)
+{
+    return size > 0 && countdown_fits(size) ? malloc(size) : raw_malloc(context, size);
+}
+
+static void raw_direct_free(void *context, void *block)
+{
+    if (UNLIKELY(may_be_sampled(block)))
+        raw_free(context, block);
+    else
+        free(block);
 }
 
 static const struct {
-    PyMemAllocatorEx hooks;
-    void *(*pooled_malloc)(void *, size_t);
+    PyMemAllocatorEx general, quick;
     void *(*public_calloc)(size_t, size_t);
     void (*public_free)(void *);
 } DOMAINS[DOMAIN_COUNT] = {
     [PYMEM_DOMAIN_RAW] = {{NULL, raw_malloc, raw_calloc, raw_realloc, raw_free},
-                          NULL, PyMem_RawCalloc, PyMem_RawFree},
+                          {NULL, raw_direct_malloc, raw_calloc, raw_realloc, raw_direct_free},
+                          PyMem_RawCalloc, PyMem_RawFree},
     [PYMEM_DOMAIN_MEM] = {{NULL, mem_malloc, mem_calloc, mem_realloc, mem_free},
-                          mem_pooled_malloc, PyMem_Calloc, PyMem_Free},
+                          {NULL, mem_pooled_malloc, mem_pooled_calloc, mem_pooled_realloc},
+                          PyMem_Calloc, PyMem_Free},
     [PYMEM_DOMAIN_OBJ] = {{NULL, object_malloc, object_calloc, object_realloc, object_free},
-                          object_pooled_malloc, PyObject_Calloc, PyObject_Free},
+                          {NULL, object_pooled_malloc, object_pooled_calloc, object_pooled_realloc},
+                          PyObject_Calloc, PyObject_Free},
 };
 
 static bool is_on_top(int domain)
 {
     PyMemAllocatorEx current;
     PyMem_GetAllocator(domain, &current);
-    return current.calloc == DOMAINS[domain].hooks.calloc;
+    return current.calloc == DOMAINS[domain].general.calloc ||
+           current.calloc == DOMAINS[domain].quick.calloc;
 }
 
 /* Another hook, such as tracemalloc's, may lie on top of ours; only a call can tell. */
@@ -145,6 +189,32 @@ static bool is_in_chain(int domain)
     return reached[domain];
 }
 
+/* The lane is paused, so only our hook on malloc can move it. */
+static bool raw_is_hooked_malloc(void)
+{
+    const PyMemAllocatorEx *raw = &inner[PYMEM_DOMAIN_RAW];
+    int64_t before = *(volatile int64_t *)&lane.left;
+    raw->free(raw->ctx, raw->malloc(raw->ctx, 1));
+    return *(volatile int64_t *)&lane.left == before - 1;
+}
+
+static PyMemAllocatorEx quickest_hooks(int domain)
+{
+    PyMemAllocatorEx hooks = DOMAINS[domain].general, quick = DOMAINS[domain].quick;
+    if (over_pymalloc[domain] && domain == PYMEM_DOMAIN_RAW) {
+        hooks = raw_is_hooked_malloc() ? quick : hooks;
+    } else if (pads[domain]) {
+        hooks = quick;
+        hooks.free = inner[domain].free;
+    } else if (over_pymalloc[domain]) {
+        hooks.malloc = quick.malloc;
+        hooks.calloc = quick.calloc;
+    }
+    /* The context stays the same: another thread may pair it with either function. */
+    hooks.ctx = inner[domain].ctx;
+    return hooks;
+}
+
 bool python_hooks_install(bool dense)
 {
     bool plain = allocator_is_plain_pymalloc(), were_in_place = true;
@@ -152,19 +222,14 @@ bool python_hooks_install(bool dense)
         if (!is_in_chain(domain)) {
             were_in_place = false;
             PyMem_GetAllocator(domain, &inner[domain]);
-            pads[domain] = over_pymalloc[domain] = plain && domain != PYMEM_DOMAIN_RAW;
+            over_pymalloc[domain] = plain;
+            pads[domain] = plain && domain != PYMEM_DOMAIN_RAW;
         } else if (!(dense && pads[domain] && is_on_top(domain))) {
             continue;
         }
-        /* The context stays the same: another thread may pair it with either function. */
-        PyMemAllocatorEx hooks = DOMAINS[domain].hooks;
-        hooks.ctx = inner[domain].ctx;
-        if (over_pymalloc[domain])
-            hooks.malloc = DOMAINS[domain].pooled_malloc;
-        if (pads[domain] && !dense)
-            hooks.free = inner[domain].free;
-        PyMem_SetAllocator(domain, &hooks);
         pads[domain] &= !dense;
+        PyMemAllocatorEx hooks = quickest_hooks(domain);
+        PyMem_SetAllocator(domain, &hooks);
     }
     return were_in_place;
 }
@@ -176,25 +241,4 @@ void python_hooks_remove(void)
         if (is_on_top(domain))
             PyMem_SetAllocator(domain, &inner[domain]);
     }
-}
-
-static PyObjectArenaAllocator inner_arenas;
-
-static void *allocate_arena(void *context, size_t size)
-{
-    int64_t left = countdown_suspend();
-    void *arena = inner_arenas.alloc(context, size);
-    lane.left = left;
-    return arena;
-}
-
-/* An arena's bytes are counted as its blocks, and must not count again as a mapping. */
-void python_arenas_hide(void)
-{
-    if (inner_arenas.alloc != NULL)
-        return;
-    PyObject_GetArenaAllocator(&inner_arenas);
-    PyObjectArenaAllocator hooks = inner_arenas;
-    hooks.alloc = allocate_arena;
-    PyObject_SetArenaAllocator(&hooks);
 }

@@ -84,6 +84,15 @@ void countdown_unpause(void);
 
 void countdown_cross(int64_t left, void *block, size_t size, Source source);
 
+/* Counts a block that crosses no deadline, before it is allocated. */
+static inline bool countdown_fits(size_t size)
+{
+    if (UNLIKELY(size > (uint64_t)lane.left))
+        return false;
+    lane.left -= (int64_t)size;
+    return true;
+}
+
 static inline int64_t countdown_suspend(void)
 {
     int64_t left = lane.left;

@@ -90,7 +90,7 @@ def test_the_disk_limit_covers_children(run):
 def test_other_programs_run_undisturbed(run, tmp_path):
     commands.python("-m", "venv", "--without-pip", tmp_path / "bare")
     big = "print(len(bytearray(8 << 20)))"
-    lines = [f"bare/bin/python -c '{big}'", f"{shutil.which('echo')} plain"]
+    lines = [f"cd /; {tmp_path}/bare/bin/python -c '{big}'", f"{shutil.which('echo')} plain"]
     lines += [f"{{sys.executable}} {flag} -c '{big}'" for flag in ("-I", "-E", "-S")]
     done = run(f"import os, sys; os.system(f{'; '.join(lines)!r})", "--quiet")
     assert (done.stdout.split(), done.stderr) == (["8388608", "plain", *["8388608"] * 3], "")
