@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
+    "CpuProfiler": "devheap.capture.cpu_profiler",
     "load": "devheap.formats.loading",
     "save": "devheap.formats.saving",
     "validate": "devheap.formats.validating",
@@ -28,6 +29,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from devheap.capture.cpu_profiler import CpuProfiler
     from devheap.capture.observers import observe
     from devheap.capture.sampler import Sampler
     from devheap.capture.snapshots import write_heap_snapshot
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ClusterSampler",
     "CpuProfile",
+    "CpuProfiler",
     "Error",
     "InvalidProfile",
     "Sampler",

@@ -8,12 +8,14 @@ from devheap.devtools.cpu_profile_models import CpuProfileFile
 from devheap.devtools.heap_profile_models import HeapProfileFile
 from devheap.devtools.kinds import KINDS
 from devheap.devtools.snapshot_models import HeapSnapshotFile
+from devheap.devtools.trace_models import TraceFile
 from devheap.errors import UsageError
 
 __all__ = [
     "CpuProfileFile",
     "HeapProfileFile",
     "HeapSnapshotFile",
+    "TraceFile",
     "schema",
 ]
 

@@ -42,6 +42,32 @@ class Stepper:
 
 def report_unraisable(error: BaseException, culprit: object, /) -> None: ...
 
+# bindings/cpu.c
+
+class CpuRecorder:
+    """Runs from its creation."""
+
+    def __init__(self, nanoseconds: int, record_samples: bool, facts: bytes, /) -> None: ...
+    def stop(self) -> None: ...
+    def is_running(self) -> bool: ...
+    def image(self) -> bytes | None:
+        """What `devheap.model.cpu_recording` reads. None if it was running at a fork."""
+    def write_at_ending(self) -> None: ...
+
+# bindings/trace.c
+
+class TraceRecorder:
+    """Runs from its creation."""
+
+    def __init__(self, cpu: CpuRecorder, heap: Recorder, /) -> None: ...
+    def on_collection(self, phase: str, details: dict[str, int], /) -> None:
+        """For `gc.callbacks`."""
+    def name_thread(self, native_id: int, name: bytes, /) -> None: ...
+    def stop(self) -> None: ...
+    def image(self) -> bytes | None:
+        """The CPU recorder's image, and after it what `devheap.model.trace` reads."""
+    def write_at_ending(self) -> None: ...
+
 # bindings/process.c
 
 def arrange_ending(

@@ -10,6 +10,8 @@ static int add_bindings(PyObject *module)
         bind_snapshot,
         bind_timeline,
         bind_graphs,
+        bind_cpu,
+        bind_trace,
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {
         if (parts[i](module) < 0)

@@ -15,6 +15,7 @@ COMMANDS = {
     "convert": "turn one profiler's file into another's",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
+    "classes": "print a trace's live, dead and age counts by class",
     "why": "say what holds the memory in a heap snapshot",
 }
 

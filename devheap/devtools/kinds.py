@@ -18,6 +18,7 @@ from devheap.devtools.wire import Fault
 KINDS = {
     "heapprofile": "heap_profile_models",
     "cpuprofile": "cpu_profile_models",
+    "trace": "trace_models",
     "heapsnapshot": "snapshot_models",
 }
 

@@ -173,7 +173,7 @@ def read_recording(image: bytes) -> Profile:
             untouched[line] = untouched.get(line, 0) + peak * unused // max(allocated, unused)
 
     profile = builder.build(notes=(note for flag, note in _NOTES.items() if header.flags & flag))
-    profile.facts = _facts(recording)
+    profile.facts = facts_of(recording)
     if header.flags & Flag.SEALED:
         blocks = sorted(recording.blocks(), key=itemgetter(2))
         profile.views["live"].blocks = Blocks(
@@ -200,7 +200,7 @@ def _own_line(recording: Recording, node: int) -> CallFrame:
     return next((f for f in frames if f.url and not f.url.startswith(libraries)), frames[0])
 
 
-def _facts(recording: Recording) -> dict[str, Any]:
+def facts_of(recording: Recording) -> dict[str, Any]:
     header, fields = recording.header, recording.fields
     return {
         "interval": header.interval,

@@ -3,6 +3,7 @@
 
 #include <Python.h>
 
+#include "cpu/profiler.h"
 #include "sampler/recorder.h"
 
 int bind_recorder(PyObject *module);
@@ -11,6 +12,12 @@ int bind_process(PyObject *module);
 int bind_snapshot(PyObject *module);
 int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);
+int bind_cpu(PyObject *module);
+int bind_trace(PyObject *module);
 
 /* The recorder inside a `core.Recorder`, or NULL with an exception set. */
 Recorder *recorder_of(PyObject *object);
+/* Likewise for a `core.CpuRecorder`. */
+Profiler *profiler_of(PyObject *object);
+/* Frees the image. None in a forked child, which has none. */
+PyObject *image_as_bytes(const Profiler *profiler, Header *image, size_t size);

@@ -13,6 +13,8 @@ enum { MOST_ARGUMENTS = 16 };
 
 static Recorder *recorder;
 static char **command, **environment;
+static Header *(*take_timeline)(void *, size_t *);
+static void *timeline_source;
 /* Pids rather than flags, so that a forked child starts afresh. */
 static atomic_int finishing_pid, finished_pid;
 
@@ -38,6 +40,8 @@ static void finish(bool to_die)
             system_nap(10000);
         return;
     }
+    size_t timeline_size = 0;
+    Header *timeline = take_timeline ? take_timeline(timeline_source, &timeline_size) : NULL;
     countdown_lock();
     Backing *backing = &recorder->backing;
     const Header *header = recorder->store.header;
@@ -56,6 +60,8 @@ static void finish(bool to_die)
         countdown_unlock();
     if (is_wanted)
         run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
+    if (is_ours && timeline != NULL)
+        run_finisher("timeline", "", timeline, timeline_size);
     if (!to_die)
         atomic_store(&finished_pid, pid);
 }
@@ -106,6 +112,12 @@ void ending_arrange(Recorder *which, char **finisher, char **finisher_environmen
     atexit(ending_finish);
     finish_before_dying_of(SIGTERM);
     finish_before_dying_of(SIGHUP);
+}
+
+void ending_add_timeline(Header *(*take_image)(void *, size_t *), void *source)
+{
+    timeline_source = source;
+    take_timeline = take_image;
 }
 
 int ending_dump(const char *path)

@@ -18,17 +18,21 @@ from devheap.model.recording import Flag, read_header, read_recording
 
 
 def main(task: str, path: str) -> None:
-    """`task` is main, child or dump. Only main speaks; the others exit with an `errno`."""
+    """`task` is main, timeline, child or dump. The last two only exit with an `errno`."""
     gc.disable()
     settings = Settings.from_environment()
-    status, may_complain = 0, task == "main"
+    status, may_complain = 0, task in ("main", "timeline")
     try:
         image = sys.stdin.buffer.read()
         may_complain &= not read_header(image).flags & Flag.COMPLAINED
-        profile = read_recording(image)
-        if task == "main":
-            _finish_main(profile, settings, may_complain)
+        if task == "timeline":
+            from devheap.cli.run.finish_timeline import finish_timeline
+
+            finish_timeline(image, settings)
+        elif task == "main":
+            _finish_main(read_recording(image), settings, may_complain)
         else:
+            profile = read_recording(image)
             view = "live" if task == "dump" else settings.view
             save(profile, path, view=view, keep_all=settings.keep_all)
             if path not in [file.path for file in keep_within_limit(settings, newest=path)]:

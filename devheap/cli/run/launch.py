@@ -18,6 +18,7 @@ def launch(settings: Settings, program: list[str]) -> int:
     settings.started_ns = check_writable(settings.output)
     _check_format(settings.output)
     _check_snapshot(settings)
+    _check_timeline(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     settings.folder = os.getcwd()
     settings.python = sys.executable
@@ -78,6 +79,26 @@ def _check_snapshot(settings: Settings) -> None:
         raise UsageError(f"{path}: end a snapshot's name in .heapsnapshot or .heaptimeline")
     else:
         check_writable(path)
+
+
+def _check_timeline(settings: Settings) -> None:
+    paths = list(filter(None, [settings.cpu, settings.trace]))
+    if settings.cpu_interval and not paths:
+        raise UsageError("--cpu-interval needs --cpu FILE or --trace FILE")
+    files = [
+        os.path.realpath(path)
+        for path in [settings.output, settings.snapshot, *paths]
+        if not is_device(path)
+    ]
+    for path in paths:
+        check_writable(path)
+        if files.count(os.path.realpath(path)) > 1:
+            raise UsageError(f"{path} is named for two outputs; give each its own file")
+    if settings.cpu and not settings.cpu.endswith(".cpuprofile") and not is_device(settings.cpu):
+        from devheap.formats.saving import output_format
+
+        if output_format(settings.cpu).only_unit == "bytes":
+            raise UsageError(f"{settings.cpu}: that format cannot hold time; write a .cpuprofile")
 
 
 def is_device(path: str) -> bool:

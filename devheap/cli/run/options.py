@@ -35,6 +35,12 @@ def _path(text: str, option: str) -> str:
     return os.path.abspath(text) if not text.endswith(os.sep) else text
 
 
+def _cpu_interval(text: str, option: str) -> float:
+    from devheap.capture.cpu_profiler import parse_cpu_interval
+
+    return parse_cpu_interval(text, option)
+
+
 def _signal(text: str, option: str) -> int:
     import signal
 
@@ -67,6 +73,9 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     "--signal": ("NAME", _signal, "dump it on this signal, such as USR1"),
     "--snapshot": ("FILE", _path, "a .heapsnapshot or .heaptimeline at the end; dumps get one too"),
     "--redact": ("", None, "leave strings, numbers and dict keys out of snapshots"),
+    "--cpu": ("FILE", _path, "also write a .cpuprofile of the first process"),
+    "--cpu-interval": ("TIME", _cpu_interval, "CPU time between its samples (1ms)"),
+    "--trace": ("FILE", _path, "also write a .json trace: threads, memory, collections, classes"),
     "--max-disk": ("SIZE", parse_size, "for dumps and children's files; the oldest go (256MiB)"),
 }
 _SHORT = {"-o": "--output", "-q": "--quiet"}

@@ -112,3 +112,7 @@ def start_session(is_main: bool) -> None:
             from devheap.cli.run.dumps import Dumper
 
             Dumper(session, snapshotter)
+        if is_main and (settings.cpu or settings.trace):
+            from devheap.cli.run.timeline import record_timeline
+
+            record_timeline(session)

@@ -28,6 +28,9 @@ class Settings:
     signal = 0
     snapshot = ""
     redact = False
+    cpu = ""
+    cpu_interval = 0.0
+    trace = ""
 
     # Set by the launcher.
     main = ""

@@ -1,0 +1,29 @@
+#include "cpython/internals.h"
+
+#include "cpython/pools.h"
+
+static PyMemAllocatorEx unhooked;
+
+void pools_remember_allocator(void)
+{
+    const char *name = _PyMem_GetCurrentAllocatorName();
+    if (name != NULL && strncmp(name, "pymalloc", strlen("pymalloc")) == 0)
+        PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &unhooked);
+}
+
+void pools_report(char report[POOL_REPORT_SIZE])
+{
+    memset(report, 0, POOL_REPORT_SIZE);
+#ifdef WITH_PYMALLOC
+    FILE *stream = unhooked.malloc ? fmemopen(report, POOL_REPORT_SIZE - 1, "w") : NULL;
+    if (stream == NULL)
+        return;
+    /* Under a hook, CPython takes pymalloc to be off. No object is allocated meanwhile. */
+    PyMemAllocatorEx hooked;
+    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &hooked);
+    PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &unhooked);
+    _PyObject_DebugMallocStats(stream);
+    PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &hooked);
+    fclose(stream);
+#endif
+}

@@ -1,0 +1,73 @@
+"""The finisher's part of `--cpu` and `--trace`: writes the files, and says what they hold."""
+
+import gzip
+import shlex
+import sys
+from collections.abc import Callable
+from typing import BinaryIO, cast
+
+from devheap.cli.main import report
+from devheap.cli.run.launch import is_device
+from devheap.cli.run.settings import Settings
+from devheap.devtools.trace_writer import write_trace
+from devheap.errors import Error
+from devheap.files import whole_file
+from devheap.formats.saving import save
+from devheap.model.cpu_recording import CpuRecording
+from devheap.model.trace import Trace, read_trace
+from devheap.report.text import location, printable
+from devheap.units import format_time
+
+
+def finish_timeline(image: bytes, settings: Settings) -> None:
+    recording = CpuRecording(image)
+    lines, notes = [_about_samples(recording)], recording.tree.notes
+    writers: dict[str, Callable[[], object]] = {}
+    if settings.cpu:
+        format = "cpuprofile" if is_device(settings.cpu) else None
+        writers[settings.cpu] = lambda: save(recording.profile(), settings.cpu, format=format)
+    if settings.trace:
+        trace = read_trace(recording)
+        lines, notes = [*lines, _about_collections(trace, settings.trace)], trace.notes
+        writers[settings.trace] = lambda: _save_trace(trace, settings.trace)
+    lines += [f"Note: {printable(note)}." for note in notes]
+    for path, write in writers.items():
+        try:
+            write()
+        except Error as error:
+            report(error)
+            continue
+        lines.append(f"Wrote {location(path)}")
+        lines.append(
+            f"Open it: devheap open {shlex.quote(location(path))}   "
+            "(or Chrome DevTools > Performance > Load)"
+        )
+    if not settings.quiet:
+        print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def _save_trace(trace: Trace, path: str) -> None:
+    with whole_file(path) as stream:
+        if not path.lower().endswith(".gz"):
+            return write_trace(trace, stream)
+        with gzip.GzipFile("", "wb", compresslevel=4, fileobj=stream) as packed:
+            write_trace(trace, cast(BinaryIO, packed))
+
+
+def _about_collections(trace: Trace, path: str) -> str:
+    facts = trace.facts
+    line = (
+        f"Collections: {facts['collections']:,}, of which {facts['full_collections']:,} full, "
+        f"in {format_time(facts['collection_time'])}"
+    )
+    by_class = f"; by class: devheap classes {shlex.quote(location(path))}"
+    return line + by_class if trace.class_statistics else line
+
+
+def _about_samples(recording: CpuRecording) -> str:
+    facts = recording.tree.facts
+    line = f"CPU: {format_time(facts['cpu_time'])} in {facts['sample_count']:,} samples"
+    if not facts["achieved_interval"]:
+        return f"{line}; the program was too short for one"
+    achieved, asked = format_time(facts["achieved_interval"]), format_time(facts["interval"])
+    return f"{line}, one every {achieved} (asked for {asked})"

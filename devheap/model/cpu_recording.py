@@ -1,0 +1,180 @@
+"""Reads a CPU recorder's image, whose layout the headers in `_native/cpu` give."""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from devheap.model.cpu_profile import IDLE, CpuProfile
+from devheap.model.frames import CodeType
+from devheap.model.recording import Flag, Recording, facts_of
+from devheap.units import format_time
+
+_SUMMARY = struct.Struct("<9Q")
+_ENTRY = struct.Struct("<QQIiIHH")
+
+SHORTEST_IDLE = 1000
+"""Microseconds. A shorter wait counts with the next one, so that it breaks no bar."""
+_MOST_IDLE_SAMPLES = 100_000
+GRAIN = 125
+"""DevTools adds times up as floating-point milliseconds, where only such microseconds are exact.
+With others, a bar can seem to overlap the next, and Bottom-up then loses its time."""
+
+
+def on_grain(time: float) -> int:
+    return round(time / GRAIN) * GRAIN
+
+
+class _Summary(NamedTuple):
+    start_time: int
+    end_time: int
+    process_time: int
+    sample_count: int
+    sampled_time: int
+    entry_count: int
+    has_log: int
+    lost_signal: int
+    missed_thread: int
+
+
+class Run(NamedTuple):
+    """A stretch of one thread's CPU time, in microseconds."""
+
+    start: int
+    duration: int
+    node: int
+    thread: int
+    has_waited: bool
+
+
+class CpuRecording:
+    def __init__(self, image: bytes) -> None:
+        recording = Recording(image)
+        self.script = "".join(recording.fields["script"])
+        at = recording.header.blocks_offset
+        self._summary = summary = _Summary(*_SUMMARY.unpack_from(image, at))
+        log_end = at + _SUMMARY.size + summary.entry_count * _ENTRY.size
+        self.rest = memoryview(image)[log_end:]
+        """What a tracer has put after it."""
+        start, end = on_grain(summary.start_time / 1000), on_grain(summary.end_time / 1000)
+        self.tree = CpuProfile(start, end)
+        """The nodes with their hits, and no samples."""
+        self._times: Counter[int] = Counter()
+        nodes = self._read_tree(recording)
+        entries = list(_ENTRY.iter_unpack(image[at + _SUMMARY.size : log_end]))
+        self.runs = sorted(
+            Run((end - spent) // 1000, (spent + 500) // 1000, nodes[node], thread, bool(waited))
+            for end, spent, node, thread, _, _, waited in entries
+        )
+        self._interval = summary.sampled_time / 1000 / max(1, summary.sample_count)
+        self.tree.facts = self._facts(recording, sum(entry[4] - 1 for entry in entries))
+        self.tree.notes = self._notes(recording)
+
+    def _read_tree(self, recording: Recording) -> list[int]:
+        """Returns, for each node of the recording, the node of the tree that has its samples."""
+        is_hit = [bool(node[5]) for node in recording.nodes]
+        for number in range(len(is_hit) - 1, 0, -1):
+            is_hit[recording.parents[number]] |= is_hit[number]
+        nodes = [0] * len(is_hit)
+        unspecialised: Counter[tuple[int, str, int]] = Counter()
+        for number, (parent, frame_id, _, _, spent, hits, *_) in enumerate(recording.nodes):
+            if number == 0 or not is_hit[number]:
+                continue
+            frame, index = recording.frames[frame_id], nodes[parent]
+            if frame.line and not frame.url and frame.code_type is CodeType.PYTHON:
+                ticks = self.tree.nodes[index].position_ticks
+                ticks[frame.line] = ticks.get(frame.line, 0) + hits
+                if frame.function_name:
+                    unspecialised[index, frame.function_name, frame.line] = hits
+            else:
+                index = self.tree.child(index, frame)
+            nodes[number] = index
+            self.tree.nodes[index].hit_count += hits
+            self._times[index] += spent // 1000
+        for (index, instruction, line), hits in unspecialised.most_common():
+            node = self.tree.nodes[index]
+            if not node.deopt_reason and hits >= max(3, node.hit_count / 20):
+                node.deopt_reason = f"{instruction} on line {line} failed to specialise"
+        return nodes
+
+    def _facts(self, recording: Recording, merged: int) -> dict[str, Any]:
+        facts = facts_of(recording)
+        return {
+            **{name: facts[name] for name in ("pid", "cwd", "python", "command", "library_paths")},
+            "interval": recording.header.interval / 1000,
+            "achieved_interval": round(self._interval) or None,
+            "sample_count": self._summary.sample_count,
+            "merged_samples": merged,
+            "cpu_time": self._times.total(),
+            "process_cpu_time": self._summary.process_time // 1000,
+        }
+
+    def _notes(self, recording: Recording) -> list[str]:
+        facts, summary = self.tree.facts, self._summary
+        unsampled = facts["process_cpu_time"] - facts["cpu_time"]
+        notes = {
+            "the program took our signal for itself, and CPU sampling stopped there": (
+                summary.lost_signal
+            ),
+            "the kernel refused a timer, so some threads are missing; raise `ulimit -i`": (
+                summary.missed_thread
+            ),
+            "the program had more distinct stacks than we keep, so some time is under (other)": (
+                recording.header.flags & Flag.FOLDED
+            ),
+            f"to bound memory, {facts['merged_samples']:,} of {summary.sample_count:,} CPU samples "
+            "were merged into their neighbours; no time is lost": facts["merged_samples"],
+            f"{format_time(unsampled)} of CPU time is left out: it went to threads that run no "
+            "Python, or to devheap": unsampled > max(100_000, facts["cpu_time"] / 4),
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    def profile(self) -> CpuProfile:
+        """All threads on one timeline, which is longer than the run if they ran side by side."""
+        tree = self.tree
+        nodes = [replace(node, position_ticks={**node.position_ticks}) for node in tree.nodes]
+        profile = replace(tree, nodes=nodes, samples=[], time_deltas=[], _children={})
+        profile._children.update(tree._children)
+        idle_time = max(0, tree.end_time - tree.start_time - self._times.total())
+        if not self._summary.has_log:
+            self._weigh_hits(profile, idle_time)
+            return profile
+        profile.end_time = profile.start_time
+        # As many samples as V8 would take, since DevTools' times by line assume equal samples.
+        step = max(round(self._interval), SHORTEST_IDLE, idle_time // _MOST_IDLE_SAMPLES)
+        for node, duration in self.timeline(self.runs, tree.start_time, splits_at_preemption=False):
+            if node is None:
+                _add_idle(profile, duration, step)
+            else:
+                profile.add_sample(node, duration)
+        if tree.end_time - profile.end_time >= (SHORTEST_IDLE if profile.samples else 0):
+            _add_idle(profile, tree.end_time - profile.end_time, step)
+        for shown, counted in zip(profile.nodes, tree.nodes, strict=False):
+            shown.hit_count = counted.hit_count  # With those that were merged.
+        return profile
+
+    def timeline(
+        self, runs: Iterable[Run], now: int, splits_at_preemption: bool
+    ) -> Iterable[tuple[int | None, int]]:
+        """Nodes and durations from `now` on, with None for idle time."""
+        for start, duration, node, _, has_waited in runs:
+            if start - now >= SHORTEST_IDLE and (has_waited or splits_at_preemption):
+                yield None, on_grain(start) - on_grain(now)
+                now = start
+            yield node, on_grain(now + duration) - on_grain(now)
+            now += duration
+
+    def _weigh_hits(self, profile: CpuProfile, idle_time: int) -> None:
+        """With no samples, hit counts must stand for time."""
+        unit = on_grain(self._interval) or GRAIN
+        for index, time in self._times.items():
+            profile.nodes[index].hit_count = round(time / unit)
+        profile.nodes[profile.child(0, IDLE)].hit_count = round(idle_time / unit)
+        profile.end_time = profile.start_time + unit * sum(n.hit_count for n in profile.nodes)
+
+
+def _add_idle(profile: CpuProfile, duration: int, step: int) -> None:
+    idle, count = profile.child(0, IDLE), max(1, duration // step)
+    for piece in range(count):
+        profile.add_sample(idle, (duration // GRAIN + piece) // count * GRAIN)
