@@ -3,7 +3,6 @@
 import json
 from array import array
 from collections import Counter
-from collections.abc import Callable
 from functools import cache
 
 from devheap.model.object_graph import Column, EdgeType, ObjectGraph
@@ -16,12 +15,15 @@ _BY_TYPE = {
 }
 PYTHON_NAMES = {
     "(string)": "str",
+    "(int)": "int",
+    "(float)": "float",
     "(compiled code)": "code",
     "Function": "function",
     "<module>": "module",
     "<class>": "type",
 }
 _LONGEST_SHAPE = 120
+_UNKNOWN, _ATTACHED, _DETACHED = range(3)
 
 
 def classify(graph: ObjectGraph) -> tuple[Column, list[str]]:
@@ -39,26 +41,20 @@ def classify(graph: ObjectGraph) -> tuple[Column, list[str]]:
         text = graph.strings[name]
         return row_number(_without_attributes(text)) if "<" in text else number(text)
 
-    def by_value(name: int) -> int:
-        text = graph.strings[name]
-        return integers if text == "int" or text.lstrip("-").isdigit() else floats
-
-    integers, floats = number("int"), number("float")
-    deciders: dict[str, Callable[[int], int]] = {"object": by_name, "native": by_name}
-    if graph.is_python:
-        deciders["number"] = by_value
-    decide = [deciders.get(type) for type in graph.type_names]
+    named = {index for index, type in enumerate(graph.type_names) if type in ("object", "native")}
     fixed = [row_number(_BY_TYPE.get(type, f"({type})")) for type in graph.type_names]
     classes = array(
         "I",
         [
-            decider(name) if (decider := decide[type]) else fixed[type]
+            by_name(name) if type in named else fixed[type]
             for type, name in zip(graph.types, graph.names, strict=True)
         ],
     )
     if not graph.is_python:
         for node, shape in _shapes_of_plain_objects(graph).items():
             classes[node] = number(shape)
+        for node in _detached_nodes(graph):
+            classes[node] = number(_without_attributes(f"Detached {graph.name_of(node)}"))
     names = [name for name, _ in numbers]
     for node, location in graph.locations.items():
         if graph.type_of(node) == "object":
@@ -72,6 +68,22 @@ def _without_attributes(name: str) -> str:
         if name.startswith(opening) and (space := name.find(" ", len(opening))) >= 0:
             return name[:space] + ">"
     return name
+
+
+def _detached_nodes(graph: ObjectGraph) -> list[int]:
+    """The browser's own objects take the state of what holds them, and attached wins."""
+    if not graph.detachedness:
+        return []
+    states = {node: graph.detachedness[node] for node in graph.nodes_of_type("native")}
+    for state in (_ATTACHED, _DETACHED):
+        reached = [node for node in states if states[node] == state]
+        for node in reached:
+            for edge in graph.edges_of(node):
+                is_plain = graph.edge_types[edge] not in (EdgeType.HIDDEN, EdgeType.WEAK)
+                if is_plain and states.get(target := graph.targets[edge]) == _UNKNOWN:
+                    states[target] = state
+                    reached.append(target)
+    return reached
 
 
 def _shapes_of_plain_objects(graph: ObjectGraph) -> dict[int, str]:

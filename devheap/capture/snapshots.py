@@ -21,7 +21,7 @@ _LATEST_TIME = 2**32 - 1
 _META = (
     b'{"node_fields":["type","name","id","self_size","edge_count","trace_node_id"],'
     b'"node_types":[["hidden","array","string","object","code","closure","regexp","number",'
-    b'"native","synthetic"],"string","number","number","number","number"],'
+    b'"native","synthetic","int","float"],"string","number","number","number","number"],'
     b'"edge_fields":["type","name_or_index","to_node"],'
     b'"edge_types":[["context","element","property","internal","hidden","shortcut","weak"],'
     b'"string_or_number","node"],'

@@ -112,6 +112,7 @@ def _graph_of(document: Document) -> ObjectGraph:
         edge_names=column(document, "edges", "name_or_index"),
         targets=array("I", [offset // width for offset in column(document, "edges", "to_node")]),
         trace_ids=column(document, "nodes", "trace_node_id") or None,
+        detachedness=column(document, "nodes", "detachedness") or None,
         traces=_traces(document),
         locations={at // width: tuple(place) for at, *place in zip(located, *places, strict=True)},
         is_python=facts is not None,

@@ -54,6 +54,7 @@ class ObjectGraph:
     targets: Column
 
     trace_ids: "Column | None" = None
+    detachedness: "Column | None" = None
     traces: dict[int, Trace] = field(default_factory=dict)
     locations: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """Where a node's class was defined, which tells classes of one name apart."""

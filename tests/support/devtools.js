@@ -85,6 +85,45 @@ globalThis.harness = {
     };
   },
 
+  async children(row) {
+    row.expand();
+    return this.waitFor(() => row.children.length && row.children);
+  },
+
+  async perspective(title) {
+    const {perspectives, perspectiveSelect} = this.view;
+    const index = perspectives.findIndex(each => each.title() === title);
+    perspectiveSelect.select(perspectiveSelect.options().find(({value}) => +value === index));
+    this.view.changePerspective(index);
+    return this.view.dataGrid;
+  },
+
+  // Selects a class's first object. Gives the edge and the holder of each step of its first path.
+  async retainersOfFirst(name) {
+    const row = this.view.constructorsDataGrid.topLevelNodes().find(each => each.name === name);
+    (await this.children(row))[0].select();
+    const path = [];
+    let holder = this.view.retainmentDataGrid.rootNode();
+    do {
+      [holder] = await this.children(holder);
+      path.push([holder.referenceName, holder.nameInternal]);
+    } while (holder.distance > 1);
+    return path;
+  },
+
+  async roots() {
+    const grid = await this.perspective('Containment');
+    return (await this.children(grid.rootNode())).map(row => row.nameInternal);
+  },
+
+  // With the snapshot that was loaded before this one.
+  async comparison() {
+    const grid = await this.perspective('Comparison');
+    const rows = await this.waitFor(() => grid.topLevelNodes().length && grid.topLevelNodes());
+    return Object.fromEntries(
+        rows.map(row => [row.name, {added: row.addedCount, removed: row.removedCount}]));
+  },
+
   async openInMemory(panel, file) {
     const type = panel.findProfileTypeByExtension(file.name);
     if (!type) throw `the Memory panel does not know the extension of ${file.name}`;
@@ -96,7 +135,7 @@ globalThis.harness = {
     };
     let loaded = false;  // The promise stays pending for a broken snapshot.
     panel.loadFromFile(file).then(() => { loaded = true; });
-    const profile = await this.waitFor(() => loaded && type.getProfiles()[0]);
+    const profile = await this.waitFor(() => loaded && type.getProfiles().at(-1));
     const view = this.view = panel.showProfile(profile);
     const snapshot = profile.snapshotProxy;
     return snapshot ? this.summaryRows(view, snapshot) : this.heavyRows(view);

@@ -25,6 +25,11 @@ class Refused(AssertionError):
     """DevTools would not load the file."""
 
 
+def _panel_for(path):
+    is_timeline = path.name.removesuffix(".gz").endswith((".cpuprofile", ".json"))
+    return "timeline" if is_timeline else "heap-profiler"
+
+
 class DevTools:
     def __init__(self, browser):
         self.browser = browser
@@ -33,19 +38,21 @@ class DevTools:
     def opened(self, path, timeout=120):
         """The tab, where scripts find `harness.panel` and `harness.view`, and what it shows."""
         path = Path(path).resolve(strict=True)
-        is_timeline = path.name.removesuffix(".gz").endswith((".cpuprofile", ".json"))
-        panel = "timeline" if is_timeline else "heap-profiler"
         with self.browser.tab(timeout) as tab:
-            tab.visit(self.browser.front_end_url(f"panel={panel}"))
+            tab.visit(self.browser.front_end_url(f"panel={_panel_for(path)}"))
             tab.evaluate(HARNESS + ";0")
-            chooser = tab.handle(
-                "chooser = document.createElement('input'); chooser.type = 'file'; chooser"
-            )
-            tab.call("DOM.setFileInputFiles", objectId=chooser, files=[str(path)])
-            shown = tab.evaluate(f"harness.open('{panel}', chooser.files[0])")
-            if "refused" in shown:
-                raise Refused(f"{path.name}: {shown['refused']}")
-            yield tab, shown
+            yield tab, self.add(tab, path)
+
+    def add(self, tab, path):
+        """Loads a file into an open tab, beside those that it has."""
+        chooser = tab.handle(
+            "chooser = document.createElement('input'); chooser.type = 'file'; chooser"
+        )
+        tab.call("DOM.setFileInputFiles", objectId=chooser, files=[str(path)])
+        shown = tab.evaluate(f"harness.open('{_panel_for(path)}', chooser.files[0])")
+        if "refused" in shown:
+            raise Refused(f"{path.name}: {shown['refused']}")
+        return shown
 
     def load(self, path, screenshot=None, timeout=120):
         with self.opened(path, timeout) as (tab, shown):

@@ -7,15 +7,16 @@
 
 #include <stdint.h>
 
-/* Both follow the lists in devheap/model/object_graph.py. */
+/* Both follow the lists in devheap/capture/snapshots.py. */
 typedef enum {
     NODE_STRING = 2,
     NODE_OBJECT,
     NODE_CODE,
     NODE_CLOSURE,
-    NODE_NUMBER = 7,
-    NODE_NATIVE,
+    NODE_NATIVE = 8,
     NODE_SYNTHETIC,
+    NODE_INT, /* DevTools gives a type that it does not know a row of that name. */
+    NODE_FLOAT,
 } NodeType;
 typedef enum {
     EDGE_CONTEXT,

@@ -13,7 +13,7 @@ NodeType name_object(Label *label, PyObject *object, bool with_values)
     if (PyLong_CheckExact(object) || PyFloat_CheckExact(object)) {
         with_values ? label_add_number(label, object)
                     : label_add_utf8(label, class_name(Py_TYPE(object)));
-        return NODE_NUMBER;
+        return PyLong_CheckExact(object) ? NODE_INT : NODE_FLOAT;
     }
     if (PyFunction_Check(object)) {
         label_add_str(label, ((PyFunctionObject *)object)->func_qualname);

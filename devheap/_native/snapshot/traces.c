@@ -42,18 +42,30 @@ static uint32_t script_id(const Store *store, uint32_t at)
     return size ? ~sum % INT32_MAX + 1 : 0;
 }
 
-static void write_functions(Traces *traces, Graph *graph, const Store *store)
+static void write_function(Traces *traces, Graph *graph, const Store *store, Frame frame)
 {
-    traces->function_count = store->header->frame_count;
-    for (uint32_t index = 0; index < traces->function_count; index++) {
-        Frame frame = store->frames[index];
-        bool has_place = frame.kind != FRAME_SYNTHETIC;
-        append(graph, &traces->functions, "%s%u,%u,%u,%u,%d,%d\n", index ? "," : "", index,
-               add_text(graph, store, frame.name),
-               has_place ? add_text(graph, store, frame.file) : graph_add_name(graph, ""),
-               has_place ? script_id(store, frame.file) : 0,
-               has_place ? Py_MAX(frame.line, 1) : 0, has_place);
+    size_t number = traces->function_count++;
+    bool has_place = frame.kind != FRAME_SYNTHETIC;
+    uint32_t name = add_text(graph, store, frame.name);
+    uint32_t file = has_place ? add_text(graph, store, frame.file) : graph_add_name(graph, "");
+    append(graph, &traces->functions, "%s%zu,%u,%u,%u,%d,%d\n", number ? "," : "", number, name, file,
+           has_place ? script_id(store, frame.file) : 0, has_place ? Py_MAX(frame.line, 1) : 0,
+           has_place);
+}
+
+/* Only those in the tree, whose nodes get the new numbers. The rest come from our own stacks. */
+static void write_functions(Traces *traces, Graph *graph, Store *store)
+{
+    uint32_t *places = calloc(store->header->frame_count, sizeof *places); /* number + 1 */
+    graph->out_of_memory |= places == NULL;
+    for (Node *node = store->nodes; places && node < store->nodes + store->header->node_count; node++) {
+        if (places[node->frame] == 0) {
+            write_function(traces, graph, store, store->frames[node->frame]);
+            places[node->frame] = (uint32_t)traces->function_count;
+        }
+        node->frame = places[node->frame] - 1;
     }
+    free(places);
 }
 
 static void write_tree(Traces *traces, Graph *graph, const Store *store)

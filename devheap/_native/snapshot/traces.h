@@ -12,6 +12,7 @@ typedef struct {
     size_t function_count;
 } Traces;
 
-/* Stack `n` of the store becomes trace `n + 1`. The names go into the graph's strings. */
+/* Stack `n` of the store becomes trace `n + 1`. The names go into the graph's strings.
+ * It spoils the copy. */
 void write_traces(Traces *traces, Graph *graph, Header *store_copy);
 void traces_free(Traces *traces);
