@@ -1,6 +1,5 @@
 """Writes a trace for the Performance panel, which draws only what looks like Chrome's own."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, BinaryIO
@@ -9,18 +8,16 @@ from devheap.devtools.call_frames import to_wire
 from devheap.devtools.encoding import dumps
 from devheap.devtools.heap_profile_writer import FORMAT_VERSION
 from devheap.model.class_statistics import ClassStatistics, Space
-from devheap.model.cpu_profile import IDLE
-from devheap.model.cpu_recording import GRAIN, Run
+from devheap.model.cpu_profile import CpuProfile
+from devheap.model.cpu_recording import GRAIN
 from devheap.model.trace import OLDEST_GENERATION, Collection, Trace
+from devheap.model.tracks import Track, tracks_of
 
 CLASS_STATISTICS = "ClassStatistics"
-MOST_TRACKS = 100
 
 _TIMELINE = "devtools.timeline"
 _DETAILS = "disabled-by-default-devtools.timeline"
 _CPU = "disabled-by-default-v8.cpu_profiler"
-_OTHER_THREADS = 2**22 + 1
-"""Above any id that Linux gives out."""
 
 Event = dict[str, Any]
 
@@ -45,7 +42,7 @@ def _event(name: str, category: str, phase: str, time: int, args: Event, **more:
 
 
 def _events(trace: Trace, pid: int) -> Iterator[Event]:
-    start = trace.cpu.tree.start_time
+    start = trace.cpu.tree.start_time - GRAIN
     # With anything but a URL here, DevTools drops the whole process.
     url = PurePath("/", trace.facts["cwd"], trace.cpu.script).as_uri()
     page = {"frame": "main", "url": url, "name": "", "processId": pid}
@@ -53,21 +50,13 @@ def _events(trace: Trace, pid: int) -> Iterator[Event]:
         "TracingStartedInBrowser", _DETAILS, "I", start, {"data": {"frames": [page]}}, s="t"
     )
 
-    runs: dict[int, list[Run]] = defaultdict(list)
-    collections: dict[int, list[Collection]] = defaultdict(list)
-    tracks = _choose_tracks(trace, pid)
-    for run in trace.cpu.runs:
-        runs[tracks[run.thread]].append(run)
-    for collection in trace.collections:
-        collections[tracks[collection.thread]].append(collection)
-    for track in dict.fromkeys(tracks.values()):
-        name = trace.thread_names.get(track, f"Thread {track}")
-        if track in (pid, _OTHER_THREADS):
-            others = sum(each == track for each in tracks.values())
-            name = "CrRendererMain" if track == pid else f"{others:,} other threads"
-        yield _event("thread_name", "__metadata", "M", 0, {"name": name}, tid=track)
-        for event in _track(trace, track, runs[track], collections[track]):
-            yield {"tid": track, **event}
+    tree = trace.cpu.copy_of_tree()
+    for track in tracks_of(trace, tree):
+        # Only a thread of this name gets the memory curve.
+        name = "CrRendererMain" if track.thread == pid else track.name
+        yield _event("thread_name", "__metadata", "M", 0, {"name": name}, tid=track.thread)
+        for event in _track(track, tree):
+            yield {"tid": track.thread, **event}
 
     for time, size in trace.heap_sizes:
         counters = {"data": {"jsHeapSizeUsed": size}}
@@ -77,57 +66,32 @@ def _events(trace: Trace, pid: int) -> Iterator[Event]:
         yield _event(CLASS_STATISTICS, "devheap.gc", "O", statistics.time, snapshot, id="0x1")
 
 
-def _choose_tracks(trace: Trace, pid: int) -> dict[int, int]:
-    """Each thread's track. The least busy share one, where there are too many."""
-    busy: dict[int, float] = defaultdict(int, {pid: float("inf")})
-    for each in trace.cpu.runs, trace.collections:
-        for stretch in each:
-            busy[stretch.thread] += stretch.duration
-    busiest = set(sorted(busy, key=busy.__getitem__)[-MOST_TRACKS:])
-    return {thread: thread if thread in busiest else _OTHER_THREADS for thread in busy}
-
-
-def _track(
-    trace: Trace, track: int, runs: list[Run], collections: list[Collection]
-) -> Iterator[Event]:
-    tree = trace.cpu.tree
-    starts = [run.start for run in runs[:1]] + [each.start for each in collections[:1]]
-    first = min(starts, default=tree.start_time)
-    start = tree.start_time if track == trace.facts["pid"] else first // GRAIN * GRAIN
-    start = max(start, tree.start_time)
-    idle = len(tree.nodes)
-    timeline = list(trace.cpu.timeline(runs, start, splits_at_preemption=True))
-    samples = [*(idle if node is None else node for node, _ in timeline), idle]
-    deltas = [0, *(duration for _, duration in timeline)]
-    end = max([start + sum(deltas), *(each.start + each.duration for each in collections[-1:])])
-    if track == trace.facts["pid"]:
-        end = max(end, tree.end_time)
-
+def _track(track: Track, tree: CpuProfile) -> Iterator[Event]:
     # Without a call around them, the bars would break at every collection.
-    yield _event("FunctionCall", _TIMELINE, "X", start, {"data": {}}, dur=end - start + 1)
-    number = hex(track)
+    for start, end in track.busy_spans:
+        yield _event("FunctionCall", _TIMELINE, "X", start, {"data": {}}, dur=end - start)
+    number, start = hex(track.thread), track.start
     yield _event("Profile", _CPU, "P", start, {"data": {"startTime": start}}, id=number)
-    profile = {"nodes": _nodes(trace, set(samples)), "samples": [node + 1 for node in samples]}
-    chunk = {"data": {"cpuProfile": profile, "timeDeltas": deltas}}
-    yield _event("ProfileChunk", _CPU, "P", end, chunk, id=number)
-    for collection in collections:
+    samples = [node + 1 for node in track.samples]
+    profile = {"nodes": _nodes(tree, set(track.samples)), "samples": samples}
+    chunk = {"data": {"cpuProfile": profile, "timeDeltas": track.time_deltas}}
+    yield _event("ProfileChunk", _CPU, "P", start + sum(track.time_deltas), chunk, id=number)
+    for collection in track.collections:
         yield _collection(collection)
 
 
-def _nodes(trace: Trace, sampled: set[int]) -> list[Event]:
-    """The part of the tree that one track needs, and `(idle)` after it."""
-    nodes = trace.cpu.tree.nodes
+def _nodes(tree: CpuProfile, sampled: set[int]) -> list[Event]:
+    """The part of the tree that one track needs."""
     needed = {0}
-    for index in sampled - {len(nodes)}:
+    for index in sampled:
         while index not in needed:
             needed.add(index)
-            index = nodes[index].parent
-    listed = [
-        {"id": index + 1, "callFrame": to_wire(nodes[index].call_frame)}
-        | ({"parent": nodes[index].parent + 1} if index else {})
+            index = tree.nodes[index].parent
+    return [
+        {"id": index + 1, "callFrame": to_wire(tree.nodes[index].call_frame)}
+        | ({"parent": tree.nodes[index].parent + 1} if index else {})
         for index in sorted(needed)
     ]
-    return [*listed, {"id": len(nodes) + 1, "callFrame": to_wire(IDLE), "parent": 1}]
 
 
 def _collection(collection: Collection) -> Event:

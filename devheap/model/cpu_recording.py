@@ -2,17 +2,19 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from devheap.model.cpu_profile import IDLE, CpuProfile
-from devheap.model.frames import CodeType
+from devheap.model.frames import CallFrame, CodeType, synthetic
 from devheap.model.recording import Flag, Recording, facts_of
 from devheap.units import format_time
 
 _SUMMARY = struct.Struct("<9Q")
 _ENTRY = struct.Struct("<QQIiIHH")
+
+_GAPS = (synthetic("(preempted)"), IDLE, synthetic("(devheap)"), IDLE)
 
 SHORTEST_IDLE = 1000
 """Microseconds. A shorter wait counts with the next one, so that it breaks no bar."""
@@ -45,7 +47,8 @@ class Run(NamedTuple):
     duration: int
     node: int
     thread: int
-    has_waited: bool
+    gap: CallFrame
+    """What the thread did since its run before, if time has passed."""
 
 
 class CpuRecording:
@@ -64,8 +67,8 @@ class CpuRecording:
         nodes = self._read_tree(recording)
         entries = list(_ENTRY.iter_unpack(image[at + _SUMMARY.size : log_end]))
         self.runs = sorted(
-            Run((end - spent) // 1000, (spent + 500) // 1000, nodes[node], thread, bool(waited))
-            for end, spent, node, thread, _, _, waited in entries
+            Run((end - spent) // 1000, (spent + 500) // 1000, nodes[node], thread, _GAPS[breaks])
+            for end, spent, node, thread, _, _, breaks in entries
         )
         self._interval = summary.sampled_time / 1000 / max(1, summary.sample_count)
         self.tree.facts = self._facts(recording, sum(entry[4] - 1 for entry in entries))
@@ -130,12 +133,13 @@ class CpuRecording:
         }
         return [note for note, applies in notes.items() if applies]
 
+    def copy_of_tree(self) -> CpuProfile:
+        nodes, children = list(map(replace, self.tree.nodes)), self.tree._children.copy()
+        return replace(self.tree, nodes=nodes, samples=[], time_deltas=[], _children=children)
+
     def profile(self) -> CpuProfile:
         """All threads on one timeline, which is longer than the run if they ran side by side."""
-        tree = self.tree
-        nodes = [replace(node, position_ticks={**node.position_ticks}) for node in tree.nodes]
-        profile = replace(tree, nodes=nodes, samples=[], time_deltas=[], _children={})
-        profile._children.update(tree._children)
+        tree, profile = self.tree, self.copy_of_tree()
         idle_time = max(0, tree.end_time - tree.start_time - self._times.total())
         if not self._summary.has_log:
             self._weigh_hits(profile, idle_time)
@@ -143,8 +147,8 @@ class CpuRecording:
         profile.end_time = profile.start_time
         # As many samples as V8 would take, since DevTools' times by line assume equal samples.
         step = max(round(self._interval), SHORTEST_IDLE, idle_time // _MOST_IDLE_SAMPLES)
-        for node, duration in self.timeline(self.runs, tree.start_time, splits_at_preemption=False):
-            if node is None:
+        for node, duration in lay_out(self.runs, tree.start_time, only_waits=True):
+            if isinstance(node, CallFrame):
                 _add_idle(profile, duration, step)
             else:
                 profile.add_sample(node, duration)
@@ -154,17 +158,6 @@ class CpuRecording:
             shown.hit_count = counted.hit_count  # With those that were merged.
         return profile
 
-    def timeline(
-        self, runs: Iterable[Run], now: int, splits_at_preemption: bool
-    ) -> Iterable[tuple[int | None, int]]:
-        """Nodes and durations from `now` on, with None for idle time."""
-        for start, duration, node, _, has_waited in runs:
-            if start - now >= SHORTEST_IDLE and (has_waited or splits_at_preemption):
-                yield None, on_grain(start) - on_grain(now)
-                now = start
-            yield node, on_grain(now + duration) - on_grain(now)
-            now += duration
-
     def _weigh_hits(self, profile: CpuProfile, idle_time: int) -> None:
         """With no samples, hit counts must stand for time."""
         unit = on_grain(self._interval) or GRAIN
@@ -172,6 +165,21 @@ class CpuRecording:
             profile.nodes[index].hit_count = round(time / unit)
         profile.nodes[profile.child(0, IDLE)].hit_count = round(idle_time / unit)
         profile.end_time = profile.start_time + unit * sum(n.hit_count for n in profile.nodes)
+
+
+def lay_out(
+    runs: Iterable[Run], now: int, only_waits: bool
+) -> Iterator[tuple[int | CallFrame, int]]:
+    """The runs' nodes and the gaps between them, end to end from `now`, with their durations.
+
+    With `only_waits`, any other gap counts with the next wait.
+    """
+    for start, duration, node, _, gap in runs:
+        if start - now >= SHORTEST_IDLE and (gap is IDLE or not only_waits):
+            yield gap, on_grain(start) - on_grain(now)
+            now = start
+        yield node, on_grain(now + duration) - on_grain(now)
+        now += duration
 
 
 def _add_idle(profile: CpuProfile, duration: int, step: int) -> None:

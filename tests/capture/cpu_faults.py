@@ -1,4 +1,4 @@
-"""A hostile program for the CPU profiler: `python -m tests.capture.cpu_faults SECONDS SEED`.
+"""A hostile program for the CPU sampler: `python -m tests.capture.cpu_faults SECONDS SEED`.
 
 Timers give only 250 samples a second, so a second process adds thousands, by the same signal.
 """
@@ -16,6 +16,7 @@ import time
 import warnings
 
 import devheap
+from devheap.capture.tracer import Tracer
 
 STORM = """
 import os, signal, sys, time
@@ -124,7 +125,11 @@ def main(seconds, seed):
     threading.excepthook = lambda failure: (print(failure, file=sys.stderr), os._exit(1))
     sys.setrecursionlimit(10_000)
     chance, end = random.Random(seed), time.monotonic() + seconds
-    with devheap.Sampler(), devheap.CpuProfiler("1us") as profiler:
+    with (
+        devheap.Sampler() as sampler,
+        Tracer(sampler) as tracer,
+        devheap.CpuProfiler("1us") as profiler,
+    ):
         second_profiler(chance)  # So that no child has to import while another thread does.
         with subprocess.Popen([sys.executable, "-c", STORM, str(os.getpid())]) as storm:
             try:
@@ -140,7 +145,8 @@ def main(seconds, seed):
         for node in profile.nodes
         if node.call_frame.function_name == "(unresolved function)"
     )
-    print(json.dumps({"samples": profile.facts["sample_count"], "unresolved": unresolved}))
+    counts = {"samples": profile.facts["sample_count"], "unresolved": unresolved}
+    print(json.dumps({**counts, "collections": tracer.trace().facts["collections"]}))
 
 
 if __name__ == "__main__":

@@ -41,14 +41,19 @@ static uint64_t charge(Profiler *profiler, const Tick *tick, uint32_t node)
 {
     Track *track = &profiler->tracks[tick->seat];
     uint64_t spent = tick->cpu_time - track->cpu_time;
-    bool has_waited = tick->wait_count != track->wait_count || track->state == IN_OWN_WORK;
-    *track = (Track){tick->cpu_time, tick->wait_count, node == OWN_WORK ? IN_OWN_WORK : IN_PROGRAM};
-    if (node == OWN_WORK)
+    track->cpu_time = tick->cpu_time;
+    if (node == OWN_WORK) {
+        track->state = IN_OWN_WORK;
         return 0;
+    }
+    uint16_t breaks = (tick->wait_count != track->wait_count ? BREAK_WAITED : 0) |
+                      (track->state == IN_OWN_WORK ? BREAK_OWN_WORK : 0);
+    track->wait_count = tick->wait_count;
+    track->state = IN_PROGRAM;
     store_add(call_tree_store(profiler->tree), node, (Tally){spent, 1});
     if (profiler->log != NULL)
         sample_log_add(profiler->log, (LogEntry){tick->time, spent, node, tick->thread, 1,
-                                                 (uint16_t)tick->seat, has_waited});
+                                                 (uint16_t)tick->seat, breaks});
     return spent;
 }
 

@@ -24,7 +24,7 @@ static void merge_or_append(SampleLog *log, LogEntry entry)
     }
     last->time = entry.time;
     last->sample_count += entry.sample_count;
-    last->has_waited |= entry.has_waited;
+    last->breaks |= entry.breaks;
 }
 
 void sample_log_add(SampleLog *log, LogEntry entry)

@@ -11,6 +11,7 @@
 #include "cpu/ticker.h"
 
 enum { LOG_CAPACITY = 1 << 18 };
+enum { BREAK_WAITED = 1, BREAK_OWN_WORK = 2 };
 
 /* The thread ran for `cpu_time` nanoseconds, up to `time`. */
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
     int32_t thread;
     uint32_t sample_count;
     uint16_t seat;
-    uint16_t has_waited; /* Since its entry before. */
+    uint16_t breaks; /* Since its entry before. */
 } LogEntry;
 
 /* Start it zeroed. */
