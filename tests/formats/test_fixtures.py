@@ -36,7 +36,7 @@ def each(chosen):
 
 
 def test_every_format_and_file_has_an_entry():
-    assert {entry["format"] for entry in ENTRIES} == set(READABLE) - {"recording"}
+    assert {entry["format"] for entry in ENTRIES} == set(READABLE)
     files = {path for name in READABLE for path in (FIXTURES / name).glob("*")}
     assert files == {entry["path"] for entry in ENTRIES}
 

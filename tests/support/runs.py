@@ -22,29 +22,29 @@ class Runner:
     def __call__(self, source, *options, arguments=(), **keywords):
         return devheap(*self._arguments(source, options, arguments), cwd=self.folder, **keywords)
 
-    @contextmanager
     def started(self, source, *options, arguments=()):
-        """The process, in a group of its own that is killed afterwards."""
-        with subprocess.Popen(
-            [sys.executable, "-m", "devheap", *self._arguments(source, options, arguments)],
-            cwd=self.folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        ) as process:
-            try:
-                yield process
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+        command = [sys.executable, "-m", "devheap", *self._arguments(source, options, arguments)]
+        return in_own_group(command, cwd=self.folder)
 
     def children(self):
         return sorted(path for path in self.folder.glob("out.[0-9]*") if "dump" not in path.name)
 
     def files(self):
         return sorted(path.name for path in self.folder.iterdir() if path.name != "__pycache__")
+
+
+@contextmanager
+def in_own_group(command, **options):
+    """A process with pipes, in a group of its own that is killed afterwards."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(
+        command, text=True, start_new_session=True, **pipes, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def wait_until(condition, timeout=60):
