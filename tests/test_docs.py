@@ -1,14 +1,37 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import re
+
 import pytest
 
+import devheap
+from devheap.cli.main import COMMANDS
+from devheap.cli.run.options import OPTIONS
 from tests.support.commands import python
 from tests.support.docs import examples
+from tests.support.profiles import ROOT
 
 
-@pytest.mark.parametrize("page", ["observers.md", "validating.md"])
+@pytest.mark.parametrize("page", ["observers.md", "reference.md", "validating.md"])
 def test_examples_that_check_themselves(page, tmp_path):
     sources = examples(page)
     assert sources
     for source in sources:
         python("-c", source, cwd=tmp_path)
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in slugs, f"{page.name}: {file}#{anchor}"
+
+
+def test_the_reference_has_every_command_option_and_name():
+    reference = (ROOT / "docs/reference.md").read_text()
+    names = [*COMMANDS, *OPTIONS, *devheap.__all__]
+    assert [name for name in names if f"`{name}" not in reference] == []

@@ -1,0 +1,70 @@
+"""Who may import whom."""
+
+import ast
+import sys
+
+import pytest
+
+from tests.support.commands import python
+from tests.support.profiles import ROOT
+
+FOR_ANYONE = {"errors", "files", "units"}
+MAY_IMPORT = {
+    "errors": set(),
+    "files": set(),
+    "units": set(),
+    "_native": set(),
+    "model": set(),
+    "report": {"model"},
+    "analysis": {"_native", "model"},
+    "capture": {"_native", "model"},
+    "devtools": {"model", "orjson", "pydantic"},
+    "models": {"devtools"},
+    "formats": {"devtools", "model", "google", "memray", "zstandard"},
+    "server": {"capture", "devtools", "model", "websockets"},
+    "integrations": {"capture", "formats", "model", "report", "IPython", "distributed", "pytest"},
+    "cli": {"analysis", "capture", "devtools", "formats", "model", "report", "server", "rich"},
+    "__init__": {"capture", "formats", "integrations", "model", "server"},
+    "__main__": {"cli"},
+    "_boot": {"cli"},
+}
+PARTS = sorted({path.relative_to(ROOT).parts[1] for path in ROOT.glob("devheap/**/*.py")})
+
+
+def imported_by(path):
+    """Parts of devheap, and packages outside the standard library."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                source = [node.module] if isinstance(node, ast.ImportFrom) else []
+                top, *rest = ".".join([*source, alias.name]).split(".")
+                if top == "devheap":
+                    yield from set(rest[:1]) & set(MAY_IMPORT)
+                elif top not in sys.stdlib_module_names:
+                    yield top
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_each_part_imports_only_what_it_may(part):
+    place, name = ROOT / "devheap" / part, part.removesuffix(".py")
+    for path in place.rglob("*.py") if place.is_dir() else [place]:
+        assert set(imported_by(path)) <= {name, *FOR_ANYONE, *MAY_IMPORT[name]}, path
+
+
+def test_recording_and_saving_load_no_heavy_library(tmp_path):
+    program = """if True:
+        import sys, devheap
+        with devheap.Sampler() as heap, devheap.CpuProfiler() as cpu:
+            devheap.write_heap_snapshot("out.heapsnapshot")
+        devheap.save(heap.profile(), "out.heapprofile")
+        devheap.save(cpu.profile(), "out.cpuprofile")
+        print(*sys.modules)
+    """
+    loaded = set(python("-c", program, cwd=tmp_path).stdout.split())
+    assert not loaded & {"pydantic", "rich", "websockets", "google.protobuf"}
+
+
+def test_only_one_folder_includes_cpython_s_internal_headers():
+    sources = ROOT.glob("devheap/_native/**/*.[ch]")
+    including = {path.parent.name for path in sources if "include <internal/" in path.read_text()}
+    assert including == {"cpython"}
