@@ -55,11 +55,11 @@ def _step_to(retention: Retention, node: int) -> Step | None:
         name = name if graph.is_python else graph.name_of(node) or name
         return Step(name, name)
     if type == EdgeType.ELEMENT and graph.type_of(owner) == "synthetic":
-        return Step(name := f"<{graph.name_of(node)}>", f".{name}")
+        return Step(name := _in_brackets(graph, node), f".{name}")
     if type == EdgeType.ELEMENT:
         return Step(f"[{name}]", f"[{name}]")
     if type == EdgeType.HIDDEN:
-        return Step("<ref>", ".<ref>")
+        return Step(name := _in_brackets(graph, node), f".{name}")
     if not graph.is_python:
         if type == EdgeType.INTERNAL:
             return Step(name := f"<{name.partition(' / ')[0]}>", f".{name}")
@@ -76,6 +76,13 @@ def _step_to(retention: Retention, node: int) -> Step | None:
     if _is_followed_by_key(graph, owner, edge):
         return Step(name, name if name.startswith("[") else f"[{name!r}]")
     return Step(name, f".{name}")
+
+
+def _in_brackets(graph: ObjectGraph, node: int) -> str:
+    """What an object is, for a link that has no name."""
+    is_value = graph.type_of(node) in ("string", "int", "float")
+    name = graph.type_of(node) if is_value else graph.name_of(node) or graph.type_of(node)
+    return name if name.startswith("<") else f"<{name}>"
 
 
 def _is_followed_by_key(graph: ObjectGraph, owner: int, edge: int) -> bool:

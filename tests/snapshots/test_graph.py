@@ -10,7 +10,8 @@ from devheap.model.object_graph import EdgeType
 from tests.support.snapshots import root_of, run_program, snapshot_of
 
 ZOO = """
-import array, collections, contextvars, datetime, functools, gc, io, json, sys, threading, weakref
+import array, collections, contextvars, ctypes, datetime, functools, gc, io, json, sys
+import threading, weakref
 
 class Plain:
     def __init__(self, value):
@@ -67,6 +68,12 @@ sized = [
 ]
 stream = io.BytesIO()
 stream.write(bytes(100_000))
+appended, edited, closed = io.StringIO(), io.StringIO("x" * 10_000), io.StringIO()
+for text in (appended, closed):
+    text.writelines(["x" * 100] * 1000)
+closed.close()
+foreign = ctypes.create_string_buffer(70_000)
+foreign_view = (ctypes.c_char * 70_000).from_buffer(foreign)
 view = memoryview(bytes(50_000))[10:]
 print(json.dumps(list(map(sys.getsizeof, sized))))
 
@@ -178,7 +185,11 @@ def test_sizes_are_those_of_getsizeof(zoo, root):
     main = root / "__main__"
     assert [node.size for node in (main / "sized").items()] == zoo[1]
     assert 100_000 < (main / "stream").size < 101_000
-    assert (main / "view").size < 1000
+    assert 40_000 < (main / "edited").size < 41_000
+    assert 70_000 < (main / "foreign").size < 71_000
+    if sys.version_info >= (3, 12):
+        assert 100_000 < (main / "appended").size < 130_000
+    assert all((main / name).size < 1000 for name in ("view", "foreign_view", "closed"))
     assert (main / "view" / "obj").size == sys.getsizeof(bytes(50_000))
 
 

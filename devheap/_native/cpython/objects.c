@@ -1,5 +1,6 @@
 #include "cpython/object_layouts.h"
 
+#include "cpython/buffers.h"
 #include "cpython/numpy_layout.h"
 #include "cpython/objects.h"
 
@@ -207,7 +208,7 @@ size_t object_size(PyObject *object)
         size_t storage_header = SINCE(15) ? (size_t)PyBytes_Type.tp_basicsize : 0;
         return size + storage_header + (size_t)((PyByteArrayObject *)object)->ob_alloc;
     }
-    return size;
+    return size + unreported_buffer(object).size;
 }
 
 void *object_storage(PyObject *object)
@@ -245,7 +246,8 @@ void *object_storage(PyObject *object)
     if (Py_TYPE(object)->tp_iternext && base_named(Py_TYPE(object), "_io.BytesIO"))
         return *(void **)(object + 1);
     PyDictValues *values = bare_values(object);
-    return values ? values_block(values) : NULL;
+    void *buffer = unreported_buffer(object).block;
+    return buffer || !values ? buffer : values_block(values);
 }
 
 static bool is_measured_here(PyTypeObject *type)
