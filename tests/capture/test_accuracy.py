@@ -35,6 +35,7 @@ def test_one_run_is_within_eight_percent(block):
         assert_estimates(estimate, 64 * MIB, block)
 
 
+@pytest.mark.one_python
 @pytest.mark.parametrize("block", [64, 512, 513, 4096, 32 * 1024, 100_000])
 def test_the_mean_is_unbiased_and_the_spread_is_as_stated(block):
     total, runs = min(16 * MIB // block, 50_000) * block, 40

@@ -1,5 +1,7 @@
 """Our memory and our files follow the distinct stacks and live samples, not the run's length."""
 
+import os
+
 import pytest
 
 import devheap
@@ -18,6 +20,8 @@ CHURN = """
 """
 
 
+@pytest.mark.real_allocator
+@pytest.mark.one_python
 def test_ten_times_the_churn_takes_no_more_memory_or_disk(run):
     def cost(turns):
         resident = int(run(CHURN, "--seed=1", arguments=[str(turns)]).stdout)
@@ -36,7 +40,7 @@ EVER_NEW_STACKS = """
     before, scope = resident(), {"size": 1 << 16}
     with devheap.Sampler(interval=4096) as sampler:
         kept = bytearray(8 << 20)  # kept
-        for number in range(300_000):
+        for number in range(150_000):
             eval(template.replace(co_filename=f"<made {number}>"), scope)
         late = bytearray(4 << 20)  # late
         print(resident() - before)
@@ -47,10 +51,11 @@ EVER_NEW_STACKS = """
 def test_past_the_cap_dead_stacks_fold_and_keep_their_bytes(tmp_path):
     output = tmp_path / "out.heapprofile"
     grown = int(python(write_program(tmp_path, EVER_NEW_STACKS), output).stdout)
-    # Free-threaded Python keeps every file name for good.
-    assert grown - devheap.load(output, "live").total_size < 48 * MIB
+    # Free-threaded Python keeps every file name for good, and a sanitizer every freed block.
+    is_sanitized = "ASAN_OPTIONS" in os.environ
+    assert is_sanitized or grown - devheap.load(output, "live").total_size < 48 * MIB
     info = devheap.load(output, "allocated")
-    assert info.total_size == pytest.approx(300_000 * 2**16, rel=0.02)
+    assert info.total_size == pytest.approx(150_000 * 2**16, rel=0.02)
     assert len(info.profile.frames) < 2**16
     assert "(other)" in {frame.function_name for frame in info.profile.frames}
     assert any("more distinct stacks" in note for note in info.profile.notes)

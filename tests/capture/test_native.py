@@ -23,6 +23,7 @@ def library(library_path):
     return ctypes.CDLL(library_path)
 
 
+@pytest.mark.real_allocator
 @pytest.mark.parametrize(
     ("taking", "giving"),
     [

@@ -49,7 +49,7 @@ STARTING_AND_STOPPING = """
     devheap.Sampler
     [thread.start() for thread in threads]
     choose = random.Random(1).choice
-    for _ in range(1000):
+    for _ in range(int(sys.argv[2])):
         with devheap.Sampler(interval=choose([1, 512, 32768]), native=choose([True, True, False])):
             allocate()
     done.set()
@@ -58,9 +58,10 @@ STARTING_AND_STOPPING = """
 """
 
 
-def test_a_thousand_starts_while_threads_allocate_fork_and_load(tmp_path, library_path):
+@pytest.mark.parametrize("starts", [100, pytest.param(1000, marks=pytest.mark.one_python)])
+def test_starting_while_threads_allocate_fork_and_load(tmp_path, library_path, starts):
     program = write_program(tmp_path, STARTING_AND_STOPPING)
-    done = python(program, shutil.copy(library_path, tmp_path), timeout=400)
+    done = python(program, shutil.copy(library_path, tmp_path), starts, timeout=400)
     assert (done.stdout, done.stderr) == ("done\n", "")
 
 

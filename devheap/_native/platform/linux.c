@@ -133,7 +133,8 @@ static int status_of(int (*process)(void *), char *stack, Launch *launch)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
-static int become_program(void *context)
+/* It never returns, so a sanitizer's marks on its stack would outlive that stack. */
+__attribute__((no_sanitize_address)) static int become_program(void *context)
 {
     Launch *launch = context;
     /* Every other signal stays blocked, so that it finishes even if its group is told to stop. */

@@ -30,6 +30,7 @@ DEATHS = {
 }
 
 
+@pytest.mark.one_python
 @pytest.mark.parametrize("death", DEATHS)
 def test_the_growing_line_survives(run, death):
     statement, status, is_finished = DEATHS[death]
