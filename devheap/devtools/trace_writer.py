@@ -1,7 +1,7 @@
 """Writes a trace for the Performance panel, which draws only what looks like Chrome's own."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from devheap.devtools.call_frames import to_wire
@@ -44,7 +44,7 @@ def _event(name: str, category: str, phase: str, time: int, args: Event, **more:
 def _events(trace: Trace, pid: int) -> Iterator[Event]:
     start = trace.cpu.tree.start_time - GRAIN
     # With anything but a URL here, DevTools drops the whole process.
-    url = PurePath("/", trace.facts["cwd"], trace.cpu.script).as_uri()
+    url = Path("/", trace.facts["cwd"], trace.cpu.script).as_uri()
     page = {"frame": "main", "url": url, "name": "", "processId": pid}
     yield _event(
         "TracingStartedInBrowser", _DETAILS, "I", start, {"data": {"frames": [page]}}, s="t"

@@ -85,22 +85,25 @@ def test_a_finaliser_that_saves_its_object_leaves_it_live(tmp_path):
     assert traced(tmp_path, body, report) == [[1, 0]]
 
 
-def test_costly_statistics_are_skipped_and_ages_still_add_up(tmp_path):
+def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
     body = """
             import time
-            kept = [Thing()], [[] for _ in range(300_000)]
-            for _ in range(200):
-                gc.collect()
-                if tracer.trace().facts["skipped_class_statistics"]: break
-            while not tracer.trace().collections[-1].was_counted:
-                time.sleep(0.2); gc.collect()
+            kept = Thing(), [[] for _ in range(400_000)]
+            gc.collect()
+            gc.freeze()  # From here, counting costs far more than collecting.
+            for _ in range(40): gc.collect()
+            time.sleep(0.5)
+            gc.collect()
     """
-    report = f"""[trace.notes, [each.collection for each in trace.class_statistics], {AGES},
+    report = f"""[trace.notes, [each[:3] for each in trace.class_statistics], {AGES},
                   [each.was_counted for each in trace.collections]]"""
-    notes, numbers, ages, counted = traced(tmp_path, body, report)
-    assert f"skipped at {counted.count(False)} of {len(counted)} full" in " ".join(notes)
-    assert all(counted[number - 1] for number in numbers) and numbers[-1] == len(counted)
-    assert [each.index(1) for each in ages] == [min(number - 1, 7) for number in numbers]
+    notes, statistics, ages, counted = traced(tmp_path, body, report)
+    times, numbers, costs = zip(*statistics, strict=True)
+    assert sum(costs[:-1]) <= 250_000 + (times[-1] - times[0]) / 10
+    assert list(numbers) == [number for number, was in enumerate(counted, 1) if was]
+    # On a busy machine, the waits alone may pay for all of them.
+    assert all(counted) or f"skipped at {counted.count(False)} of 42 full" in " ".join(notes)
+    assert [each.index(1) for each in ages] == [min(n - 1, 7) for n in numbers[: len(ages)]] != []
 
 
 def test_a_flood_of_collections_is_bounded_and_counted(tmp_path):
@@ -117,11 +120,8 @@ def test_a_flood_of_collections_is_bounded_and_counted(tmp_path):
 
 def test_class_statistics_are_thinned_when_they_fill_their_log(tmp_path):
     body = """
-            import time
-            kept = [type(f"Class{n}", (), {})() for n in range(5000)]
-            while not tracer.trace().facts["dropped_class_statistics"]:
-                for _ in range(6): gc.collect()
-                time.sleep(0.05)
+            kept = [type(f"Class{n}", (), {})() for n in range(4200)]
+            for _ in range(11): gc.collect()
     """
     report = """[trace.notes, [each.collection for each in trace.class_statistics],
                  [c.name for c in trace.class_statistics[0].classes]]"""
