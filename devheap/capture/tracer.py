@@ -45,10 +45,16 @@ class Tracer:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
+    @property
+    def sees_collections(self) -> bool:
+        """False once the program has taken our callback out."""
+        return any(callback is self._callback for callback in gc.callbacks)
+
     def _name(self, thread: threading.Thread) -> None:
-        if self._is_running and thread.native_id is not None:
-            name = str(thread.name).encode(errors="backslashreplace")
-            self.recorder.name_thread(thread.native_id, name)
+        # Not through its properties, which a subclass may have replaced.
+        native_id, name = vars(thread).get("_native_id"), vars(thread).get("_name")
+        if self._is_running and type(native_id) is int and type(name) is str:
+            self.recorder.name_thread(native_id, name.encode(errors="backslashreplace"))
 
     def _name_threads(self) -> None:
         for thread in threading.enumerate():
@@ -73,7 +79,7 @@ class Tracer:
             self.recorder.stop()
             self._profiler.stop()
             _set_thread_hook(self._set_native_id)
-            if self._callback in gc.callbacks:
+            if self.sees_collections:
                 gc.callbacks.remove(self._callback)
             atexit.unregister(self.stop)
 

@@ -101,6 +101,19 @@ def test_a_program_without_a_collection_says_so(tmp_path):
     assert "no full collection" in devheap("classes", tmp_path / "t.json").stdout
 
 
+def test_a_program_may_empty_the_callbacks_and_hide_its_threads_names(tmp_path):
+    source = """
+        import gc, threading
+        class Nameless(threading.Thread):
+            name = property(lambda self: 1 / 0)
+        gc.callbacks.clear()
+        Nameless(target=print, args=["ran"]).start()
+    """
+    done = devheap("run", "-q", "--trace", "t.json", write_program(tmp_path, source), cwd=tmp_path)
+    assert done.stdout == "ran\n"
+    assert_one_line(done, "emptied gc.callbacks")
+
+
 def test_version_1_reads_the_same_however_it_was_saved(tmp_path):
     data, expected = gzip.decompress(OURS.read_bytes()), devheap_json("classes", OURS)
     first = {each["name"]: each for each in expected["snapshots"][0]["classes"]}

@@ -50,12 +50,12 @@ static bool begins_instruction(const Site *site)
 
 const char *unspecialised_name(const Site *site, const void *instruction)
 {
-    if (instruction == NULL)
-        return "";
     const uint8_t *bytes = instruction;
+    const char *name = bytes ? NAMES[bytes[0]] : NULL; /* Another thread may rewrite it. */
+    if (name == NULL || !begins_instruction(site))
+        return "";
     uint16_t counter;
     memcpy(&counter, bytes + sizeof(_Py_CODEUNIT), sizeof counter);
     int backoff = counter & BACKOFF_FIELD;
-    bool has_failed = NAMES[bytes[0]] && backoff >= LONG_BACKOFF && backoff != NEVER_TRIES;
-    return has_failed && begins_instruction(site) ? NAMES[bytes[0]] : "";
+    return backoff >= LONG_BACKOFF && backoff != NEVER_TRIES ? name : "";
 }

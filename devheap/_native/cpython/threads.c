@@ -10,7 +10,7 @@ static void (*notice_thread)(void);
 void python_threads_visit(void (*visit)(int thread))
 {
     PyInterpreterState *interpreter = PyInterpreterState_Get();
-#ifdef Py_GIL_DISABLED
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
     _PyEval_StopTheWorld(interpreter);
 #endif
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread != NULL;
@@ -18,7 +18,7 @@ void python_threads_visit(void (*visit)(int thread))
         if (thread->native_thread_id != 0)
             visit((int)thread->native_thread_id);
     }
-#ifdef Py_GIL_DISABLED
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
     _PyEval_StartTheWorld(interpreter);
 #endif
 }

@@ -9,14 +9,23 @@ def record_timeline(session: Session) -> None:
     interval = session.settings.cpu_interval or DEFAULT_CPU_INTERVAL
     try:
         if session.settings.trace:
-            from devheap.capture.tracer import Tracer
-
-            tracer = Tracer(session.sampler, interval)
-            tracer.recorder.write_at_ending()
-            session.at_end.append(tracer.stop)
+            _trace(session, interval)
         else:
             profiler = CpuProfiler(interval)
             profiler._begin().write_at_ending()
             session.at_end.append(profiler.stop)
     except Error as error:
         session.say(error)
+
+
+def _trace(session: Session, interval: float) -> None:
+    from devheap.capture.tracer import Tracer
+
+    def end() -> None:
+        if not tracer.sees_collections:
+            session.say("the program emptied gc.callbacks, so the trace lacks later collections")
+        tracer.stop()
+
+    tracer = Tracer(session.sampler, interval)
+    tracer.recorder.write_at_ending()
+    session.at_end.append(end)
