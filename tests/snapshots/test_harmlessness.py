@@ -1,5 +1,9 @@
 """A snapshot must not change the program, whatever that program is doing."""
 
+import os
+
+import pytest
+
 import devheap
 from tests.support.snapshots import main_of, run_program
 
@@ -163,13 +167,13 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.heapsnapshot", "app.py"]
 
 
+@pytest.mark.may_skip
+@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="ASan needs the room")
 def test_running_out_of_memory_is_an_error_that_the_program_outlives(tmp_path):
     done = run_program(
         tmp_path,
         """
         import os, resource
-        if "libasan" in os.environ.get("LD_PRELOAD", ""):
-            raise SystemExit(print("not enough memory"))  # It cannot run under a limit.
         write, kept = devheap.write_heap_snapshot, [str(n) for n in range(300_000)]
         with open("/proc/self/statm") as file:
             used = int(file.read().split()[0]) * resource.getpagesize()
