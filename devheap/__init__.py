@@ -18,6 +18,7 @@ _HOMES = {
     "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
     "CpuProfiler": "devheap.capture.cpu_profiler",
+    "listen": "devheap.server.listening",
     "load": "devheap.formats.loading",
     "save": "devheap.formats.saving",
     "validate": "devheap.formats.validating",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from devheap.integrations.dask import ClusterSampler
     from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
+    from devheap.server.listening import listen
 
 __all__ = [
     "ClusterSampler",
@@ -48,6 +50,7 @@ __all__ = [
     "InvalidProfile",
     "Sampler",
     "SamplingInfo",
+    "listen",
     "load",
     "observe",
     "save",

@@ -104,6 +104,12 @@ class HeapGraph:
 
 def find_object(scope: Scope, id: int, /) -> object: ...
 
+# bindings/preview.c; a name is the inside of a JSON string
+
+def object_name(object: object, /) -> bytes: ...
+def object_fields(object: object, /) -> tuple[list[tuple[bytes, object]], int]:
+    """The first 100 attributes and items, and how many there are."""
+
 # bindings/timeline.c
 
 class Clock:

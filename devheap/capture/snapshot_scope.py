@@ -8,7 +8,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from devheap._native.core import Scope
 
+_Module = type(sys)
+# `vars` and `getattr` would wake a lazily loaded module.
+_namespace_of = vars(_Module)["__dict__"].__get__
+
 _hidden: list["hidden"] = []
+_our_libraries: set[str] = set()
 
 
 class hidden:
@@ -29,18 +34,62 @@ class hidden:
         _hidden.remove(self)
 
 
-def scope() -> "Scope":
-    # `vars` and `getattr` would wake a lazily loaded module.
-    namespace_of = vars(type(sys))["__dict__"].__get__
-    modules = {
+class hiding_imports:
+    """Snapshots leave out the libraries first imported within it, unless the program uses them.
+
+    The standard library always shows: too much of a program's state can hang from it.
+    """
+
+    def __enter__(self) -> None:
+        self.before = set(map(_package, _modules()))
+
+    def __exit__(self, *exception: object) -> None:
+        _our_libraries.update(set(map(_package, _modules())) - self.before)
+        _our_libraries.difference_update(sys.stdlib_module_names)
+
+
+def _package(name: object) -> str:
+    return name.partition(".")[0] if type(name) is str else ""
+
+
+def _modules() -> dict[str, object]:
+    return {
         name: module
         for name, module in list(sys.modules.items())
-        if type(name) is str and issubclass(type(module), type(sys))
+        if type(name) is str and issubclass(type(module), _Module)
     }
-    ours = [module for name, module in modules.items() if name.partition(".")[0] == "devheap"]
+
+
+def module_namespaces() -> dict[str, dict[str, object]]:
+    return {name: _namespace_of(module) for name, module in _modules().items()}
+
+
+def _home_of(value: object) -> object:
+    """The name of the module that a module, class or function belongs to."""
+    if issubclass(type(value), _Module):
+        return _namespace_of(value).get("__name__")
+    if issubclass(type(value), type):
+        return vars(type)["__dict__"].__get__(value).get("__module__")
+    return value.__module__ if type(value) is type(_home_of) else None
+
+
+def _packages_only_we_use() -> set[str]:
+    ours = {"devheap", *_our_libraries}
+    used = {
+        _package(_home_of(value))
+        for name, namespace in (module_namespaces() if _our_libraries else {}).items()
+        if _package(name) not in ours
+        for value in list(namespace.values())
+    }
+    return {"devheap"} | (ours - used)
+
+
+def scope() -> "Scope":
+    modules, packages = _modules(), _packages_only_we_use()
+    ours = [module for name, module in modules.items() if _package(name) in packages]
     marks = _hidden.copy()
     marked = [each for mark in marks for each in (mark, *mark.objects)]
-    objects = (*ours, *map(namespace_of, ours), *marked)
+    objects = (*ours, *map(_namespace_of, ours), *marked)
     threads = tuple(mark.thread for mark in marks if mark.pid == os.getpid())
-    active = namespace_of(modules.get("threading", sys)).get("_active")
+    active = _namespace_of(modules.get("threading", sys)).get("_active")
     return objects, threads, active if type(active) is dict else {}

@@ -16,6 +16,8 @@ COMMANDS = {
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
     "classes": "print a trace's live, dead and age counts by class",
+    "open": "open a file or a running program in Chrome DevTools",
+    "attach": "serve DevTools from a running Python 3.14+ process",
     "why": "say what holds the memory in a heap snapshot",
 }
 

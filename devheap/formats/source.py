@@ -77,6 +77,10 @@ class Source:
             self._pending = error
         return head
 
+    @property
+    def is_plain_file(self) -> bool:
+        return self._plain_path is not None
+
     def raise_if_cut_off(self) -> None:
         if self._pending:
             raise self._pending

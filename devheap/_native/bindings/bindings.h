@@ -10,6 +10,7 @@ int bind_recorder(PyObject *module);
 int bind_stepper(PyObject *module);
 int bind_process(PyObject *module);
 int bind_snapshot(PyObject *module);
+int bind_preview(PyObject *module);
 int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);
 int bind_cpu(PyObject *module);

@@ -7,20 +7,30 @@
 static PyObjectArenaAllocator inner;
 static void (*notice_thread)(void);
 
+void python_threads_stop(void)
+{
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+    _PyEval_StopTheWorld(PyInterpreterState_Get());
+#endif
+}
+
+void python_threads_resume(void)
+{
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+    _PyEval_StartTheWorld(PyInterpreterState_Get());
+#endif
+}
+
 void python_threads_visit(void (*visit)(int thread))
 {
     PyInterpreterState *interpreter = PyInterpreterState_Get();
-#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
-    _PyEval_StopTheWorld(interpreter);
-#endif
+    python_threads_stop();
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread != NULL;
          thread = thread->next) {
         if (thread->native_thread_id != 0)
             visit((int)thread->native_thread_id);
     }
-#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
-    _PyEval_StartTheWorld(interpreter);
-#endif
+    python_threads_resume();
 }
 
 static void *allocate_and_notice(void *context, size_t size)

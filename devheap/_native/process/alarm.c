@@ -30,10 +30,6 @@ void alarm_set_up(int signal_number)
 
 bool alarm_wait(double seconds)
 {
-    /* The program's signals must keep going to its own threads. */
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     double end = (double)deadline.tv_nsec / 1e9 + seconds;

@@ -1,11 +1,11 @@
 """Writes the live view now and then, or on a signal, from a thread that `threading` cannot see."""
 
 import os
-from _thread import allocate_lock, start_new_thread
+from _thread import allocate_lock
 from time import monotonic
 
 from devheap.capture.extension import core
-from devheap.capture.snapshot_scope import hidden
+from devheap.capture.threads import start_unseen_thread
 from devheap.cli.run.session import Session
 from devheap.cli.run.settings import OVER_DISK_LIMIT
 
@@ -29,18 +29,13 @@ class Dumper:
         self._busy = allocate_lock()
         self._busy.acquire()
         core.set_up_alarm(self._session.settings.signal)
-        start_new_thread(self._serve_unseen, ())
+        start_unseen_thread(self._serve)
         self._session.at_end.append(self._end)
 
     def _end(self) -> None:
         self._ending = True
         core.ring_alarm()
         self._busy.acquire(timeout=60)
-
-    def _serve_unseen(self) -> None:
-        core.pause()
-        with hidden():
-            self._serve()
 
     def _serve(self) -> None:
         every = self._session.settings.every

@@ -19,6 +19,7 @@ def launch(settings: Settings, program: list[str]) -> int:
     _check_format(settings.output)
     _check_snapshot(settings)
     _check_timeline(settings)
+    _check_inspector(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     settings.folder = os.getcwd()
     settings.python = sys.executable
@@ -73,12 +74,21 @@ def _check_format(output: str) -> None:
 def _check_snapshot(settings: Settings) -> None:
     path = settings.snapshot
     if not path:
-        if settings.redact:
-            raise UsageError("--redact applies to snapshots; add --snapshot FILE")
+        if settings.redact and not (settings.inspect or settings.inspect_wait):
+            raise UsageError("--redact applies to snapshots; add --snapshot FILE or --inspect")
     elif not (path.endswith((".heapsnapshot", ".heaptimeline")) or is_device(path)):
         raise UsageError(f"{path}: end a snapshot's name in .heapsnapshot or .heaptimeline")
     else:
         check_writable(path)
+
+
+def _check_inspector(settings: Settings) -> None:
+    if given := {settings.inspect, settings.inspect_wait} - {""}:
+        from devheap.server.address import Address
+
+        address = Address.parse(min(given - {"default"}, default="localhost"))
+        address.listen().close()
+        settings.inspect = str(address)
 
 
 def _check_timeline(settings: Settings) -> None:

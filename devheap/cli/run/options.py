@@ -41,6 +41,12 @@ def _cpu_interval(text: str, option: str) -> float:
     return parse_cpu_interval(text, option)
 
 
+def _address(text: str, option: str) -> str:
+    from devheap.server.address import Address
+
+    return str(Address.parse(text)) if text else "default"
+
+
 def _signal(text: str, option: str) -> int:
     import signal
 
@@ -76,13 +82,18 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     "--cpu": ("FILE", _path, "also write a .cpuprofile of the first process"),
     "--cpu-interval": ("TIME", _cpu_interval, "CPU time between its samples (1ms)"),
     "--trace": ("FILE", _path, "also write a .json trace: threads, memory, collections, classes"),
+    "--inspect": ("[=HOST:PORT]", _address, "serve Chrome DevTools (127.0.0.1:9229)"),
+    "--inspect-wait": ("[=HOST:PORT]", _address, "the same, and wait for it before starting"),
     "--max-disk": ("SIZE", parse_size, "for dumps and children's files; the oldest go (256MiB)"),
 }
 _SHORT = {"-o": "--output", "-q": "--quiet"}
 
 
 def usage() -> str:
-    rows = [f"  {f'{name} {value}':<22}{text}" for name, (value, _, text) in OPTIONS.items()]
+    rows = [
+        f"  {f'{name} {value}'.replace(' [', '['):<28}{text}"
+        for name, (value, _, text) in OPTIONS.items()
+    ]
     return (
         "usage: devheap run [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS...]\n\n"
         "Run a program as `python` would, and write its heap profile.\n\n" + "\n".join(rows)

@@ -112,6 +112,10 @@ def start_session(is_main: bool) -> None:
             from devheap.cli.run.dumps import Dumper
 
             Dumper(session, snapshotter)
+        if is_main and settings.inspect:
+            from devheap.cli.run.inspecting import start_inspector
+
+            start_inspector(session)
         if is_main and (settings.cpu or settings.trace):
             from devheap.cli.run.timeline import record_timeline
 

@@ -31,6 +31,8 @@ class Settings:
     cpu = ""
     cpu_interval = 0.0
     trace = ""
+    inspect = ""
+    inspect_wait = ""
 
     # Set by the launcher.
     main = ""

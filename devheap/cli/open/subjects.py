@@ -1,0 +1,113 @@
+"""What `open` can show, each with the steps that do the same by hand."""
+
+import argparse
+import http.client
+import os
+import socket
+from contextlib import closing
+from pathlib import Path
+from shlex import quote
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from devheap.cli.profiles import Inputs
+from devheap.devtools.encoding import loads
+from devheap.devtools.kinds import kind_of
+from devheap.devtools.protocol import front_end_url
+from devheap.errors import Error
+from devheap.formats.saving import save
+from devheap.formats.source import open_source
+from devheap.server.address import LOOPBACK, Address
+
+_PANELS = {"Memory": "heap-profiler", "Performance": "timeline"}
+# Each kind of file's panel, and the endings under which DevTools takes it.
+_PLACES = {
+    "heapprofile": ("Memory", ".heapprofile"),
+    "heapsnapshot": ("Memory", ".heapsnapshot", ".heaptimeline"),
+    "cpuprofile": ("Performance", ".cpuprofile"),
+    "trace": ("Performance", ".json"),
+}
+
+
+class Subject(NamedTuple):
+    url: str
+    steps: list[str]
+    file: Path | None = None
+    obstacle: str = ""
+
+
+def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
+    given = options.what
+    is_reinterpreted = options.view or options.input_format or given == "-"
+    kind, file = (None, None) if is_reinterpreted else _as_devtools_file(given, scratch)
+    name, steps = given, []
+    if kind is None or file is None:
+        inputs = Inputs([given], options)
+        kind = "heapprofile" if inputs.profiles[0].unit == "bytes" else "cpuprofile"
+        file = scratch / f"{Path(given).stem}.{kind}"
+        inputs.report_notes(*save(inputs.profiles[0], file, view=options.view))
+        name = f"{Path(given).stem}-converted.{kind}"
+        flags = {"--view": options.view, "--from": options.input_format, "--unit": options.unit}
+        chosen = "".join(f" {flag} {quote(value)}" for flag, value in flags.items() if value)
+        steps.append(f"Convert it: devheap convert {quote(given)}{chosen} -o {quote(name)}")
+    elif file.parent == scratch:
+        name = file.name
+        steps.append(f"Copy it to {quote(name)}, unpacked and with nothing before its JSON")
+    panel = _PLACES[kind][0]
+    source = quote(f"{socket.gethostname()}:{os.path.abspath(name)}")
+    steps += [
+        f"If your browser is on another machine, fetch it from there: scp {source} .",
+        "In Chrome or Edge, open a blank tab and press F12",
+        f"In the {panel} panel, press Load and choose {name}",
+    ]
+    url = f"devtools://devtools/bundled/devtools_app.html?panel={_PANELS[panel]}"
+    return Subject(url, _numbered(steps), file)
+
+
+def _as_devtools_file(path: str, scratch: Path) -> tuple[str | None, Path | None]:
+    """DevTools goes by the name, and takes only plain JSON, so a copy may have to stand in."""
+    with open_source(path) as source:
+        # A snapshot can be huge, and DevTools itself demands that this key comes first.
+        is_snapshot = b"".join(source.head[:64].split()).startswith(b'{"snapshot":')
+        kind = "heapsnapshot" if is_snapshot else kind_of(source.json)
+        if kind is None:
+            return None, None
+        endings = _PLACES[kind][1:]
+        if path.endswith(endings) and source.is_plain_file and source.head[:1] in b"{[":
+            return kind, Path(path).resolve()
+        ending = next((ending for ending in endings if ending in path), endings[0])
+        copy = scratch / (Path(path).name.partition(".")[0] + ending)
+        with copy.open("wb") as stream:
+            stream.writelines(source.chunks())
+        return kind, copy
+
+
+def live_subject(address: Address) -> Subject:
+    port, is_local = address.port, address.host in (LOOPBACK, "0.0.0.0")
+    host = socket.gethostname() if is_local else address.host
+    steps = [
+        f"If your browser is on another machine, run there: ssh -L {port}:{LOOPBACK}:{port} {host}",
+        f"In Chrome or Edge, open chrome://inspect, press Configure and add {LOOPBACK}:{port}",
+        "Press `inspect` under the program, and choose the Memory or Performance panel",
+    ]
+    if not is_local:
+        return Subject("", _numbered(steps), obstacle=f"DevTools connects only to {LOOPBACK}")
+    url = front_end_url(f"{LOOPBACK}:{port}{_target_path(port)}")
+    return Subject(f"{url}&panel={_PANELS['Memory']}", _numbered(steps))
+
+
+def _target_path(port: int) -> str:
+    try:
+        with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=20)) as connection:
+            connection.request("GET", "/json/list")
+            targets = loads(connection.getresponse().read(2**20))
+        return str(urlsplit(targets[0]["webSocketDebuggerUrl"]).path)
+    except (OSError, http.client.HTTPException, Error, LookupError, TypeError, ValueError):
+        raise Error(
+            f"no program serves DevTools on {LOOPBACK}:{port}; "
+            "start one with `devheap run --inspect`, or use `devheap attach`"
+        ) from None
+
+
+def _numbered(steps: list[str]) -> list[str]:
+    return [f"  {number}. {step}" for number, step in enumerate(steps, 1)]

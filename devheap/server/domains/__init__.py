@@ -1,0 +1,1 @@
+"""A class for each domain of the protocol, and the scripts and objects that they share."""

@@ -1,0 +1,127 @@
+"""The server: one port, and a thread for each connection."""
+
+import ipaddress
+import os
+import socket
+import sys
+import time
+from _thread import allocate_lock
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from devheap.capture.extension import unobserved
+from devheap.capture.snapshot_scope import hiding_imports
+from devheap.capture.threads import start_unseen_thread
+from devheap.server.address import DEFAULT_PORT, LOOPBACK, Address
+
+# All is imported now: in our thread, beside a busy program, it would take many seconds.
+with unobserved(), hiding_imports():
+    from devheap.server.transport import Connection, Site
+
+MOST_CONNECTIONS = 32
+
+running_servers: list["Server"] = []
+
+
+class Server:
+    """Serves from its creation until `close`, or the end of its `with` block."""
+
+    def __init__(self, address: Address, redact: bool = False) -> None:
+        self._listener = address.listen()
+        self._listener.settimeout(None)  # Whatever default the program has set.
+        self.host: str = self._listener.getsockname()[0]
+        self.port: int = self._listener.getsockname()[1]
+        self._awaited = allocate_lock()
+        self._awaited.acquire()
+        self._site = Site(redact, self._let_program_run)
+        self.url = f"ws://{Address(self.host, self.port)}/{self._site.id}"
+        self._connections: list[Connection] = []
+        running_servers.append(self)
+        start_unseen_thread(self._accept)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop listening, and end every connection with its recordings."""
+        with unobserved():
+            if self in running_servers:
+                running_servers.remove(self)
+            for each in [self._listener, *(each.socket for each in self._connections.copy())]:
+                with suppress(OSError):
+                    each.shutdown(socket.SHUT_RDWR)  # Unlike closing, this wakes its thread.
+            self._listener.close()
+
+    def wait_for_client(self) -> None:
+        """Block until DevTools has connected."""
+        with self._awaited:
+            pass
+
+    def announcement(self) -> list[str]:
+        address = Address(self.host, self.port)
+        lines = [f"listening on {self.url}; open chrome://inspect, or run: devheap open {address}"]
+        if not ipaddress.ip_address(self.host).is_loopback:
+            lines.append(
+                f"warning: anyone who can reach {address} can read this program's memory, with no "
+                "password; prefer 127.0.0.1 and an ssh tunnel"
+            )
+        return lines
+
+    def _let_program_run(self) -> None:
+        with suppress(RuntimeError):
+            self._awaited.release()
+
+    def _accept(self) -> None:
+        while self in running_servers:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                time.sleep(0.2)  # The program may be out of file descriptors for now.
+                continue
+            try:
+                if len(self._connections) >= MOST_CONNECTIONS or self not in running_servers:
+                    raise ConnectionRefusedError
+                start_unseen_thread(partial(self._serve, client))
+            except (OSError, RuntimeError, MemoryError):
+                client.close()
+
+    def _serve(self, client: socket.socket) -> None:
+        connection = Connection(client, self._site)
+        self._connections.append(connection)
+        try:
+            if self in running_servers:
+                # Whatever a client does, the program must not hear of it.
+                with suppress(Exception):
+                    connection.serve()
+        finally:
+            self._connections.remove(connection)
+            connection.close()
+
+
+def _leave_to_parent() -> None:
+    """A child would keep the port busy, and record for a client that it cannot answer."""
+    while running_servers:
+        server = running_servers.pop()
+        server._listener.close()
+        while server._connections:
+            server._connections.pop().close()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
+def listen(port: int = DEFAULT_PORT, host: str = LOOPBACK, *, redact: bool = False) -> Server:
+    """Let Chrome DevTools connect to this process. Whoever connects can read its memory.
+
+    Port 0 picks a free one. `redact` keeps strings, numbers and dict keys from the client.
+    """
+    with unobserved():
+        server = Server(Address.parse(f"{host}:{port}"), redact)
+        if sys.stderr is not None:
+            for line in server.announcement():
+                print(f"devheap: {line}", file=sys.stderr, flush=True)
+    return server
