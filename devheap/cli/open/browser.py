@@ -118,7 +118,7 @@ def launch(command: list[str], profile: Path) -> Iterator[Browser]:
     with theirs:
         process = subprocess.Popen(
             [*shell, *command, *flags, "about:blank"],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
