@@ -41,8 +41,7 @@ def test_a_snapshot_explains_what_a_process_without_devheap_allocated_before(tmp
     with target(tmp_path / "bin/python") as process:
         first, again = (devheap("attach", process.pid, "--inspect=0").stderr for _ in range(2))
         with client_of(re.search(r"ws://\S+(?=;)", first)[0]) as client:
-            # One more is the class's name.
-            assert len(ids_named(client.snapshot(), "Old")) == 77 + 1
+            assert len(ids_named(client.snapshot(), "Old")) == 77
         assert process.communicate("\n", timeout=60) == ("True True\n", "")
     assert first == again
 

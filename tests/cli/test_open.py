@@ -17,7 +17,8 @@ from tests.support.runs import in_own_group, wait_until
 
 ALL_TEXT = """(function text(node) {
     if (node.nodeName === 'STYLE') return '';
-    return node.data ?? [...node.shadowRoot?.childNodes ?? [], ...node.childNodes].map(text).join(' ');
+    const children = [...node.shadowRoot?.childNodes ?? [], ...node.childNodes];
+    return node.data ?? children.map(text).join(' ');
 })(document.body)"""
 MASSIF = FIXTURES / "massif/massif.out.lexer"
 

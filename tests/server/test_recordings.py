@@ -88,7 +88,7 @@ hostile = Hostile([None, True, 2.5, "é\\udcff", 10**5000, b"x" * 99, {(1, "a"):
 def test_a_preview_runs_none_of_the_program_s_code(program):
     program.do(f"exec({HOSTILE!r})")
     with client_of(program.url) as client:
-        [id] = [id for id in ids_named(client.snapshot(), "Hostile") if is_instance(client, id)]
+        [id] = ids_named(client.snapshot(), "Hostile")
         shown = client.call("HeapProfiler.getObjectByHeapObjectId", objectId=str(id))["result"]
         fields = client.call("Runtime.getProperties", objectId=shown["objectId"])["result"]
         inner = client.call("Runtime.getProperties", objectId=fields[6]["value"]["objectId"])
@@ -101,12 +101,6 @@ def test_a_preview_runs_none_of_the_program_s_code(program):
     assert (fields[-1]["name"], texts[-1]) == ("…", "107 more")
     assert inner["result"][0]["name"] == "[(1, 'a')]"
     program.finish()
-
-
-def is_instance(client, id):
-    """The class's name is a string of the same text."""
-    found = client.call("HeapProfiler.getObjectByHeapObjectId", objectId=str(id))
-    return found["result"]["type"] == "object"
 
 
 def test_redact_withholds_strings_and_previews(start):

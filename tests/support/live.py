@@ -63,6 +63,8 @@ def client_of(url, **options):
 
 
 def ids_named(snapshot, name):
-    width = len(snapshot["snapshot"]["meta"]["node_fields"])
-    names, ids = snapshot["nodes"][1::width], snapshot["nodes"][2::width]
-    return [id for index, id in zip(names, ids, strict=True) if snapshot["strings"][index] == name]
+    """Of the objects of that class, and not of a string with the same text."""
+    meta, nodes = snapshot["snapshot"]["meta"], snapshot["nodes"]
+    width, wanted = len(meta["node_fields"]), meta["node_types"][0].index("object")
+    rows = zip(nodes[::width], nodes[1::width], nodes[2::width], strict=True)
+    return [id for kind, index, id in rows if kind == wanted and snapshot["strings"][index] == name]
