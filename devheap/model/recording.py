@@ -39,8 +39,8 @@ class Flag(IntFlag):
 
 _NOTES = {
     Flag.FOLDED: "the program had more distinct stacks than we keep, so some are under (other)",
-    Flag.LOST_HOOKS: "another tool took our hooks out for a time, as tracemalloc.stop() does when "
-    "tracemalloc started first, so sizes may be wrong; start tracemalloc after devheap",
+    Flag.LOST_HOOKS: "another tool took our hooks out for a time, so sizes may be wrong; "
+    "memray does that, and so does tracemalloc.stop() unless tracemalloc started after devheap",
     Flag.ABANDONED: "this file could not grow, so it lacks the last part of the run",
 }
 UNFINISHED = (

@@ -1,5 +1,6 @@
 """Memory that C code takes from malloc and mmap."""
 
+import _ctypes
 import ctypes
 import mmap
 import shutil
@@ -53,6 +54,16 @@ def test_a_library_loaded_after_the_start(library_path, tmp_path):
     assert size_at(sampler.profile(), "chained") < MIB / 4
 
 
+def test_a_library_loaded_again_in_the_same_place(library_path, tmp_path):
+    fresh = shutil.copy(library_path, tmp_path)
+    with devheap.Sampler() as sampler:
+        for _ in range(8):
+            library = ctypes.CDLL(fresh)
+            call(library, "to_free", call(library, "by_malloc", 4 * MIB), 0)  # reloaded
+            _ctypes.dlclose(library._handle)
+    assert round(size_at(sampler.profile("allocated"), "reloaded") / MIB) == 32
+
+
 def test_malloc_called_through_ctypes():
     with devheap.Sampler() as sampler:
         libc = ctypes.CDLL(None)
@@ -60,6 +71,23 @@ def test_malloc_called_through_ctypes():
         call(libc, "free", block)
     assert round(size_at(sampler.profile("peak"), "direct") / MIB) == 4
     assert size_at(sampler.profile(), "direct") < MIB / 4
+
+
+@pytest.mark.real_allocator
+@pytest.mark.may_skip
+def test_hooks_that_memray_took_are_put_back_with_a_note(tmp_path, library_path):
+    pytest.importorskip("memray")
+    program = """if True:
+        import ctypes, devheap, memray, sys
+        library = ctypes.CDLL(sys.argv[1])
+        with devheap.Sampler() as sampler:
+            with memray.Tracker("out.bin"):
+                pass
+            print(any("hooks out" in note for note in sampler.profile().profile.notes))
+            library.by_malloc(ctypes.c_size_t(32 << 20))
+        print(sampler.profile().total_size >> 24)
+    """
+    assert python("-c", program, library_path, cwd=tmp_path).stdout.split() == ["True", "2"]
 
 
 def test_a_numpy_array_counts_once():

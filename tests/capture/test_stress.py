@@ -162,3 +162,42 @@ def test_saving_leaves_the_gil_as_it_was(tmp_path):
         print(has_gil() == before)
     """
     assert python("-c", program, cwd=tmp_path).stdout == "True\n"
+
+
+LISTING_LIBRARIES = """
+    import ctypes, devheap, os, signal, threading, warnings
+    warnings.simplefilter("ignore", DeprecationWarning)
+    libc, sampler = ctypes.CDLL(None), devheap.Sampler()
+    inside, leave = threading.Event(), threading.Event()
+    @ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+    def visit(*_):
+        inside.set()
+        return leave.wait()
+    def fork_and_stop():
+        if os.fork() == 0:
+            signal.alarm(20)
+            sampler.stop()
+            os._exit(0)
+        assert os.wait()[1] == 0
+    {}
+    threading.Thread(target=libc.dl_iterate_phdr, args=[visit, None]).start()
+    inside.wait()
+    threading.Timer(0.2, leave.set).start()
+    {}
+    print("done")
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "meanwhile"),
+    [
+        ("", "sampler.start()"),
+        ("sampler.start()", "sampler.stop()"),
+        ("sampler.start()", "libc.getpid"),
+        ("sampler.start()", "fork_and_stop()"),
+    ],
+)
+def test_a_thread_may_run_python_under_the_loader_s_lock(tmp_path, before, meanwhile):
+    """As threadpoolctl does."""
+    program = write_program(tmp_path, LISTING_LIBRARIES.format(before, meanwhile))
+    assert python(program, timeout=60).stdout == "done\n"

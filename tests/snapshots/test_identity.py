@@ -34,6 +34,8 @@ devheap.write_heap_snapshot("b.heapsnapshot")
         ("sampler = devheap.Sampler().start()", "sampler.stop()"),
         ("sampler = devheap.Sampler().start()", "dense = devheap.Sampler(1).start()"),
         ("", "tracemalloc.start()"),
+        ("observer = devheap.observe(2**40, print)", "observer.close()"),
+        ("sampler = devheap.Sampler().start()", "observer = devheap.observe(2**40, print)"),
     ],
 )
 def test_ids_last_and_a_reused_address_gets_a_new_one(tmp_path, before, between):

@@ -3,7 +3,6 @@
 #include "cpython/places.h"
 #include "hooks/hooks.h"
 #include "platform/pages.h"
-#include "snapshot/survivors.h"
 
 /* Below this interval, padding sampled blocks would add over 3% to a heap of small objects. */
 #define DENSE_INTERVAL (16 * 1024)
@@ -53,7 +52,6 @@ static PyObject *start(RecorderObject *self, PyObject *unused)
     stack_watch_code();
     self->native = hooks_acquire(self->native, recorder->settings.interval < DENSE_INTERVAL);
     self->hooked = true;
-    survivors_resume();
     countdown_lock();
     recorder->settings.flags |= self->native ? RECORDING_NATIVE : 0;
     recorder->store.header->flags |= recorder->settings.flags;
@@ -70,7 +68,6 @@ static PyObject *stop(RecorderObject *self, PyObject *unused)
         recorder_stop(self->recorder);
         countdown_unlock();
         hooks_release(self->native);
-        survivors_resume();
     }
     Py_RETURN_NONE;
 }

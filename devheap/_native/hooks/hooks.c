@@ -2,9 +2,11 @@
 
 #include "hooks/hooks.h"
 
+#include "platform/imports.h"
 #include "sampler/recorder.h"
+#include "snapshot/survivors.h"
 
-static unsigned users, native_users;
+static unsigned users;
 static bool dense_user_seen;
 
 #ifdef Py_GIL_DISABLED
@@ -16,28 +18,47 @@ static PyMutex changing;
 #define END_CHANGE()
 #endif
 
+static void flag_lost_hooks(void)
+{
+    countdown_lock();
+    recorders_flag(RECORDING_LOST_HOOKS);
+    countdown_unlock();
+}
+
 static void install_python_hooks(void)
 {
     countdown_pause();
-    if (!python_hooks_install(dense_user_seen)) {
-        countdown_lock();
-        recorders_flag(RECORDING_LOST_HOOKS);
-        countdown_unlock();
-    }
+    if (!python_hooks_install(dense_user_seen))
+        flag_lost_hooks();
+    survivors_resume();
     countdown_unpause();
+}
+
+static void check_libc_hooks(void)
+{
+    if (imports_are_intact())
+        return;
+    flag_lost_hooks();
+    Py_BEGIN_ALLOW_THREADS
+    imports_repair();
+    Py_END_ALLOW_THREADS
 }
 
 bool hooks_acquire(bool native, bool dense)
 {
+    if (native) {
+        BEGIN_CHANGE();
+        python_arenas_hide();
+        END_CHANGE();
+        check_libc_hooks();
+        Py_BEGIN_ALLOW_THREADS
+        native = libc_hooks_install();
+        Py_END_ALLOW_THREADS
+    }
     BEGIN_CHANGE();
     users++;
     dense_user_seen |= dense;
-    if (native && native_users == 0) {
-        python_arenas_hide();
-        native = libc_hooks_install();
-    }
     install_python_hooks();
-    native_users += native;
     END_CHANGE();
     return native;
 }
@@ -45,19 +66,31 @@ bool hooks_acquire(bool native, bool dense)
 void hooks_release(bool native)
 {
     BEGIN_CHANGE();
-    if (native && --native_users == 0)
-        libc_hooks_remove();
     if (--users == 0) {
         python_hooks_remove();
+        survivors_resume();
         dense_user_seen = false;
     }
     END_CHANGE();
+    if (native) {
+        Py_BEGIN_ALLOW_THREADS
+        imports_restore();
+        Py_END_ALLOW_THREADS
+    }
 }
 
 void hooks_check(void)
 {
+    check_libc_hooks();
     BEGIN_CHANGE();
     if (users > 0)
         install_python_hooks();
+    END_CHANGE();
+}
+
+void hooks_watch_survivors(void)
+{
+    BEGIN_CHANGE();
+    survivors_start();
     END_CHANGE();
 }

@@ -1,4 +1,5 @@
-/* Puts the hooks into the allocators while anyone needs them. All of these need the GIL. */
+/* Puts the hooks into the allocators while anyone needs them. All of these need the GIL, and may
+ * let go of it for a time. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,9 +12,11 @@ void hooks_release(bool native);
 /* Puts back hooks that someone took out, as `tracemalloc.stop` does, and flags the recorders. */
 void hooks_check(void);
 
+/* Installs the snapshots' hook, which from then on is put back after each change of ours. */
+void hooks_watch_survivors(void);
+
 /* For hooks.c. `python_hooks_install` returns false if they were not all in place already. */
 bool python_hooks_install(bool dense);
 void python_hooks_remove(void);
 void python_arenas_hide(void);
 bool libc_hooks_install(void);
-void libc_hooks_remove(void);

@@ -153,6 +153,13 @@ static void *hook_mremap(void *old, size_t old_size, size_t size, int flags, ...
     return mapping;
 }
 
+static int hook_dlclose(void *handle)
+{
+    int result = dlclose(handle);
+    imports_note_close();
+    return result;
+}
+
 static void *hook_dlsym(void *handle, const char *name);
 
 static Import imports[] = {
@@ -169,6 +176,7 @@ static Import imports[] = {
     {.name = "munmap", .hook = hook_munmap, .spares_allocator = true},
     {.name = "mremap", .hook = hook_mremap, .spares_allocator = true},
     {.name = "dlsym", .hook = hook_dlsym},
+    {.name = "dlclose", .hook = hook_dlclose},
 };
 enum { IMPORT_COUNT = sizeof imports / sizeof *imports };
 
@@ -189,7 +197,7 @@ __attribute__((noinline)) static void *hook_for(void *handle, const char *name)
  * our work comes first, so the real call can be a jump that leaves no trace of us. */
 static void *hook_dlsym(void *handle, const char *name)
 {
-    imports_catch_up();
+    imports_catch_up(handle);
     void *hook = hook_for(handle, name);
     return hook ? hook : dlsym(handle, name);
 }
@@ -197,9 +205,4 @@ static void *hook_dlsym(void *handle, const char *name)
 bool libc_hooks_install(void)
 {
     return imports_redirect(imports, IMPORT_COUNT);
-}
-
-void libc_hooks_remove(void)
-{
-    imports_restore();
 }

@@ -21,14 +21,24 @@ bool imports_redirect(Import *imports, size_t count)
 }
 
 void imports_restore(void) {}
-void imports_catch_up(void) {}
+void imports_catch_up(void *handle) {}
+void imports_note_close(void) {}
+
+bool imports_are_intact(void)
+{
+    return true;
+}
+
+void imports_repair(void) {}
 
 #else
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -44,12 +54,23 @@ typedef void Visit(const Library *, Import *, void **slot, const ElfW(Sym) *, bo
 static pthread_mutex_t looking = PTHREAD_MUTEX_INITIALIZER;
 static Import *imports;
 static size_t import_count;
-static bool redirecting, refused;
+static unsigned users;
+static bool redirecting, refused, in_forked_child;
+/* A slot that we redirected in libc, which is never unloaded. */
+static void **_Atomic witness;
+
+/* The libraries of the last look, so that a `dlsym` on one of them need not look again. A look
+ * waits for whoever is in `dl_iterate_phdr`, and that may be waiting for the caller's GIL. */
+enum { MOST_SEEN = 4096 };
+static atomic_uintptr_t seen[MOST_SEEN];
+static atomic_size_t seen_count;
+static atomic_uint closes, closes_when_seen;
 
 /* The loader's counts of loads and unloads, and how many libraries we had been through then. */
 typedef struct {
     unsigned long long loads, unloads;
     size_t visited;
+    const struct link_map *own_map;
 } Progress;
 static Progress done;
 
@@ -145,6 +166,8 @@ static void redirect(const Library *library, Import *import, void **slot, const 
                         (symbol->st_shndx == SHN_UNDEF || holds(library, import->real));
     if (*slot == import->real || will_be_real)
         write_slot(library, slot, import->hook);
+    if (*slot == import->hook && holds(library, gnu_get_libc_version()))
+        witness = slot;
 }
 
 static void restore(const Library *library, Import *import, void **slot, const ElfW(Sym) *symbol,
@@ -163,8 +186,33 @@ static int visit_own_library(Library *library, size_t size, void *unused)
 
 static int read_progress(Library *library, size_t size, void *progress)
 {
-    *(Progress *)progress = (Progress){library->dlpi_adds, library->dlpi_subs, 0};
+    *(Progress *)progress = (Progress){library->dlpi_adds, library->dlpi_subs, 0, NULL};
     return 1;
+}
+
+/* The loader may give a new library the handle of one that it has dropped by itself. */
+static uintptr_t key_of(const struct link_map *map)
+{
+    return (uintptr_t)map ^ (uintptr_t)map->l_ld << 16;
+}
+
+/* Only inside `dl_iterate_phdr` does the list hold still. */
+static void list_as_seen(const struct link_map *map)
+{
+    size_t count = seen_count = 0;
+    while (map != NULL && map->l_prev != NULL)
+        map = map->l_prev;
+    for (; map != NULL && count < MOST_SEEN; map = map->l_next)
+        seen[count++] = key_of(map);
+    seen_count = count;
+}
+
+static bool was_seen(const struct link_map *map)
+{
+    size_t count = closes == closes_when_seen ? seen_count : 0;
+    while (count > 0 && seen[count - 1] != key_of(map))
+        count--;
+    return count > 0;
 }
 
 static int visit_new_library(Library *library, size_t size, void *context)
@@ -172,6 +220,8 @@ static int visit_new_library(Library *library, size_t size, void *context)
     Progress *now = context;
     if (library->dlpi_adds != now->loads || library->dlpi_subs != now->unloads)
         return 1;
+    if (now->visited == 0)
+        list_as_seen(now->own_map);
     bool is_known = now->visited++ < done.visited && now->unloads == done.unloads;
     bool is_loader = library->dlpi_addr != 0 && library->dlpi_addr == getauxval(AT_BASE);
     if (!is_known && !is_loader && !holds(library, &imports))
@@ -185,18 +235,25 @@ static bool try_to_catch_up(int (*lock)(pthread_mutex_t *))
     Progress now;
     if (lock(&looking) != 0)
         return false;
+    unsigned closes_now = closes;
     dl_iterate_phdr(read_progress, &now);
     bool is_current = now.loads == done.loads && now.unloads == done.unloads;
+    if (is_current)
+        closes_when_seen = closes_now;
     pthread_mutex_unlock(&looking);
     if (is_current)
         return true;
     /* A library is listed before it is relocated. This waits for any dlopen under way. */
-    dladdr(&imports, &(Dl_info){0});
+    void *own_map = NULL;
+    dladdr1(&imports, &(Dl_info){0}, &own_map, RTLD_DL_LINKMAP);
+    now.own_map = own_map;
     if (lock(&looking) != 0)
         return false;
     is_current = dl_iterate_phdr(visit_new_library, &now) == 0;
-    if (is_current)
+    if (is_current) {
         done = now;
+        closes_when_seen = closes_now;
+    }
     pthread_mutex_unlock(&looking);
     return is_current;
 }
@@ -211,26 +268,40 @@ static int lock_briefly(pthread_mutex_t *mutex)
     return EBUSY;
 }
 
-void imports_catch_up(void)
+void imports_catch_up(void *handle)
 {
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || was_seen(handle))
+        return;
     int saved_errno = errno;
     for (int tries = 0; redirecting && tries < 3 && !try_to_catch_up(lock_briefly);)
         tries++;
     errno = saved_errno;
 }
 
-static bool change_course(bool to_hooks)
+void imports_note_close(void)
 {
-    pthread_mutex_lock(&looking);
+    closes++;
+}
+
+/* Needs `looking`. Another tool may have changed our own slots since the last time. */
+static void change_course(bool to_hooks)
+{
+    if (to_hooks)
+        dl_iterate_phdr(visit_own_library, NULL);
     redirecting = to_hooks;
     refused = false;
+    witness = NULL;
     done = (Progress){0};
+}
+
+/* Lets go of `looking`, and returns once all libraries are on the present course. */
+static bool follow_course(void)
+{
+    bool is_followed = done.loads != 0;
     pthread_mutex_unlock(&looking);
-    for (int tries = 0; tries < 1000; tries++) {
-        if (try_to_catch_up(pthread_mutex_lock))
-            return !refused;
-    }
-    return false;
+    for (int tries = 0; !is_followed && tries < 1000; tries++)
+        is_followed = try_to_catch_up(pthread_mutex_lock);
+    return is_followed && !refused;
 }
 
 static void before_fork(void)
@@ -243,27 +314,64 @@ static void after_fork(void)
     pthread_mutex_unlock(&looking);
 }
 
+static void after_fork_in_child(void)
+{
+    in_forked_child = true;
+    after_fork();
+}
+
+static bool watches_forks;
+
+static void watch_forks(void)
+{
+    watches_forks = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
+}
+
 bool imports_redirect(Import *table, size_t count)
 {
-    if (imports == NULL) {
-        if (pthread_atfork(before_fork, after_fork, after_fork) != 0)
-            return false;
-        pthread_mutex_lock(&looking);
-        imports = table;
-        import_count = count;
-        dl_iterate_phdr(visit_own_library, NULL);
-        pthread_mutex_unlock(&looking);
-    }
-    if (imports[0].real != NULL && change_course(true))
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    if (!watches_forks)
+        return false;
+    pthread_mutex_lock(&looking);
+    imports = table;
+    import_count = count;
+    users++;
+    if (!redirecting)
+        change_course(true);
+    if (follow_course() && imports[0].real != NULL)
         return true;
     /* With some slots left as they were, blocks would be freed unseen. */
     imports_restore();
     return false;
 }
 
+/* A child leaves the hooks in, to pass calls through. If any thread was in `dl_iterate_phdr` at
+ * the fork, that function never returns here. */
 void imports_restore(void)
 {
-    change_course(false);
+    pthread_mutex_lock(&looking);
+    if (--users == 0 && !in_forked_child)
+        change_course(false);
+    follow_course();
+}
+
+bool imports_are_intact(void)
+{
+    void **slot = witness;
+    for (size_t i = 0; slot != NULL && i < import_count; i++) {
+        if (*slot == imports[i].hook)
+            return true;
+    }
+    return slot == NULL;
+}
+
+void imports_repair(void)
+{
+    pthread_mutex_lock(&looking);
+    if (redirecting)
+        change_course(true);
+    follow_course();
 }
 
 #endif

@@ -8,10 +8,11 @@
 
 #include <stdbool.h>
 
-/* Installs the hook unless it is at work. Needs the GIL, and the world running. */
+/* Installs the hook unless it is at work. Both are for hooks/hooks.c, which makes one change to
+ * the allocators at a time. */
 void survivors_start(void);
 
-/* The same, but only if it has been started before. For whoever has changed the allocator. */
+/* The same, but only if it has been started before. */
 void survivors_resume(void);
 
 /* Whether the block has not been freed since it was last watched. */

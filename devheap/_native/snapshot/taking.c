@@ -1,9 +1,9 @@
 #include "snapshot/taking.h"
 
+#include "hooks/hooks.h"
 #include "platform/pages.h"
 #include "snapshot/allocations.h"
 #include "snapshot/sizes.h"
-#include "snapshot/survivors.h"
 
 typedef struct {
     PendingSizes sizes;
@@ -27,7 +27,7 @@ bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder, 
     Notes notes = {.allocations.recorder = recorder};
     options.on_object = take_notes;
     options.context = &notes;
-    survivors_start();
+    hooks_watch_survivors();
     walk_heap(graph, &options);
     if (recorder) {
         size_t size = 0;
