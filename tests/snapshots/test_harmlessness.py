@@ -189,3 +189,15 @@ def test_running_out_of_memory_is_an_error_that_the_program_outlives(tmp_path):
         """,
     )
     assert "not enough memory" in done.stdout
+
+
+def test_an_object_whose_init_has_not_run_is_not_asked_its_size(tmp_path):
+    source = """
+        import struct
+        class Header(struct.Struct):
+            def __init__(self, format):
+                devheap.write_heap_snapshot("a.heapsnapshot")
+                super().__init__(format)
+        print(Header("<I").size)
+    """
+    assert run_program(tmp_path, source).stdout == "4\n"

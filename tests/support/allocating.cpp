@@ -2,9 +2,12 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void *touched(void *block, size_t size) { return memset(block, 1, size); }
 
@@ -66,6 +69,17 @@ void unchain(void *head)
         head = *(void **)link;
         free(link);
     }
+}
+
+// The wait status of a child that is told to end while it still shares our memory.
+int terminate_vforked_child(void)
+{
+    int status;
+    pid_t child = vfork();
+    if (child == 0)
+        _exit(kill(getpid(), SIGTERM));
+    waitpid(child, &status, 0);
+    return status;
 }
 
 // dlsym answers RTLD_NEXT by who called it. Our own symbol must not be found.

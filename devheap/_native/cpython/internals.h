@@ -5,9 +5,7 @@
 #define Py_BUILD_CORE_MODULE
 #include <Python.h>
 
-#if PY_VERSION_HEX >= 0x030C0000
 #include <internal/pycore_ceval.h>
-#endif
 #include <internal/pycore_code.h>
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>

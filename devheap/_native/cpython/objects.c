@@ -273,8 +273,25 @@ PyCFunction size_method(PyTypeObject *type)
     return NULL;
 }
 
+/* Between `__new__` and `__init__`, or after a failed one, `__sizeof__` may follow a null field. */
+static bool is_uninitialised(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (base_named(type, "_struct.Struct"))
+        return *(Py_ssize_t *)(object + 1) <= 0; /* Its packed size. */
+    while (type->tp_methods == NULL) /* A class statement makes none. */
+        type = type->tp_base;
+    const char *fields = (const char *)(object + 1), *end = (char *)object + type->tp_basicsize;
+    for (const char *byte = fields; byte < end; byte++)
+        if (*byte)
+            return false;
+    return fields < end;
+}
+
 size_t object_reported_size(PyObject *object, PyCFunction method)
 {
+    if (is_uninitialised(object))
+        return object_size(object);
     PyObject *answer = method(object, NULL);
     Py_ssize_t body = answer && PyLong_Check(answer) ? PyLong_AsSsize_t(answer) : -1;
     Py_XDECREF(answer);

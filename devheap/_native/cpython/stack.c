@@ -87,6 +87,9 @@ bool call_at_safe_point(int (*function)(void *))
     /* Lets any thread make the call. Free-threaded builds take a lock for that which the
      * allocation in hand may already hold. */
     return _PyEval_AddPendingCall(PyInterpreterState_Main(), function, NULL, 0) == 0;
+#elif PY_VERSION_HEX < 0x030C0000
+    /* The public function reads the GIL holder's state, which that thread may be freeing. */
+    return _PyEval_AddPendingCall(PyInterpreterState_Main(), function, NULL) == 0;
 #else
     return Py_AddPendingCall(function, NULL) == 0;
 #endif

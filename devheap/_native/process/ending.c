@@ -35,6 +35,9 @@ static int run_finisher(const char *task, const char *path, Header *image, size_
 static void finish(bool to_die)
 {
     int pid = getpid();
+    /* A child of vfork or of a bare clone has our memory but not a recording of its own. */
+    if (recorder->settings.pid != (uint64_t)pid)
+        return;
     if (atomic_exchange(&finishing_pid, pid) == pid) {
         while (atomic_load(&finished_pid) != pid)
             system_nap(10000);
@@ -45,22 +48,21 @@ static void finish(bool to_die)
     countdown_lock();
     Backing *backing = &recorder->backing;
     const Header *header = recorder->store.header;
-    /* A child of vfork or of a bare clone has our memory but not a recording of its own. */
-    bool is_ours = header != NULL && recorder->settings.pid == (uint64_t)pid;
-    if (is_ours) {
+    bool is_recorded = header != NULL;
+    if (is_recorded) {
         recorder_stop(recorder);
         if (backing->is_child && backing->stem[0] && !backing->path[0] &&
             header->peak >= backing->child_floor)
             backing_claim(backing, &recorder->store, false);
     }
     size_t size = 0;
-    bool is_wanted = is_ours && (!backing->is_child || backing->path[0]);
+    bool is_wanted = is_recorded && (!backing->is_child || backing->path[0]);
     Header *image = is_wanted ? recorder_image(recorder, &size) : NULL;
     if (!to_die)
         countdown_unlock();
     if (is_wanted)
         run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
-    if (is_ours && timeline != NULL)
+    if (is_recorded && timeline != NULL)
         run_finisher("timeline", "", timeline, timeline_size);
     if (!to_die)
         atomic_store(&finished_pid, pid);
@@ -88,7 +90,9 @@ static void finish_and_die(int number)
     struct sigaction current;
     if (sigaction(number, NULL, &current) != 0 || current.sa_handler != finish_and_die)
         return;
-    finish(true);
+    /* A forked child may be pid 1 of a new namespace, and would live on with the lock held. */
+    if (getpid() != 1)
+        finish(true);
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(number); /* Delivered as this handler returns. */
 }

@@ -26,10 +26,9 @@ static pid_t own_pid;
 
 /* The lock is not held across fork: another library's fork handler may wait for a thread that
  * is waiting for us. The child starts its tables afresh instead. */
-static void notice_fork(void)
+static void become_child(void)
 {
-    if (own_pid == getpid())
-        return;
+    lane.forking = false;
     own_pid = getpid();
     bool intact = !atomic_exchange(&held, true);
     lane.locked = true;
@@ -53,17 +52,23 @@ unsigned countdown_fork_count(void)
     return atomic_load(&fork_count);
 }
 
-static void after_fork(void)
+static void after_fork_in_parent(void)
 {
     lane.forking = false;
-    notice_fork();
+}
+
+/* The pid cannot tell: in a new namespace, a child may have its parent's. */
+static void after_fork_in_child(void)
+{
+    if (lane.forking)
+        become_child();
 }
 
 void countdown_lock(void)
 {
     /* Other libraries' fork handlers may allocate in the child before ours has run. */
-    if (UNLIKELY(lane.forking))
-        notice_fork();
+    if (UNLIKELY(lane.forking) && own_pid != getpid())
+        become_child();
     lane.locked = true;
     for (unsigned tries = 0; atomic_exchange_explicit(&held, true, memory_order_acquire);) {
         while (atomic_load_explicit(&held, memory_order_relaxed)) {
@@ -224,6 +229,6 @@ int countdown_init(void)
     own_pid = getpid();
     errno = pthread_key_create(&thread_end, unlist_lane);
     if (errno == 0)
-        errno = pthread_atfork(before_fork, after_fork, after_fork);
+        errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     return errno ? -1 : 0;
 }

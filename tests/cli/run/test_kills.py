@@ -120,3 +120,40 @@ def test_an_earlier_run_s_file_is_replaced_not_cut_short(run):
         first.communicate("\n", timeout=60)
     assert first.returncode == 0
     assert size_at(run.output, "growing") > 30 * MIB
+
+
+def test_a_vforked_child_s_death_leaves_its_parent_recording(run, library_path):
+    program = """
+        import ctypes, sys
+        print(ctypes.CDLL(sys.argv[1]).terminate_vforked_child())
+        kept = bytearray(8 << 20)  # kept
+    """
+    assert int(run(program, arguments=[library_path], timeout=60).stdout) == signal.SIGTERM
+    assert size_at(run.output, "kept", "live") // MIB == 8
+
+
+@pytest.mark.may_skip
+def test_children_that_are_pid_1_of_a_namespace(run):
+    """SIGTERM does not kill one, and its own child may be pid 1 again."""
+    program = """
+        import ctypes, os, signal, sys
+        def fork_as_pid_1():
+            if ctypes.CDLL(None).unshare(0x20000000):
+                os._exit(77)
+            if child := os.fork():
+                os.waitpid(child, 0)
+                os._exit(0)
+        if os.fork():
+            sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        fork_as_pid_1()
+        os.kill(1, signal.SIGTERM) if os.getpid() == 1 else os._exit(1)
+        outer = bytearray(32 << 20)  # outer
+        fork_as_pid_1()
+        inner = bytearray(32 << 20)  # inner
+        os._exit(0)
+    """
+    done = run(program, status=None, timeout=60)
+    if done.returncode == 77:
+        pytest.skip("may not make a pid namespace")
+    held = [[size_at(path, line) >> 25 for line in ("outer", "inner")] for path in run.children()]
+    assert sorted(held) == [[0, 1], [1, 0]]
