@@ -195,9 +195,11 @@ LISTING_LIBRARIES = """
         ("sampler.start()", "sampler.stop()"),
         ("sampler.start()", "libc.getpid"),
         ("sampler.start()", "fork_and_stop()"),
+        ("sampler.start()", "threading.Timer(0.05, fork_and_stop).start(); sampler.stop()"),
     ],
 )
 def test_a_thread_may_run_python_under_the_loader_s_lock(tmp_path, before, meanwhile):
     """As threadpoolctl does."""
     program = write_program(tmp_path, LISTING_LIBRARIES.format(before, meanwhile))
-    assert python(program, timeout=60).stdout == "done\n"
+    done = python(program, timeout=60)
+    assert (done.stdout, done.stderr) == ("done\n", "")

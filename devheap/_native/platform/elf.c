@@ -43,6 +43,7 @@ void imports_repair(void) {}
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "platform/system.h"
@@ -51,7 +52,7 @@ typedef struct dl_phdr_info Library;
 typedef void Visit(const Library *, Import *, void **slot, const ElfW(Sym) *, bool is_call);
 
 /* Held across fork too: a child would inherit the loader's lock from a thread that is looking. */
-static pthread_mutex_t looking = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t looking = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static Import *imports;
 static size_t import_count;
 static unsigned users;
@@ -304,11 +305,16 @@ static bool follow_course(void)
     return is_followed && !refused;
 }
 
+/* A look that lasts this long is waiting for the loader's lock, whose holder may need our GIL. */
 static void before_fork(void)
 {
-    pthread_mutex_lock(&looking);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 2;
+    pthread_mutex_timedlock(&looking, &deadline);
 }
 
+/* The mutex refuses this if we gave up on it. */
 static void after_fork(void)
 {
     pthread_mutex_unlock(&looking);
@@ -317,7 +323,7 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     in_forked_child = true;
-    after_fork();
+    looking = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 }
 
 static bool watches_forks;
