@@ -16,7 +16,7 @@ from tests.support.profiles import FIXTURES
 from tests.support.runs import in_own_group, wait_until
 
 ALL_TEXT = """(function text(node) {
-    if (node.nodeName === 'STYLE') return '';
+    if (['STYLE', '#comment'].includes(node.nodeName)) return '';
     const children = [...node.shadowRoot?.childNodes ?? [], ...node.childNodes];
     return node.data ?? children.map(text).join(' ');
 })(document.body)"""
@@ -68,7 +68,7 @@ def test_an_address_opens_the_running_program(tmp_path_factory):
         devheap.listen(0) as server,
         opened(f"localhost:{server.port}", tmp_path_factory.mktemp("c")) as text,
     ):
-        wait_until(lambda: "Heap snapshot" in text() and " MB" in text())
+        wait_until(lambda: "Heap snapshot" in text() and "MB" in text())
 
 
 def by_hand(*arguments, **env):

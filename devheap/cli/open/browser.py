@@ -31,15 +31,23 @@ _USUAL = (
 )
 _PATIENCE_SECONDS = 90
 
-# Each panel has a hidden file input behind its Load button.
-_FIND_FILE_INPUT = """(function find(root) {
+_FIND = """(function find(selector, root = document) {
     for (const element of root.querySelectorAll('*')) {
-        if (element.matches('input[type=file]') && /\\.heapprofile|^$|json/.test(element.accept))
-            return element;
-        const inner = element.shadowRoot && find(element.shadowRoot);
-        if (inner) return inner;
+        const found = element.matches(selector) ? element :
+            element.shadowRoot && find(selector, element.shadowRoot);
+        if (found) return found;
     }
-})(document)"""
+})"""
+# Each panel has a hidden file input behind its Load button.
+_FILE_INPUT = f"{_FIND}('.panel input[type=file]')"
+# The Memory panel lists a loaded profile, but stays on its first page until that is chosen.
+_CHOOSE_PROFILE = f"""{{
+    const find = {_FIND}, timer = setInterval(() => {{
+        if (!find('.profile-launcher-view')) return clearInterval(timer);
+        for (const item of ['.profile-launcher-view-tree-item', '.profile-sidebar-tree-item'])
+            find(item)?.dispatchEvent(new MouseEvent('mousedown', {{bubbles: true, clientX: 99}}));
+    }}, 200);
+}}"""
 
 
 class NoBrowser(Exception):
@@ -75,37 +83,39 @@ class Browser:
         page = self._call("Target.createTarget", url=url)
         for blank in others:
             self._call("Target.closeTarget", targetId=blank["targetId"])
+        self._session = self._call("Target.attachToTarget", flatten=True, **page)
         if file is None:
             return
-        self._session = self._call("Target.attachToTarget", flatten=True, **page)
-        while True:
-            found = self._call("Runtime.evaluate", expression=_FIND_FILE_INPUT).get("result", {})
-            if found.get("subtype") == "node":
-                break
+        while (chooser := self._evaluate(_FILE_INPUT)).get("subtype") != "node":
             time.sleep(0.1)
-        self._call("DOM.setFileInputFiles", objectId=found["objectId"], files=[str(file)])
+        self._call("DOM.setFileInputFiles", objectId=chooser["objectId"], files=[str(file)])
+        self._evaluate(_CHOOSE_PROFILE)
 
     def wait(self) -> None:
-        """Until the user closes it. It would quit if we let go of the pipe."""
+        """Until the user closes the page. The browser would quit if we let go of the pipe."""
         with suppress(KeyboardInterrupt, OSError):
-            self._pipe.settimeout(None)
-            while self._pipe.recv(2**16):
+            while self._receive(None).get("method") != "Target.detachedFromTarget":
                 pass
+
+    def _evaluate(self, expression: str) -> dict[str, Any]:
+        return dict(self._call("Runtime.evaluate", expression=expression).get("result", {}))
 
     def _call(self, method: str, **parameters: object) -> dict[str, Any]:
         request = {"id": next(self._ids), "method": method, "params": parameters, **self._session}
         self._pipe.sendall(dumps(request) + b"\0")
-        while True:
-            while b"\0" not in self._unread:
-                if (left := self._deadline - time.monotonic()) <= 0:
-                    raise TimeoutError("it did not answer")
-                self._pipe.settimeout(left)
-                if not (data := self._pipe.recv(2**16)):
-                    raise ConnectionError("it quit")
-                self._unread += data
-            text, _, self._unread = self._unread.partition(b"\0")
-            if (message := loads(text)).get("id") == request["id"]:
+        while (left := self._deadline - time.monotonic()) > 0:
+            if (message := self._receive(left)).get("id") == request["id"]:
                 return dict(message.get("result", {}))
+        raise TimeoutError("timed out")
+
+    def _receive(self, timeout: float | None) -> dict[str, Any]:
+        self._pipe.settimeout(timeout)
+        while b"\0" not in self._unread:
+            if not (data := self._pipe.recv(2**16)):
+                raise ConnectionError("it quit")
+            self._unread += data
+        text, _, self._unread = self._unread.partition(b"\0")
+        return dict(loads(text))
 
 
 @contextmanager
