@@ -68,6 +68,10 @@ def detect(source: Source) -> Format:
         if format.module.detect(source):
             return format
     source.raise_if_cut_off()
+    if source.json is None and any(
+        line.startswith(('{"', "[{")) or line == "{" for line in source.head_lines[1:5]
+    ):
+        raise InvalidProfile("other text comes before its JSON; remove that")
     what = "it is not" if source.json is None else "it is JSON, but not"
     raise InvalidProfile(f"{what} a profile in a format that we read: {', '.join(READABLE)}")
 

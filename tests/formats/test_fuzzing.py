@@ -7,13 +7,19 @@ import io
 import json
 import os
 import re
+import resource
+import signal
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import devheap
+from devheap.formats.class_statistics import read_class_history
 from devheap.formats.loading import read_profile
+from devheap.formats.object_graphs import load_object_graph
 from devheap.formats.registry import WRITABLE
 from devheap.formats.saving import write_profile
 from devheap.model.rows import heaviest_rows
@@ -59,6 +65,26 @@ def damage_json(data, random):
     return json.dumps(document).encode()
 
 
+@contextmanager
+def capped(cpu_seconds=20, more_memory=2**30):
+    """Past either, the reader is interrupted by an error that is not ours."""
+
+    def give_up(*_):
+        pytest.fail("reading took too long")
+
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    handler = signal.signal(signal.SIGVTALRM, give_up)
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + more_memory, limits[1]))
+    signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        signal.signal(signal.SIGVTALRM, handler)
+
+
 def use(path):
     profile = read_profile(path)
     heaviest_rows(profile, limit=3)
@@ -88,10 +114,11 @@ def test_damage_gives_a_profile_or_our_error(file, tmp_path):
         else:
             for _ in range(random.randint(1, 3)):
                 data = damage_bytes(data, random)
-        for action in (devheap.validate, use):
+        for action in (devheap.validate, use, read_class_history, load_object_graph):
             path.write_bytes(data)
             try:
-                action(path)
+                with capped():
+                    action(path)
             except devheap.Error as error:
                 assert len(str(error)) < 20_000
 

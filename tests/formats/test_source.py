@@ -89,3 +89,9 @@ def test_a_wrong_forced_format_is_named(read):
     for format in ("heapprofile", "pprof", "massif", "heaptrack", "jemalloc", "tracemalloc"):
         with pytest.raises(devheap.InvalidProfile):
             read(b"main;load 12\n", format=format)
+
+
+def test_a_title_above_json_is_named(tmp_path):
+    (path := tmp_path / "titled").write_text('Nightly job\n{\n "head": {}}')
+    with pytest.raises(devheap.InvalidProfile, match="other text comes before its JSON"):
+        devheap.load(path)

@@ -1,6 +1,6 @@
 """The real DevTools front end records from the program in docs/live.md.
 
-With DEVHEAP_SCREENSHOTS=FOLDER, this also takes that page's pictures.
+With DEVHEAP_SCREENSHOTS=FOLDER, this also takes that page's pictures, uncropped.
 """
 
 import os
