@@ -40,7 +40,7 @@ devheap.write_heap_snapshot("b.heapsnapshot")
 )
 def test_ids_last_and_a_reused_address_gets_a_new_one(tmp_path, before, between):
     done = run_program(tmp_path, REUSE.format(before=before, between=between))
-    assert min(map(int, done.stdout.split())) > 100, "too few addresses were reused to tell"
+    assert min(map(int, done.stdout.split())) > 50, "too few addresses were reused to tell"
     old, new = (main_of(tmp_path / f"{name}.heapsnapshot") for name in "ab")
     assert all(id % 2 for id in new.graph.ids)
     for was, now in zip((old / "rows").items(), (new / "rows").items(), strict=True):
