@@ -38,26 +38,27 @@ def in_thread(function, *arguments):
 def test_releasing_the_gil_does_not_attract_samples():
     chance = random.Random(1)
 
+    def work(units):
+        for _ in range(int(units * chance.uniform(20_000, 40_000))):
+            pass
+
     def steady():
-        spin(chance.uniform(0.002, 0.004))
+        work(3)
 
     def statting():
-        spin(chance.uniform(0.0007, 0.0013))
+        work(1)
         os.stat(".")
 
-    truth = {steady: 0.0, statting: 0.0}
+    start = time.thread_time()
     with devheap.CpuProfiler() as profiler:
-        for function in [steady, statting] * 500:
-            start = time.thread_time()
-            function()
-            truth[function] += time.thread_time() - start
-    profile = profiler.profile()
-    seconds, share = seconds_under(profile), truth[statting] / sum(truth.values())
-    error = share_error(share, profile.facts["sample_count"])
-    assert seconds["statting"] / (seconds["statting"] + seconds["steady"]) == approx(
-        share, abs=error
-    )
-    assert profile.facts["cpu_time"] / 1e6 == approx(sum(truth.values()), rel=0.05)
+        for _ in range(500):
+            steady()
+            statting()
+    spent, profile = time.thread_time() - start, profiler.profile()
+    seconds, error = seconds_under(profile), share_error(0.25, profile.facts["sample_count"])
+    share = seconds["statting"] / (seconds["statting"] + seconds["steady"])
+    assert share == approx(0.25, abs=error)
+    assert profile.facts["cpu_time"] / 1e6 == approx(spent, rel=0.05)
     assert profile.facts["interval"] == 1000 <= profile.facts["achieved_interval"]
 
 
@@ -137,7 +138,7 @@ def test_a_thread_that_works_while_a_finaliser_waits_is_not_the_collector():
         knot.me = knot
         del knot
         gc.collect(0)
-    # It is mistaken only when found at the very instruction of its first sample.
+    # It is mistaken only until it is seen at a second instruction.
     assert seconds_under(profiler.profile())["bystander"] > 0.1
 
 
@@ -175,6 +176,14 @@ def test_threads_too_short_for_a_sample_still_count():
         for _ in range(50):
             in_thread(spin, 0.001).join()
     assert seconds_under(profiler.profile())["(program)"] >= 0.05
+
+
+def test_the_time_after_the_last_sample_is_kept_when_our_own_code_stops_it():
+    profiler = devheap.CpuProfiler("100ms").start()
+    spin(0.18)
+    with unobserved():
+        profiler.stop()
+    assert profiler.profile().facts["cpu_time"] >= 180_000
 
 
 def test_several_profilers_and_a_sampler_at_once():

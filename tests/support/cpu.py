@@ -7,10 +7,12 @@ SPIN = """\
 import time
 def spin(seconds):
     end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        for _ in range(500): pass
+    while (left := end - time.thread_time()) > 0:
+        until = time.monotonic() + left
+        while time.monotonic() < until: pass
 """
-"""The first five lines of a test's program."""
+"""The start of a test's program. It seldom reads its CPU clock: on a busy machine, that gets a
+thread preempted between the kernel's ticks, where no timer fires."""
 
 _names = {}
 exec(compile(SPIN, "<spin>", "exec"), _names)

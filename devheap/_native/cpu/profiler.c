@@ -74,8 +74,9 @@ static void end_thread(Listener *listener, const Tick *tick, bool is_caller)
 {
     Profiler *profiler = (Profiler *)listener;
     const Track *track = &profiler->tracks[tick->seat];
-    bool is_program = track->state == IN_PROGRAM || (track->state == UNSEEN && is_caller);
-    if (is_program && !tick->is_paused && tick->cpu_time > track->cpu_time)
+    bool is_program =
+        track->state == IN_PROGRAM || (track->state == UNSEEN && is_caller && !tick->is_paused);
+    if (is_program && tick->cpu_time > track->cpu_time)
         charge(profiler, tick, call_tree_find(profiler->tree, NULL, false));
 }
 

@@ -186,8 +186,11 @@ static bool is_the_collector(PyThreadState *thread, Site site, CollectionSightin
     uint64_t collection = 1;
     for (int generation = 0; generation < NUM_GENERATIONS; generation++)
         collection += (uint64_t)thread->interp->gc.generation_stats[generation].collections;
-    if (sighting->collection == collection)
-        return sighting->site.code == site.code && sighting->site.index == site.index;
+    if (sighting->collection == collection) {
+        if (sighting->site.code != site.code || sighting->site.index != site.index)
+            sighting->site.code = NULL; /* It has moved, and a tight loop would come back. */
+        return sighting->site.code != NULL;
+    }
     *sighting = (CollectionSighting){collection, site};
 #ifdef Py_GIL_DISABLED
     return thread->interp->stoptheworld.requester == thread || (!thread->prev && !thread->next);
