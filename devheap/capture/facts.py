@@ -14,13 +14,14 @@ def process_facts() -> bytes:
     script = os.path.join(folder, script) if script and not script.startswith("-") else ""
     paths = [os.path.join(folder, path) for path in sys.path if isinstance(path, str)]
     packages = [path for path in paths if path.endswith(("site-packages", "dist-packages"))]
+    commands = [os.path.dirname(sys.executable)] if sys.executable else []
     fields = {
         "command": ["python", *sys.orig_argv[1:]],
         "cwd": [folder],
         "python": [sys.version.split()[0]],
         "script": [script],
         "import_paths": [*paths, os.path.dirname(script) or folder],
-        "library_paths": [os.path.dirname(os.__file__), *packages],
+        "library_paths": [os.path.dirname(os.__file__), *packages, *commands],
     }
     text = "".join(f"{name}={value}\0" for name, values in fields.items() for value in values)
     return text.encode(errors="surrogatepass")

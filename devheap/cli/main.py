@@ -10,15 +10,15 @@ from devheap.report.text import printable
 # Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
 COMMANDS = {
     "run": "run a Python program and write its heap profile",
+    "open": "open a file or a running program in Chrome DevTools",
     "top": "print the heaviest rows of a profile",
-    "validate": "check DevTools files",
-    "convert": "turn one profiler's file into another's",
+    "why": "say what holds the memory in a heap snapshot",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
+    "convert": "turn one profiler's file into another's",
     "classes": "print a trace's live, dead and age counts by class",
-    "open": "open a file or a running program in Chrome DevTools",
+    "validate": "check DevTools files",
     "attach": "serve DevTools from a running Python 3.14+ process",
-    "why": "say what holds the memory in a heap snapshot",
 }
 
 

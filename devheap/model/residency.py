@@ -20,6 +20,10 @@ def _far_above(larger: int, smaller: int) -> bool:
     return larger - smaller > max(_NEGLIGIBLE, smaller / 2)
 
 
+def is_about_high_rss(note: str) -> bool:
+    return note.startswith(("RSS is", "the peak RSS is"))
+
+
 def explain_residency(
     live: int, peak: int, rss: Residency, untouched: dict[CallFrame, int], sees_native: bool
 ) -> list[str]:

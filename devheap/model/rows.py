@@ -38,7 +38,10 @@ class Row(NamedTuple):
     total: int
     """With everything it called; recursion counts once."""
     caller: CallFrame | None = None
-    """For a row in a library: the nearest line of the user's own behind most of `self`."""
+    """For a row in a library: the nearest line of the user's own behind most of `self`.
+
+    Where there is none and the row has no source to read, the nearest line that has.
+    """
 
 
 def heaviest_rows(
@@ -94,10 +97,13 @@ def _own_callers(
         bool(frame.url) and not foreign and frame.code_type != CodeType.SYNTHETIC
         for frame, foreign in zip(profile.frames, is_foreign, strict=True)
     ]
+    has_source = [frame.url[:1] not in "<" for frame in profile.frames]
     shares: Counter[tuple[int, int]] = Counter()
     for stack, value in weighted:
         if is_foreign[stack[-1]]:
             caller = next(filter(is_own.__getitem__, reversed(stack)), None)
+            if caller is None and not has_source[stack[-1]]:
+                caller = next(filter(has_source.__getitem__, reversed(stack)), None)
             if caller is not None:
                 shares[row_of[stack[-1]], caller] += abs(value)
     return {row: profile.frames[caller] for (row, caller), _ in reversed(shares.most_common())}

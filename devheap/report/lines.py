@@ -51,7 +51,7 @@ def _origin(profile: Profile, function: str | None, file: str | None, line: int 
     elif file and line and (os.path.isfile(file) or file in linecache.cache):
         source = linecache.getline(file, line)
     else:
-        source = ""
+        source = "(importing modules)" if file and file.startswith("<frozen importlib") else ""
     source = printable(source.strip().expandtabs())
     if len(source) > _LONGEST_SOURCE:
         source = source[: _LONGEST_SOURCE - 3] + "..."

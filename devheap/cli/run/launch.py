@@ -12,6 +12,7 @@ from devheap.errors import Error, UsageError
 
 
 def launch(settings: Settings, program: list[str]) -> int:
+    program = [_installed_command(program[0]) or program[0], *program[1:]]
     name = "".join(c if c.isalnum() or c in ".-" else "_" for c in _program_name(program))
     default_output = f"devheap-{name[:48]}-{os.getpid()}.heapprofile"
     settings.output = settings.output or os.path.abspath(default_output)
@@ -35,6 +36,18 @@ def launch(settings: Settings, program: list[str]) -> int:
         raise Error(f"cannot start {sys.executable}: {error.strerror}") from error
 
 
+def _installed_command(name: str) -> str | None:
+    """The Python script behind a command of this environment, such as `gunicorn`."""
+    if os.sep in name or name.startswith("-") or os.path.exists(name):
+        return None
+    try:
+        with open(path := os.path.join(os.path.dirname(sys.executable), name), "rb") as script:
+            start = script.read(512)
+    except OSError:
+        return None
+    return path if start.startswith(b"#!") and b"python" in start else None
+
+
 def _program_name(program: list[str]) -> str:
     if program[0] in ("-c", "-"):
         return "code"
@@ -48,7 +61,7 @@ def _program_name(program: list[str]) -> str:
         import shutil
 
         found = shutil.which(script)
-        way_out = f"to run that command, give its path, {found}" if found else "check the path"
+        way_out = f"if {found} is a Python script, give that path" if found else "check the path"
         raise Error(f"cannot run {script}: no such file; {way_out}")
     return os.path.splitext(os.path.basename(os.path.abspath(script)))[0]
 

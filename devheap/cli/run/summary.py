@@ -8,6 +8,7 @@ from typing import NamedTuple
 from devheap.cli.run.settings import Settings
 from devheap.cli.run.side_files import SideFile
 from devheap.model.profile import Profile
+from devheap.model.residency import is_about_high_rss
 from devheap.report.lines import heavy_lines, render_lines
 from devheap.report.text import location, printable
 from devheap.units import format_size
@@ -58,6 +59,8 @@ def summary(
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
     lines += [f"Note: {printable(note)}." for note in profile.notes]
+    if settings.snapshot and any(map(is_about_high_rss, profile.notes)):
+        lines.append("Note: RSS includes the memory that taking the snapshot needed.")
     if children:
         lines += _about_children(children, settings, is_saved)
     lines += _about_dumps(side_files, settings)

@@ -169,3 +169,15 @@ def test_a_wrong_call_is_one_line_before_the_program_starts(run, arguments, stat
 def test_the_demo_names_its_leak(tmp_path):
     done = commands.devheap("run", ROOT / "examples/leaky_shop.py", cwd=tmp_path)
     assert "leaky_shop.py" in done.stderr.splitlines()[2]
+
+
+def test_a_command_of_this_environment_runs_by_name(tmp_path):
+    done = commands.devheap("run", "pytest", "--help", cwd=tmp_path)
+    assert done.stdout.startswith("usage: pytest")
+    # No code is the user's, so a line without source gets its nearest caller that has some.
+    assert re.search(r"\(importing modules\)\n +called from [\w/]+\.py:\d+", done.stderr)
+
+
+def test_rss_that_a_snapshot_took_is_owned_up_to(run):
+    done = run("kept = [() + (n,) for n in range(600_000)]", "--snapshot", os.devnull)
+    assert "RSS includes the memory that taking the snapshot needed" in done.stderr
