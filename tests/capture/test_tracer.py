@@ -186,3 +186,8 @@ def test_losing_its_hook_to_tracemalloc_only_resets_the_ages():
     statistics = tracer.trace().class_statistics
     found = [c for each in statistics for c in each.classes if c.name == type(kept).__name__]
     assert found and all(c.generations[0] == c.live_count == 1 for c in found)
+
+
+def test_ages_outlast_an_observer_s_change_to_the_hooks(tmp_path):
+    body = "kept = Thing(); gc.collect(); devheap.observe(2**30, print).close(); gc.collect()"
+    assert [ages[:2] for ages in traced(tmp_path, body, AGES)] == [[1, 0], [0, 1]]

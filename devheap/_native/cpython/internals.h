@@ -1,4 +1,4 @@
-/* The one file that includes CPython's internal headers. Only files in this folder include it,
+/* Includes CPython's internal headers. Only files in this folder include it,
  * and they include it first. */
 #pragma once
 
@@ -12,6 +12,7 @@
 #include <internal/pycore_interp.h>
 #include <internal/pycore_object.h>
 #include <internal/pycore_pymem.h>
+#include <internal/pycore_pystate.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #endif

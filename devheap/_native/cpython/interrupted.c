@@ -1,7 +1,5 @@
 #include "cpython/internals.h"
 
-#include <internal/pycore_interp.h>
-
 #include "cpython/interrupted.h"
 
 #include "platform/ticks.h"

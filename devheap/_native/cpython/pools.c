@@ -15,6 +15,9 @@ void pools_report(char report[POOL_REPORT_SIZE])
 {
     memset(report, 0, POOL_REPORT_SIZE);
 #ifdef WITH_PYMALLOC
+    /* The swap below would catch out an interpreter that runs under a GIL of its own. */
+    if (PyInterpreterState_Next(PyInterpreterState_Head()) != NULL)
+        return;
     FILE *stream = unhooked.malloc ? fmemopen(report, POOL_REPORT_SIZE - 1, "w") : NULL;
     if (stream == NULL)
         return;

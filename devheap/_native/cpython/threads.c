@@ -1,7 +1,5 @@
 #include "cpython/internals.h"
 
-#include <internal/pycore_pystate.h>
-
 #include "cpython/threads.h"
 
 static PyObjectArenaAllocator inner;

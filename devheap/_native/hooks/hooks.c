@@ -5,6 +5,7 @@
 #include "platform/imports.h"
 #include "sampler/recorder.h"
 #include "snapshot/survivors.h"
+#include "trace/ages.h"
 
 static unsigned users;
 static bool dense_user_seen;
@@ -25,12 +26,18 @@ static void flag_lost_hooks(void)
     countdown_unlock();
 }
 
+static void resume_others(void)
+{
+    survivors_resume();
+    ages_resume();
+}
+
 static void install_python_hooks(void)
 {
     countdown_pause();
     if (!python_hooks_install(dense_user_seen))
         flag_lost_hooks();
-    survivors_resume();
+    resume_others();
     countdown_unpause();
 }
 
@@ -68,7 +75,7 @@ void hooks_release(bool native)
     BEGIN_CHANGE();
     if (--users == 0) {
         python_hooks_remove();
-        survivors_resume();
+        resume_others();
         dense_user_seen = false;
     }
     END_CHANGE();
@@ -88,9 +95,9 @@ void hooks_check(void)
     END_CHANGE();
 }
 
-void hooks_watch_survivors(void)
+void hooks_change(void (*change)(void))
 {
     BEGIN_CHANGE();
-    survivors_start();
+    change();
     END_CHANGE();
 }

@@ -4,6 +4,7 @@
 #include "platform/pages.h"
 #include "snapshot/allocations.h"
 #include "snapshot/sizes.h"
+#include "snapshot/survivors.h"
 
 typedef struct {
     PendingSizes sizes;
@@ -27,7 +28,7 @@ bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder, 
     Notes notes = {.allocations.recorder = recorder};
     options.on_object = take_notes;
     options.context = &notes;
-    hooks_watch_survivors();
+    hooks_change(survivors_start);
     walk_heap(graph, &options);
     if (recorder) {
         size_t size = 0;

@@ -2,6 +2,7 @@
 
 #include "trace/ages.h"
 
+#include "hooks/hooks.h"
 #include "platform/pages.h"
 #include "platform/system.h"
 
@@ -10,6 +11,7 @@ enum { GRAIN = 16, SPAN_BITS = 30, SPAN_COUNT = 1 << 18, SHADOW_SIZE = (1 << SPA
 /* Never unmapped, because another thread may be in the hook. */
 static uint8_t *shadows[SPAN_COUNT];
 static void (*inner_free)(void *, void *);
+static bool watching;
 
 static inline uint8_t **shadow_of(const void *block)
 {
@@ -57,11 +59,8 @@ static bool hook_is_in_chain(void)
     return age == NULL || *age == 0;
 }
 
-void ages_watch(void)
+static void install(void)
 {
-    if (hook_is_in_chain())
-        return;
-    forget_all();
     PyMemAllocatorEx allocator;
     PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
     inner_free = allocator.free;
@@ -69,8 +68,18 @@ void ages_watch(void)
     PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
 }
 
-void ages_stop(void)
+static void watch(void)
 {
+    watching = true;
+    if (!hook_is_in_chain()) {
+        forget_all();
+        install();
+    }
+}
+
+static void stop(void)
+{
+    watching = false;
     PyMemAllocatorEx allocator;
     PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
     if (allocator.free == forget_and_free) {
@@ -79,4 +88,20 @@ void ages_stop(void)
     }
     if (inner_free != NULL)
         forget_all();
+}
+
+void ages_watch(void)
+{
+    hooks_change(watch);
+}
+
+void ages_stop(void)
+{
+    hooks_change(stop);
+}
+
+void ages_resume(void)
+{
+    if (watching && !hook_is_in_chain())
+        install();
 }

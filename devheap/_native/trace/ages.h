@@ -13,5 +13,8 @@
 void ages_watch(void);
 void ages_stop(void);
 
+/* For hooks.c, which may just have taken the hook out. The ages stay. */
+void ages_resume(void);
+
 /* The byte of a block, or NULL without memory. */
 uint8_t *age_of(const void *block);
