@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PIP ?= .venv/bin/python -m pip
 NATIVE := pyproject.toml setup.py $(shell find devheap/_native -name '*.[ch]')
 export DEVHEAP_REQUIRE_EXTENSION := 1
 
@@ -8,7 +9,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/devheap run -o demo.heapprofile examples/leaky_shop.py
 
 test: .venv/ready
-	.venv/bin/python -m pytest -n auto $(ARGS)
+	.venv/bin/python -m pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -16,7 +17,7 @@ lint: .venv/ready
 	.venv/bin/mypy
 
 bench: .venv/ready
-	.venv/bin/python -m pip install --quiet --editable '.[bench]'
+	$(PIP) install --quiet --editable '.[bench]'
 	.venv/bin/python -m benchmarks $(ARGS)
 
 .venv-demo/ready: $(NATIVE)
@@ -26,7 +27,7 @@ bench: .venv/ready
 
 .venv/ready: $(NATIVE)
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	$(PIP) install --quiet --editable '.[dev]'
 	.venv/bin/python -m compileall -q devheap
 	touch $@
 

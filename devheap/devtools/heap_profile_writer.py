@@ -9,13 +9,15 @@ from typing import Any, BinaryIO
 
 from devheap.devtools.call_frames import to_wire
 from devheap.devtools.encoding import dumps
-from devheap.model.frames import OTHER, ROOT, CallFrame
+from devheap.model.frames import OTHER, ROOT, TRUNCATED, CallFrame
 from devheap.model.profile import Profile, Stack, View
 
 FORMAT_VERSION = 1
 
 MAX_SHOWN_FRAMES = 5000
 """DevTools opens this many distinct frames in seconds, and four times as many in a minute."""
+MAX_SHOWN_DEPTH = 2048
+"""DevTools recurses through the tree, and at 3,000 levels sometimes runs out of stack."""
 
 
 def write_heap_profile(
@@ -24,7 +26,7 @@ def write_heap_profile(
     """Returns notes on what DevTools will not show."""
     numbers = profile.views[view]
     shown = {i: profile.stacks[i] for i, value in enumerate(numbers.values) if value > 0}
-    frames = [*profile.frames, OTHER]
+    frames = [*profile.frames, OTHER, TRUNCATED]
     notes = []
     distinct = len(set().union(*shown.values()))
     if distinct > MAX_SHOWN_FRAMES and not keep_all:
@@ -35,6 +37,8 @@ def write_heap_profile(
         )
     sizes: dict[Stack, int] = {}
     for index, stack in shown.items():
+        if len(stack) > MAX_SHOWN_DEPTH:
+            stack = shown[index] = (frames.index(TRUNCATED), *stack[1 - MAX_SHOWN_DEPTH :])
         sizes[stack] = sizes.get(stack, 0) + numbers.values[index]
 
     stream.write(b'{"head":')

@@ -15,7 +15,7 @@ Stack = tuple[int, ...]
 """Indexes into `Profile.frames`, outermost first; never empty."""
 
 MAX_DEPTH = 3000
-"""The most frames in a stack, a `(truncated)` mark included. DevTools loads this many."""
+"""The most frames in a stack, a `(truncated)` mark included."""
 
 HEAP_VIEWS = ("peak", "live", "allocated")
 UNLABELLED = ""

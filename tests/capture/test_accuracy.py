@@ -47,6 +47,7 @@ def test_the_mean_is_unbiased_and_the_spread_is_as_stated(block):
 
 
 @pytest.mark.parametrize("interval", [256, 8192, 4 * MIB])
+@pytest.mark.one_python
 def test_other_intervals_are_unbiased(interval):
     estimates = [hold(32 * MIB, 4096, seed, interval)[1] for seed in range(16)]
     error = standard_error(32 * MIB, 4096, interval) / 4

@@ -252,6 +252,7 @@ def test_a_stack_too_deep_is_cut_and_marked():
     assert (deepest[0], len(deepest)) == ("(truncated)", 1025)
 
 
+@pytest.mark.one_python
 def test_a_long_recording_is_thinned_without_bias(tmp_path):
     source = """
         import json, signal, time, devheap

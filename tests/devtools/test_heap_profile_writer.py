@@ -61,6 +61,8 @@ def test_devtools_shows_odd_names_big_sizes_and_the_deepest_stack(out, devtools)
     shown = devtools.load(out)
     assert shown["total_size"] == sum(stacks.values())
     assert shown["rows"][0]["location"] == "/app.py:9"
+    assert "(truncated)" in [row["name"] for row in shown["rows"]]
+    assert max(map(len, devheap.load(out).profile.stacks)) == MAX_DEPTH
     assert [row["name"] for row in shown["rows"][1:7]] == [
         ODD_NAMES[5],
         "half\\ud800",
