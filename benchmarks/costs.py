@@ -42,7 +42,8 @@ void churn(void) {
 """
 OBSERVED = """
 import itertools, os, sys, devheap
-observers = [devheap.observe(2**40 + n, print) for n in range(int(sys.argv[1]))]
+observers = [devheap.observe(2**40 + n, print) for n in range(8)]
+for spare in observers[int(sys.argv[1]):]: spare.close()  # So both leave pymalloc in one state.
 size = 16
 for _ in itertools.repeat(None, int(sys.argv[2])): b"x" * size
 os._exit(0)
