@@ -2,11 +2,12 @@
 
     python benchmarks/converters.py [--scale 0.1] [--runs 3]
 
-Needs `go`, `heaptrack` and `cc`; a row whose tool is missing is skipped. Times are the best of
+Needs `go` and `heaptrack`; a row whose tool is missing is skipped. Times are the best of
 the runs, and the two tools take turns.
 """
 
 import argparse
+import gzip
 import os
 import random
 import shutil
@@ -18,21 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-# Allocates and frees at random through 256 distinct stacks, in 64 sizes.
-CHURN = r"""
-#include <stdlib.h>
-void *kept[4096];
-volatile int sink;
-__attribute__((noinline)) void descend(int depth, unsigned path) {
-  int slot = path % 4096;
-  if (!depth) { free(kept[slot]); kept[slot] = malloc(64 + rand() % 64); }
-  else if (path & 1) { descend(depth - 1, path >> 1); sink = 1; }
-  else { descend(depth - 1, path >> 1); sink = 2; }
-}
-int main(int argc, char **argv) {
-  for (long i = atol(argv[1]) / 2; i; i--) descend(8, rand());
-}
-"""
+RECORDED = Path(__file__).parents[1] / "fixtures/heaptrack/heaptrack.lexer.gz"
 
 
 class Cost(NamedTuple):
@@ -87,11 +74,21 @@ def converted(extension: str) -> Callable[[Path, int], Path]:
 
 
 def make_heaptrack(folder: Path, events: int) -> Path:
-    (folder / "churn.c").write_text(CHURN)
-    record = ["heaptrack", "-o", f"churn-{events}", "./churn", str(events)]
-    for command in (["cc", "-g", "-O1", "churn.c", "-o", "churn"], record):
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return next(folder.glob(f"churn-{events}.*"))
+    """A real recording's stacks, with blocks that come and go at random."""
+    tables = [
+        line
+        for line in gzip.decompress(RECORDED.read_bytes()).splitlines(True)
+        if line[:1] not in b"+-cR#"
+    ]
+    kinds, choose = sum(line.startswith(b"a ") for line in tables), random.Random(1)
+    kept = [choose.randrange(kinds) for _ in range(4096)]
+    with (path := folder / f"heaptrack.{events}").open("wb") as file:
+        file.writelines([*tables, *(b"+ %x\n" % kind for kind in kept)])
+        for _ in range(events // 2):
+            slot, kind = choose.randrange(len(kept)), choose.randrange(kinds)
+            file.write(b"- %x\n+ %x\n" % (kept[slot], kind))
+            kept[slot] = kind
+    return path
 
 
 CASES = [

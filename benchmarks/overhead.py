@@ -105,9 +105,10 @@ def compare_instructions(profilers: list[str]) -> None:
 
 
 def main() -> None:
-    # Many rounds to see a few percent; few to see a multiple.
+    # Many rounds to see a few percent; few to see a multiple. mprofile, which at times dies
+    # under the real programs, is compared in instructions alone.
     samplers, tracers = list(PROFILERS)[1:4], list(PROFILERS)[4:]
-    compare_times(15, samplers)
+    compare_times(15, samplers[:2])
     compare_times(2, tracers)
     if shutil.which("valgrind"):
         compare_instructions(samplers)
