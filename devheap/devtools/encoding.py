@@ -14,7 +14,7 @@ if "t" in getattr(sys, "abiflags", ""):
     def _encode(value: Any) -> bytes:
         return _encoder.encode(value).encode()
 
-    def _decode(data: bytes) -> Any:
+    def decode_strictly(data: bytes) -> Any:
         return json.loads(data.decode(), parse_constant=_refuse_constant)
 
 else:
@@ -23,7 +23,7 @@ else:
     def _encode(value: Any) -> bytes:
         return orjson.dumps(value, default=list)
 
-    def _decode(data: bytes) -> Any:
+    def decode_strictly(data: bytes) -> Any:
         return orjson.loads(data)
 
 
@@ -63,7 +63,7 @@ def dumps(value: Any) -> bytes:
 
 def loads(data: bytes) -> Any:
     try:
-        return _decode(data)
+        return decode_strictly(data)
     except (ValueError, RecursionError):
         text = data.decode("utf-8-sig", errors="surrogateescape")
     with _recursion_limit_lock:

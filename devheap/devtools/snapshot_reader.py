@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-import orjson
-
 from devheap.devtools.call_frames import foreign_frame
-from devheap.devtools.encoding import loads
+from devheap.devtools.encoding import decode_strictly, loads
 from devheap.devtools.snapshot_models import reading_faults, recognises
 from devheap.devtools.snapshot_rules import Document, column, fields_of, trace_rows, type_names
 from devheap.errors import InvalidProfile
@@ -77,7 +75,7 @@ def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, by
 
 
 def _extended(numbers: Column, text: bytes) -> Column:
-    values = orjson.loads(b"[%b]" % text)
+    values = decode_strictly(b"[%b]" % text)
     if not values or b"e" in text:  # `true` and `false` would pass for numbers.
         raise ValueError
     try:
