@@ -110,7 +110,12 @@ def test_live_is_after_threads_and_before_atexit(run):
 
 
 def test_ctrl_c_for_the_whole_group_still_writes(run):
-    program = "import time; kept = bytearray(8 << 20)  # kept\nprint(flush=True); time.sleep(600)"
+    # Short sleeps: Python misses a signal that comes just before one, until it ends.
+    program = """
+        import time
+        kept = bytearray(8 << 20)  # kept
+        while True: print(flush=True); time.sleep(1)
+    """
     with run.started(program) as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
