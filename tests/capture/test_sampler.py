@@ -203,10 +203,11 @@ def test_nothing_of_ours_shows(tmp_path):
 
 
 def test_a_seed_makes_sampling_repeatable():
+    # No small block is kept: whether a new arena costs pymalloc a table depends on its address.
     program = """if True:
         import devheap, sys
         with devheap.Sampler(seed=int(sys.argv[1])) as sampler:
-            kept = [b"x" * (n % 900) for n in range(50_000)]
+            kept = [block for n in range(50_000) if len(block := b"x" * (n % 900)) > 512]
         print([sample.size for sample in sampler.profile().samples])
     """
     first, again, other = (

@@ -28,13 +28,30 @@ static double next_uniform(Recorder *recorder)
     return (double)(int64_t)(((bits ^ bits >> 31) >> 11) + 1) * 0x1p-53;
 }
 
+/* Many at once, because the program pushes `log` out of the caches between two samples. */
+__attribute__((noinline)) static void draw_steps(Recorder *recorder)
+{
+    double mean = (double)(int64_t)recorder->settings.interval;
+    for (int i = STEP_BATCH; i-- > 0;) {
+        double step = mean > 1 ? -log(next_uniform(recorder)) * mean : 0;
+        recorder->steps[i] = step < (double)SUSPENDED ? (int64_t)step : SUSPENDED;
+    }
+    recorder->steps_left = STEP_BATCH;
+}
+
 static int64_t next_step(Observer *observer)
 {
     Recorder *recorder = (Recorder *)observer;
-    if (recorder->settings.interval == 1)
-        return 0;
-    double step = -log(next_uniform(recorder)) * (double)(int64_t)recorder->settings.interval;
-    return step < (double)SUSPENDED ? (int64_t)step : SUSPENDED;
+    if (UNLIKELY(recorder->steps_left == 0))
+        draw_steps(recorder);
+    return recorder->steps[--recorder->steps_left];
+}
+
+/* size / p - size. For a small block, three terms of its series are right to 2e-9. */
+static double excess_of(double size, double interval)
+{
+    double share = size / interval;
+    return share < 1.0 / 32 ? interval - size / 2 + size * share / 12 : size / expm1(share);
 }
 
 static uint64_t untouched_bytes(const Block *block)
@@ -142,10 +159,9 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     if (node == OWN_STACK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
-    if (recorder->settings.interval > 1 && !is_mapping) {
-        double size = (double)crossing->size;
-        block.excess = (float)(size / expm1(size / (double)recorder->settings.interval) + 0.5);
-    }
+    int64_t interval = (int64_t)recorder->settings.interval;
+    if (interval > 1 && !is_mapping)
+        block.excess = (float)(excess_of((double)(int64_t)block.size, (double)interval) + 0.5);
     if (is_mapping ? mappings_add(&recorder->mappings, block) : blocks_add(&recorder->blocks, block))
         store_add(&recorder->store, node, block_tally(&block));
     Backing *backing = &recorder->backing;
@@ -191,7 +207,7 @@ static void forked(Observer *observer, bool intact)
         close_tables(recorder);
     recorder->store = (Store){0};
     recorder->blocks = recorder->mappings = (Blocks){0};
-    recorder->patience = 0;
+    recorder->patience = recorder->steps_left = 0;
     filter_clear();
     backing_become_child(&recorder->backing);
     recorder->random = (uint64_t)(next_uniform(recorder) * 0x1p63) + countdown_fork_count();

@@ -12,11 +12,14 @@
 #include "sampler/countdown.h"
 #include "sampler/stacks.h"
 
+enum { STEP_BATCH = 32 };
+
 typedef struct Recorder {
     Observer observer; /* First, so that one pointer is both. */
     struct Recorder *next;
     bool running;
     uint64_t random, last_ordinal;
+    uint32_t steps_left;
     uint32_t patience; /* Samples that must find no room before we try folding again. */
     Store store;
     Stacks *stacks;
@@ -26,6 +29,7 @@ typedef struct Recorder {
         };
         Blocks tables[2];
     };
+    int64_t steps[STEP_BATCH];
     Backing backing;
     /* What a forked child starts again from. */
     Header settings;

@@ -12,12 +12,18 @@ enum {
 };
 #define OWN_ENTRY (NO_ROOM - 2)
 
+typedef struct {
+    uint32_t frame, node;
+} Level;
+
 struct Stacks {
     size_t size;
     int depth;
     uint32_t innermost;
     uint32_t *path; /* Frames, innermost first. */
     Site *sites;
+    Level *last; /* The last sample's stack, outermost first. */
+    int last_length;
     struct {
         Site site;
         uint32_t frame;
@@ -28,13 +34,15 @@ struct Stacks {
 Stacks *stacks_new(int depth)
 {
     size_t sites_size = (size_t)(depth + LOOKOUT) * sizeof(Site);
-    size_t size = sizeof(Stacks) + sites_size + (size_t)(depth + MOST_LEVELS) * sizeof(uint32_t);
+    size_t levels = (size_t)(depth + MOST_LEVELS);
+    size_t size = sizeof(Stacks) + sites_size + levels * (sizeof(Level) + sizeof(uint32_t));
     Stacks *stacks = pages_new(size);
     if (stacks != NULL) {
         stacks->size = size;
         stacks->depth = depth;
         stacks->sites = (Site *)(stacks + 1);
-        stacks->path = (uint32_t *)((char *)stacks->sites + sites_size);
+        stacks->last = (Level *)((char *)stacks->sites + sites_size);
+        stacks->path = (uint32_t *)(stacks->last + levels);
     }
     return stacks;
 }
@@ -48,6 +56,7 @@ void stacks_free(Stacks *stacks)
 void stacks_forget_frames(Stacks *stacks)
 {
     memset(stacks->cache, 0, sizeof stacks->cache);
+    stacks->last_length = 0;
 }
 
 __attribute__((noinline)) static uint32_t describe(Stacks *stacks, Store *store, const Site *site)
@@ -93,6 +102,25 @@ static Ownership owner_of(const Site *sites, int count)
     return ownership;
 }
 
+/* Most of a stack is that of the sample before it, and needs no search. */
+static uint32_t follow_path(Stacks *stacks, Store *store, int length)
+{
+    Level *last = stacks->last;
+    int level = 0;
+    while (level < stacks->last_length && length > 0 &&
+           last[level].frame == stacks->path[length - 1])
+        level++, length--;
+    uint32_t node = level > 0 ? last[level - 1].node : NODE_ROOT;
+    while (length > 0) {
+        uint32_t frame = stacks->path[--length];
+        if ((node = store_child(store, node, frame)) == NO_ROOM)
+            break;
+        last[level++] = (Level){frame, node};
+    }
+    stacks->last_length = level;
+    return node;
+}
+
 uint32_t stacks_find_node(Stacks *stacks, Store *store)
 {
     int count = stack_read(stacks->sites, stacks->depth + LOOKOUT), length = 0, next = 0;
@@ -118,10 +146,7 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store)
         path[stacks->depth] = FRAME_TRUNCATED;
         length = stacks->depth + 1;
     }
-    uint32_t node = NODE_ROOT;
-    while (length > 0 && node != NO_ROOM)
-        node = store_child(store, node, path[--length]);
-    return node;
+    return follow_path(stacks, store, length);
 }
 
 uint32_t stacks_fallback_node(Stacks *stacks, Store *store)
