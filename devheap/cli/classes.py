@@ -1,13 +1,12 @@
 """`devheap classes`: what each full collection in a trace did to each class."""
 
-import sys
 from dataclasses import asdict
 from typing import Any
 
 from devheap.cli.arguments import Parser
 from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
-from devheap.cli.tables import print_json
+from devheap.cli.tables import print_json, print_lines
 from devheap.formats.class_statistics import read_class_history
 from devheap.formats.source import display_name
 from devheap.model.class_statistics import (
@@ -46,9 +45,7 @@ def main(arguments: list[str]) -> int:
         return 0
     limit = _DEFAULT_ROWS if options.n is None else options.n or None
     lines = [line for statistics in history for line in _table(statistics, limit)]
-    text = "\n".join([*lines, *_about_growth(history)]) + "\n"
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, errors="backslashreplace").decode(encoding))
+    print_lines([*lines, *_about_growth(history)])
     return 0
 
 

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import BinaryIO, cast
 
 from devheap.cli.main import report
-from devheap.cli.run.launch import is_device
-from devheap.cli.run.settings import Settings
+from devheap.cli.run.settings import Settings, is_device
 from devheap.devtools.trace_writer import write_trace
 from devheap.errors import Error
 from devheap.files import whole_file

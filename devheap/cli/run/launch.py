@@ -1,4 +1,4 @@
-"""Checks what can be checked before the program starts, then becomes a plain `python`.
+"""Finds the program, then becomes a plain `python`.
 
 So the program has Python's own `__main__`, tracebacks and exit status, and our pid.
 """
@@ -7,8 +7,9 @@ import errno
 import os
 import sys
 
+from devheap.cli.run.outputs import check_outputs
 from devheap.cli.run.settings import BOOT_FOLDER, Settings, forget_run
-from devheap.errors import Error, UsageError
+from devheap.errors import Error
 
 
 def launch(settings: Settings, program: list[str]) -> int:
@@ -16,11 +17,7 @@ def launch(settings: Settings, program: list[str]) -> int:
     name = "".join(c if c.isalnum() or c in ".-" else "_" for c in _program_name(program))
     default_output = f"devheap-{name[:48]}-{os.getpid()}.heapprofile"
     settings.output = settings.output or os.path.abspath(default_output)
-    settings.started_ns = check_writable(settings.output)
-    _check_format(settings.output)
-    _check_snapshot(settings)
-    _check_timeline(settings)
-    _check_inspector(settings)
+    check_outputs(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     settings.folder = os.getcwd()
     settings.python = sys.executable
@@ -74,77 +71,6 @@ def _check_module(name: str) -> None:
             raise Error(f"cannot run -m {name}: no such module; check the name, or install it")
     finally:
         del sys.path[0]
-
-
-def _check_format(output: str) -> None:
-    if not output.endswith(".heapprofile") and not is_device(output):
-        from devheap.formats.saving import output_format
-
-        if output_format(output).only_unit not in (None, "bytes"):
-            raise UsageError(f"{output}: a heap profile cannot be a .cpuprofile; use --cpu")
-
-
-def _check_snapshot(settings: Settings) -> None:
-    path = settings.snapshot
-    if not path:
-        if settings.redact and not (settings.inspect or settings.inspect_wait):
-            raise UsageError("--redact applies to snapshots; add --snapshot FILE or --inspect")
-    elif not (path.endswith((".heapsnapshot", ".heaptimeline")) or is_device(path)):
-        raise UsageError(f"{path}: end a snapshot's name in .heapsnapshot or .heaptimeline")
-    else:
-        check_writable(path)
-
-
-def _check_inspector(settings: Settings) -> None:
-    if given := {settings.inspect, settings.inspect_wait} - {""}:
-        from devheap.server.address import Address
-
-        address = Address.parse(min(given - {"default"}, default="localhost"))
-        address.listen().close()
-        settings.inspect = str(address)
-
-
-def _check_timeline(settings: Settings) -> None:
-    paths = list(filter(None, [settings.cpu, settings.trace]))
-    if settings.cpu_interval and not paths:
-        raise UsageError("--cpu-interval needs --cpu FILE or --trace FILE")
-    files = [
-        os.path.realpath(path)
-        for path in [settings.output, settings.snapshot, *paths]
-        if not is_device(path)
-    ]
-    for path in paths:
-        check_writable(path)
-        if files.count(os.path.realpath(path)) > 1:
-            raise UsageError(f"{path} is named for two outputs; give each its own file")
-    if settings.cpu and not settings.cpu.endswith(".cpuprofile") and not is_device(settings.cpu):
-        from devheap.formats.saving import output_format
-
-        if output_format(settings.cpu).only_unit == "bytes":
-            raise UsageError(f"{settings.cpu}: that format cannot hold time; write a .cpuprofile")
-
-
-def is_device(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
-
-
-def check_writable(path: str) -> int:
-    """Returns the time, as that file system has it."""
-    if is_device(path):
-        return 0
-    probe = os.path.join(os.path.dirname(os.path.realpath(path)), f".devheap-{os.getpid()}.tmp")
-    try:
-        if os.path.isdir(path) or path.endswith(os.sep):
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-        if len(os.fsencode(os.path.basename(path))) > 255:
-            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
-        with open(probe, "wb"):
-            try:
-                return os.stat(probe).st_mtime_ns
-            finally:
-                os.unlink(probe)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}; choose another path") from error
 
 
 def _interpreter_flags() -> list[str]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     Reader = Callable[[str, str], object]
 
 _VIEWS = ("peak", "live", "allocated")
+_USUAL_ADDRESS = "localhost"
 
 
 def _whole_number(text: str, option: str) -> int:
@@ -44,7 +45,7 @@ def _cpu_interval(text: str, option: str) -> float:
 def _address(text: str, option: str) -> str:
     from devheap.server.address import Address
 
-    return str(Address.parse(text)) if text else "default"
+    return str(Address.parse(text)) if text else _USUAL_ADDRESS
 
 
 def _signal(text: str, option: str) -> int:
@@ -129,6 +130,8 @@ def parse_options(arguments: list[str]) -> tuple[Settings, list[str]] | None:
                 raise UsageError(f"{option} needs {placeholder} after it")
             text = rest.pop(0)
         setattr(settings, option[2:].replace("-", "_"), read(text, option) if read else True)
+    if settings.inspect_wait and settings.inspect in ("", _USUAL_ADDRESS):
+        settings.inspect = settings.inspect_wait
     if rest and rest[0][:2] in ("-m", "-c") and rest[0][2:]:
         rest[:1] = [rest[0][:2], rest[0][2:]]
     if rest in ([], ["-m"], ["-c"]):

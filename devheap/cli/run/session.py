@@ -6,7 +6,7 @@ import threading
 
 from devheap.capture.extension import core, unobserved
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
-from devheap.cli.run.settings import Settings, forget_run
+from devheap.cli.run.settings import Settings, forget_run, is_device
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,10 +52,10 @@ class Session:
 
     def _keep_in_file(self) -> None:
         settings = self.settings
-        is_device = os.path.exists(settings.output) and not os.path.isfile(settings.output)
+        output = "" if is_device(settings.output) else os.path.realpath(settings.output)
         try:
             self.recorder.keep_in_file(
-                b"" if is_device else os.fsencode(os.path.realpath(settings.output)),
+                os.fsencode(output),
                 b"" if settings.no_children else os.fsencode(settings.stem),
                 not self.is_main,
                 settings.child_floor,

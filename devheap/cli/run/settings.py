@@ -76,3 +76,7 @@ def forget_run(environment: "dict[str, str] | os._Environ[str]") -> None:
         del environment["PYTHONPATH"]
     elif BOOT_FOLDER in paths:
         environment["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != BOOT_FOLDER)
+
+
+def is_device(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)

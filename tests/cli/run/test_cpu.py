@@ -31,7 +31,8 @@ def milliseconds(path, function):
 def test_the_profile_is_written_however_the_program_ends(tmp_path, ending, status):
     done = run(tmp_path, ending, "--cpu", "a.cpuprofile", status=status)
     assert done.stderr.count("Wrote a.cpuprofile") == 1 and "(asked for 1.0 ms)" in done.stderr
-    assert milliseconds(tmp_path / "a.cpuprofile", "spin") == approx(200, abs=2000 * TICK)
+    # The first sample may carry Python's start as well. With the child's time, it would be 400.
+    assert 200 - 2000 * TICK < milliseconds(tmp_path / "a.cpuprofile", "spin") < 300
     nodes = json.loads((tmp_path / "a.cpuprofile").read_text())["nodes"]
     assert not [node for node in nodes if "/devheap/cli/" in node["callFrame"]["url"]]
 

@@ -1,0 +1,69 @@
+"""Makes sure, before the program starts, that all that was asked for can be delivered."""
+
+import errno
+import os
+
+from devheap.cli.run.settings import Settings, is_device
+from devheap.errors import Error, UsageError
+
+
+def check_outputs(settings: Settings) -> None:
+    _check_companions(settings)
+    taken = set()
+    for path in filter(None, [settings.output, settings.snapshot, settings.cpu, settings.trace]):
+        if not is_device(path):
+            now = _check_writable(path)
+            if path == settings.output:
+                settings.started_ns = now
+            if os.path.realpath(path) in taken:
+                raise UsageError(f"{path} is named for two outputs; give each its own file")
+            taken.add(os.path.realpath(path))
+    _check_formats(settings)
+    if settings.inspect:
+        from devheap.server.address import Address
+
+        Address.parse(settings.inspect).listen().close()
+
+
+def _check_companions(settings: Settings) -> None:
+    if settings.redact and not (settings.snapshot or settings.inspect):
+        raise UsageError("--redact applies to snapshots; add --snapshot FILE or --inspect")
+    if settings.cpu_interval and not (settings.cpu or settings.trace):
+        raise UsageError("--cpu-interval needs --cpu FILE or --trace FILE")
+
+
+def _check_formats(settings: Settings) -> None:
+    output, snapshot, cpu = settings.output, settings.snapshot, settings.cpu
+    if _is_unusual(output, ".heapprofile") and _only_unit(output) not in (None, "bytes"):
+        raise UsageError(f"{output}: a heap profile cannot be a .cpuprofile; use --cpu")
+    if _is_unusual(snapshot, ".heapsnapshot", ".heaptimeline"):
+        raise UsageError(f"{snapshot}: end a snapshot's name in .heapsnapshot or .heaptimeline")
+    if _is_unusual(cpu, ".cpuprofile") and _only_unit(cpu) == "bytes":
+        raise UsageError(f"{cpu}: that format cannot hold time; write a .cpuprofile")
+
+
+def _is_unusual(path: str, *usual_endings: str) -> bool:
+    return bool(path) and not path.endswith(usual_endings) and not is_device(path)
+
+
+def _only_unit(path: str) -> str | None:
+    from devheap.formats.saving import output_format
+
+    return output_format(path).only_unit
+
+
+def _check_writable(path: str) -> int:
+    """Returns the time, as that file system has it."""
+    probe = os.path.join(os.path.dirname(os.path.realpath(path)), f".devheap-{os.getpid()}.tmp")
+    try:
+        if os.path.isdir(path) or path.endswith(os.sep):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if len(os.fsencode(os.path.basename(path))) > 255:
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+        with open(probe, "wb"):
+            try:
+                return os.stat(probe).st_mtime_ns
+            finally:
+                os.unlink(probe)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}; choose another path") from error
