@@ -3,12 +3,10 @@
 #include <string.h>
 
 #include "cpu/ticker.h"
-#include "cpython/places.h"
 #include "cpython/specialisation.h"
 #include "platform/pages.h"
 
 enum { CACHE_BITS = 12 };
-#define OWN_ENTRY (NO_ROOM - 2)
 
 typedef struct {
     Site site;
@@ -21,7 +19,7 @@ struct CallTree {
     uint32_t program, collector; /* Nodes. */
     KnownSite cache[1 << CACHE_BITS];
     uint32_t path[DEEPEST_STACK + MOST_LEVELS]; /* Frames, innermost first. */
-    char name[LONGEST_NAME], file[LONGEST_FILE];
+    NameBuffers buffers;
 };
 
 static uint32_t frame_without_file(Store *store, const char *name, int line, FrameKind kind)
@@ -60,27 +58,6 @@ Store *call_tree_store(CallTree *tree)
     return &tree->store;
 }
 
-static KnownSite describe(CallTree *tree, const Site *site)
-{
-    Ownership ownership = place_ownership(site->code);
-    if (ownership != PROGRAM_CODE)
-        return (KnownSite){*site, ownership == OWN_CODE ? OWN_WORK : OWN_ENTRY, 0};
-    Store *store = &tree->store;
-    Place place;
-    place_find(site->code, site->index, &place);
-    /* Only a running line has no file. */
-    size_t file_size = place_file(site->code, tree->file);
-    uint32_t file = file_size ? store_text(store, tree->file, file_size) : store_text(store, "<>", 2);
-    uint32_t frame = FRAME_ROOT;
-    for (int level = 0; level < place.level_count; level++) {
-        size_t size = place_name(site->code, &place, level, tree->name);
-        frame = store_frame(store, (Frame){store_text(store, tree->name, size), file,
-                                           place.levels[level].first_line,
-                                           level ? FRAME_INLINED : FRAME_PYTHON, frame});
-    }
-    return (KnownSite){*site, frame, place.levels[place.level_count - 1].line};
-}
-
 static KnownSite look_up(CallTree *tree, InterruptedStack *stack, const Site *site)
 {
     uint32_t key = (uint32_t)((uintptr_t)site->code >> 3) + (uint32_t)site->index;
@@ -89,7 +66,8 @@ static KnownSite look_up(CallTree *tree, InterruptedStack *stack, const Site *si
         return *entry;
     if (site->code == NULL || !interrupted_can_describe(stack, site->code))
         return (KnownSite){.frame = named_state(&tree->store, "(unresolved function)")};
-    KnownSite known = describe(tree, site);
+    SiteFrames added = site_frames_add(&tree->store, site, BY_FUNCTION, &tree->buffers);
+    KnownSite known = {*site, added.frame, added.line};
     if (known.frame != NO_ROOM)
         *entry = known;
     return known;

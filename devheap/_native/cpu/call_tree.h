@@ -7,9 +7,8 @@
 #pragma once
 
 #include "cpython/interrupted.h"
-#include "sampler/store.h"
+#include "sampler/site_frames.h"
 
-#define OWN_WORK (NO_ROOM - 1)
 
 typedef struct CallTree CallTree;
 

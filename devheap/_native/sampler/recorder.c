@@ -156,7 +156,7 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     uint32_t node = stacks_find_node(recorder->stacks, &recorder->store);
     if (UNLIKELY(node == NO_ROOM))
         node = make_room_for_stack(recorder);
-    if (node == OWN_STACK)
+    if (node == OWN_WORK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
     int64_t interval = (int64_t)recorder->settings.interval;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "cpython/places.h"
 #include "platform/pages.h"
 
 enum {
@@ -10,7 +9,6 @@ enum {
     /* How far past the kept depth we look for a frame of our own. */
     LOOKOUT = 128,
 };
-#define OWN_ENTRY (NO_ROOM - 2)
 
 typedef struct {
     uint32_t frame, node;
@@ -28,7 +26,7 @@ struct Stacks {
         Site site;
         uint32_t frame;
     } cache[CACHE_SIZE];
-    char name[LONGEST_NAME], file[LONGEST_FILE]; /* Not on the stack, which may be small. */
+    NameBuffers buffers;
 };
 
 Stacks *stacks_new(int depth)
@@ -59,30 +57,12 @@ void stacks_forget_frames(Stacks *stacks)
     stacks->last_length = 0;
 }
 
-__attribute__((noinline)) static uint32_t describe(Stacks *stacks, Store *store, const Site *site)
-{
-    Ownership ownership = place_ownership(site->code);
-    if (ownership != PROGRAM_CODE)
-        return ownership == OWN_CODE ? OWN_STACK : OWN_ENTRY;
-    Place place;
-    place_find(site->code, site->index, &place);
-    uint32_t file = store_text(store, stacks->file, place_file(site->code, stacks->file));
-    uint32_t frame = FRAME_ROOT;
-    for (int level = 0; level < place.level_count; level++) {
-        size_t size = place_name(site->code, &place, level, stacks->name);
-        frame = store_frame(store, (Frame){store_text(store, stacks->name, size), file,
-                                           place.levels[level].line,
-                                           level ? FRAME_INLINED : FRAME_PYTHON, frame});
-    }
-    return frame;
-}
-
 static inline uint32_t frame_at(Stacks *stacks, Store *store, const Site *site)
 {
     uint32_t key = (uint32_t)((uintptr_t)site->code >> 3) + (uint32_t)site->index;
     __auto_type entry = &stacks->cache[key * 0x9E3779B1u / (UINT32_MAX / CACHE_SIZE + 1)];
     if (memcmp(&entry->site, site, sizeof *site) != 0) {
-        uint32_t frame = describe(stacks, store, site);
+        uint32_t frame = site_frames_add(store, site, BY_RUNNING_LINE, &stacks->buffers).frame;
         if (frame == NO_ROOM)
             return NO_ROOM;
         entry->site = *site;
@@ -132,7 +112,7 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store)
         uint32_t frame = frame_at(stacks, store, &stacks->sites[next]);
         if (frame >= OWN_ENTRY) {
             if (frame != OWN_ENTRY || next == 0)
-                return frame == NO_ROOM ? NO_ROOM : OWN_STACK;
+                return frame == NO_ROOM ? NO_ROOM : OWN_WORK;
             count = next;
             break;
         }
@@ -142,7 +122,7 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store)
     }
     if (next < count || length > stacks->depth) {
         if (owner_of(stacks->sites + next, count - next) == OWN_CODE)
-            return OWN_STACK;
+            return OWN_WORK;
         path[stacks->depth] = FRAME_TRUNCATED;
         length = stacks->depth + 1;
     }
