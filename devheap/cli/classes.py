@@ -26,13 +26,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "trace", metavar="TRACE", help="from `run --trace`, or - for standard input"
     )
-    parser.add_argument(
-        "-n", type=int, help="classes for each collection; 0 is all (10; in JSON, 0)"
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_listing_options(None, "classes for each collection; 0 is all (10; in JSON, 0)")
     options = parser.parse_args(arguments)
-    if (options.n or 0) < 0:
-        parser.error("-n cannot be negative")
 
     with showing_progress(f"reading {display_name(options.trace)}") as activity:
         history, notes = read_class_history(options.trace, activity.advance)

@@ -35,12 +35,7 @@ def add_input_options(parser: Parser) -> None:
 
 def add_table_options(parser: Parser) -> None:
     parser.add_argument("--by", choices=GROUPINGS, default="line", help="default: line")
-    add_listing_options(parser, rows=20)
-
-
-def add_listing_options(parser: Parser, rows: int) -> None:
-    parser.add_argument("-n", type=_row_count, default=rows, help=f"rows; 0 is all ({rows})")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_listing_options(rows=20)
 
 
 def add_output_options(parser: Parser, what: str, required: bool = True) -> None:
@@ -57,12 +52,6 @@ def add_output_options(parser: Parser, what: str, required: bool = True) -> None
     parser.add_argument(
         "--keep-all", action="store_true", help="show DevTools every frame, however slow it gets"
     )
-
-
-def _row_count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of rows")
-    return int(text)
 
 
 class Inputs:

@@ -9,7 +9,6 @@ from devheap.analysis.groups import Group, Heap, Holder, Origin
 from devheap.analysis.paths import path_text
 from devheap.cli.arguments import Parser
 from devheap.cli.main import report
-from devheap.cli.profiles import add_listing_options
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
 from devheap.formats.object_graphs import load_object_graph
@@ -29,7 +28,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--class", dest="name", metavar="NAME", help="one class, and all that holds its objects"
     )
-    add_listing_options(parser, rows=10)
+    parser.add_listing_options(rows=10)
     options = parser.parse_args(arguments)
 
     gc.disable()  # We make no cycles, and each collection would visit every string.
