@@ -10,9 +10,9 @@ from pytest import approx
 
 import devheap as library
 from devheap import models
-from tests.devtools.test_kinds import damage
 from tests.support.commands import assert_one_line, devheap, devheap_json, write_program
 from tests.support.cpu import SPIN, TICK
+from tests.support.faults import assert_fault_at, damage
 from tests.support.profiles import FIXTURES
 
 OURS = FIXTURES / "chrome-trace/devheap-version-1.json.gz"
@@ -161,11 +161,7 @@ def test_a_fault_comes_with_its_path(name, path, value, schema_sees_it):
     document["traceEvents"] = [*(e for e in document["traceEvents"] if e["name"] == "Profile")][:1]
     document["traceEvents"].append(event)
     damage(event, path, value)
-    with pytest.raises(library.InvalidProfile) as caught:
-        library.validate(document)
-    assert str(caught.value).startswith(f"$.traceEvents[1].{path}: ")
-    validator = jsonschema.Draft202012Validator(models.schema("trace"))
-    assert validator.is_valid(document) != schema_sees_it
+    assert_fault_at(f"traceEvents[1].{path}", document, "trace", schema_sees_it)
 
 
 def test_nodes_own_trace_is_valid():

@@ -6,6 +6,7 @@ import pytest
 import devheap
 from devheap import models
 from devheap.devtools.kinds import KINDS, generate_schema
+from tests.support.faults import assert_fault_at, damage
 from tests.support.profiles import FIXTURES, ROOT, make_profile
 
 NODES = FIXTURES / "heapprofile/cart.heapprofile"
@@ -33,18 +34,6 @@ def test_our_files_and_nodes_pass(ours):
         assert models.HeapProfileFile.model_validate(document).head.children
 
 
-def damage(document, path, value):
-    *steps, last = [
-        int(s) if s.isdigit() else s for s in path.replace("[", ".").replace("]", "").split(".")
-    ]
-    for step in steps:
-        document = document[step]
-    if value is None:
-        del document[last]
-    else:
-        document[last] = value
-
-
 @pytest.mark.parametrize(
     ("path", "value", "schema_sees_it"),
     [
@@ -64,11 +53,7 @@ def damage(document, path, value):
 )
 def test_a_fault_comes_with_its_path(ours, path, value, schema_sees_it):
     damage(ours, path, value)
-    with pytest.raises(devheap.InvalidProfile) as caught:
-        devheap.validate(ours)
-    assert str(caught.value).startswith(f"$.{path}: ")
-    validator = jsonschema.Draft202012Validator(models.schema("heapprofile"))
-    assert validator.is_valid(ours) != schema_sees_it
+    assert_fault_at(path, ours, "heapprofile", schema_sees_it)
 
 
 def test_a_tree_that_holds_itself_is_a_fault(ours):

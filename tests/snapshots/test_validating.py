@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import devheap
 from devheap import models
 from devheap.cli.main import main
-from tests.devtools.test_kinds import damage
 from tests.snapshots.test_why import VERSION_1
+from tests.support.faults import damage
 
 
 def document():
