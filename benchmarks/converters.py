@@ -1,6 +1,6 @@
 """How fast devheap reads big profiles, beside each format's own tool, and how it scales.
 
-    python benchmarks/converters.py [--scale 0.1] [--runs 3]
+    python -m benchmarks.converters [--scale 0.1] [--runs 3]
 
 Needs `go` and `heaptrack`; a row whose tool is missing is skipped. Times are the best of
 the runs, and the two tools take turns.
@@ -8,47 +8,15 @@ the runs, and the two tools take turns.
 
 import argparse
 import gzip
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+
+from benchmarks.commands import best_of, devheap, measure, ratios
 
 RECORDED = Path(__file__).parents[1] / "fixtures/heaptrack/heaptrack.lexer.gz"
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    mebibytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:6.2f} s ({self.cpu_seconds:5.2f} CPU) {self.mebibytes:5.0f} MiB"
-
-
-def measure(command: list[str]) -> Cost:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{' '.join(command)} failed")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024)
-
-
-def best_of(runs: int, *commands: list[str]) -> list[Cost]:
-    rounds = [[measure(command) for command in commands] for _ in range(runs)]
-    return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
-
-
-def devheap(*arguments: object) -> list[str]:
-    return [sys.executable, "-m", "devheap", *map(str, arguments)]
 
 
 def make_folded(folder: Path, samples: int) -> Path:
@@ -122,11 +90,6 @@ def main(arguments: list[str] | None = None) -> None:
             for cost in theirs:
                 print(f"  {' '.join(peer):20}{cost}   ours is {ratios(ours, cost)}")
             print(f"  {'a tenth of it':20}{tenth}   all is {ratios(ours, tenth)}", flush=True)
-
-
-def ratios(one: Cost, other: Cost) -> str:
-    seconds, cpu, memory = (a / b for a, b in zip(one, other, strict=True))
-    return f"{seconds:.2f}x the time ({cpu:.2f}x CPU), {memory:.2f}x the memory"
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.support import best_in_turns, instructions_of, print_table, result_of
+from benchmarks.support import instructions_of, print_table, result_of
 
 TIMED = """
 import json, sys, time, devheap
@@ -64,9 +64,9 @@ print(sorted(longest)[2])
 """
 
 
-def start_up_seconds(command: tuple[str, ...]) -> dict[str, float]:
+def start_up_seconds(*command: str) -> float:
     began = time.monotonic()
-    return {"first line": result_of(*command, "import time; print(time.monotonic())") - began}
+    return result_of(*command, "-c", "import time; print(time.monotonic())") - began
 
 
 def main() -> None:
@@ -90,8 +90,8 @@ def main() -> None:
     rows.append(("pause for a dump of 100,000 live samples, median of 5", f"{pause * 1000:.1f} ms"))
 
     script = str(shutil.which("devheap", path=sysconfig.get_path("scripts")))
-    commands = {"python": ("-c",), "devheap": (script, "run", "-c")}
-    plain, ours = best_in_turns(25, commands.values(), start_up_seconds).values()
-    delay = ours["first line"] - plain["first line"]
-    rows.append(("delay before the program's first line", f"{delay * 1000:.1f} ms"))
+    turns = [(start_up_seconds(), start_up_seconds(script, "run")) for _ in range(25)]
+    plain, ours = (min(seconds) * 1000 for seconds in zip(*turns, strict=True))
+    rows.append(("Python's own start", f"{plain:.1f} ms"))
+    rows.append(("our delay before the program's first line", f"{ours - plain:.1f} ms"))
     print_table(["what", "measured"], rows)

@@ -21,7 +21,7 @@ from benchmarks.workloads import WORKLOADS
 from devheap.capture.tracer import Tracer
 from devheap.model.rows import heaviest_rows
 
-Workloads = dict[str, Callable[[], None]]
+Profiler = Callable[[], AbstractContextManager[object]]
 SAMPLES_IN_AN_HOUR = 250 * 3600
 
 
@@ -31,10 +31,10 @@ def with_heap_sampler(start: Callable[..., AbstractContextManager[object]]) -> I
         yield
 
 
-def pyinstrument() -> AbstractContextManager[object]:
-    from pyinstrument import Profiler
+def py_instrument() -> AbstractContextManager[object]:
+    import pyinstrument
 
-    return Profiler(interval=0.001)
+    return pyinstrument.Profiler(interval=0.001)
 
 
 @contextmanager
@@ -58,10 +58,10 @@ OURS = {
     "run --cpu": lambda: with_heap_sampler(lambda _: devheap.CpuProfiler()),
     "run --trace": lambda: with_heap_sampler(Tracer),
 }
-PEERS = {"pyinstrument": pyinstrument, "cProfile": cProfile.Profile, "py-spy": py_spy}
+PEERS = {"pyinstrument": py_instrument, "cProfile": cProfile.Profile, "py-spy": py_spy}
 
 
-def timed(job: Callable[[], None], profiler: Callable[[], AbstractContextManager[object]]):
+def timed(job: Callable[[], None], profiler: Profiler) -> tuple[float, float]:
     """CPU time and elapsed time."""
     gc.collect()
     with profiler():
@@ -70,22 +70,21 @@ def timed(job: Callable[[], None], profiler: Callable[[], AbstractContextManager
         return time.process_time() - cpu, time.perf_counter() - elapsed
 
 
-def compare_times(workloads: Workloads, profilers: dict[str, Callable], rounds: int) -> None:
+def compare_times(profilers: dict[str, Profiler], rounds: int) -> None:
     """Each run is set against a plain one next to it, so that a machine's slow spells cancel."""
     ratios = defaultdict(list)
     for turn in range(rounds):
-        for workload, job in workloads.items():
+        for workload, job in WORKLOADS.items():
             for name, profiler in profilers.items():
                 order = 1 if turn % 2 else -1
-                plain, profiled = [timed(job, each) for each in [nullcontext, profiler][::order]][
-                    ::order
-                ]
+                times = [timed(job, each) for each in [nullcontext, profiler][::order]]
+                plain, profiled = times[::order]
                 for clock in 0, 1:
                     ratios[name, workload, clock].append(profiled[clock] / plain[clock])
     rows = []
     for name in profilers:
         cpu, elapsed = (
-            [median(ratios[name, each, clock]) for each in workloads] for clock in (0, 1)
+            [median(ratios[name, each, clock]) for each in WORKLOADS] for clock in (0, 1)
         )
         figures = geometric_mean(cpu), max(cpu), geometric_mean(elapsed)
         rows.append([name, *(f"{figure:.3f}" for figure in figures)])
@@ -164,9 +163,9 @@ def simulated_hour() -> None:
     print(json.dumps([growth, tracer.trace().notes]))
 
 
-def main(workloads: Workloads = WORKLOADS) -> None:
-    compare_times(workloads, OURS, 15)
-    compare_times(workloads, PEERS, 3)
+def main() -> None:
+    compare_times(OURS, 15)
+    compare_times(PEERS, 3)
     measure_one_sample()
     measure_bias()
     growth, notes = result_of("-m", __name__)

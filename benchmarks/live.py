@@ -7,12 +7,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from websockets.sync.client import connect
 
-from benchmarks.support import instructions_of, print_table
+from benchmarks.support import instructions_of, peak_mebibytes, print_table
 
 # Both import the server, so that the collector has the same objects to visit.
 IDLE = """
@@ -50,10 +49,6 @@ def discovery_seconds(url: str) -> float:
         connection.request("GET", "/json/list")
         connection.getresponse().read()
     return time.perf_counter() - began
-
-
-def peak_mebibytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def stream_snapshot(pause: float) -> str:

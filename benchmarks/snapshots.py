@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.converters import Cost, best_of, devheap, ratios
+from benchmarks.commands import Cost, best_of, devheap, ratios
 
 OBJECTS = 400_000
 LINKS = 1_000_000
@@ -58,12 +58,8 @@ def python(*arguments: object) -> list[str]:
     return [sys.executable, "-c", PYTHON, *map(str, arguments)]
 
 
-def reported(runs: int, *commands: list[str]) -> list[Cost]:
-    rounds = [
-        [map(float, subprocess.check_output(command).split()) for command in commands]
-        for _ in range(runs)
-    ]
-    return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
+def self_reported(command: list[str]) -> Cost:
+    return Cost(*map(float, subprocess.check_output(command).split()))
 
 
 def show(what: str, cost: Cost, other_name: str = "", other: Cost | None = None) -> None:
@@ -75,7 +71,7 @@ def beside_node(folder: Path, scale: float, runs: int) -> None:
     count, ours, theirs = int(OBJECTS * scale), folder / "a.heapsnapshot", folder / "b.heapsnapshot"
     print(f"{count:,} items, each with a string, a number and a list")
     node = ["node", "-e", NODE, str(count), str(theirs)]
-    writing, node_writing = reported(runs, python("wide", count, ours), node)
+    writing, node_writing = best_of(runs, python("wide", count, ours), node, measure=self_reported)
     why, why_on_theirs = best_of(runs, devheap("why", ours), devheap("why", theirs))
     show("node writes", node_writing)
     show("devheap writes", writing, "Node's", node_writing)
@@ -88,7 +84,8 @@ def beside_node(folder: Path, scale: float, runs: int) -> None:
 def growth(folder: Path, shape: str, count: int, runs: int) -> None:
     print(f"{count:,} {'items' if shape == 'wide' else 'links in one chain'}")
     whole, tenth = folder / "a.heapsnapshot", folder / "b.heapsnapshot"
-    writing = reported(runs, python(shape, count, whole), python(shape, count // 10, tenth))
+    programs = python(shape, count, whole), python(shape, count // 10, tenth)
+    writing = best_of(runs, *programs, measure=self_reported)
     show("devheap writes", writing[0], "a tenth", writing[1])
     why = best_of(runs, devheap("why", whole), devheap("why", tenth))
     show("why", why[0], "a tenth", why[1])

@@ -6,18 +6,19 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-Key = TypeVar("Key", bound=Hashable)
+ENVIRONMENT = {**os.environ, "PYTHONHASHSEED": "0", "PYTHONPATH": str(ROOT)}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
-    environment = {**os.environ, "PYTHONHASHSEED": "0", "PYTHONPATH": str(ROOT)}
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{' '.join(command)}\nfailed:\n{done.stderr}")
     return done
@@ -34,19 +35,11 @@ def instructions_of(*arguments: object) -> int:
     return int(re.findall(r"I\s+refs:\s+([\d,]+)", report)[-1].replace(",", ""))
 
 
-def best_in_turns(
-    rounds: int, keys: Iterable[Key], measure: Callable[[Key], dict[str, float]]
-) -> dict[Key, dict[str, float]]:
-    """The least of each figure. Taking turns spreads a machine's slow spells over all."""
-    best: dict[Key, dict[str, float]] = {key: {} for key in keys}
-    for _ in range(rounds):
-        for key, figures in best.items():
-            for name, value in measure(key).items():
-                figures[name] = min(value, figures.get(name, value))
-    return best
+def peak_mebibytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in [titles, ["---"] * len(titles), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |")
+    for row in chain([titles, ["---"] * len(titles)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print(flush=True)

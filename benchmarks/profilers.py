@@ -1,0 +1,48 @@
+"""The heap profilers that we compare. Each entry starts one, and returns what saves its file."""
+
+import importlib
+from collections.abc import Callable
+
+OUTPUT = "profile.heapprofile"
+Finish = Callable[[], object]
+
+
+def start_devheap(interval: str) -> Finish:
+    import devheap
+
+    sampler = devheap.Sampler(interval, seed=1).start()
+    return lambda: devheap.save(sampler.profile(), OUTPUT)
+
+
+def start_mprofile() -> Finish:
+    importlib.import_module("mprofile").start(sample_rate=128 * 1024)
+    return lambda: None
+
+
+def start_memray(python_allocators: bool) -> Finish:
+    import memray
+
+    tracker = memray.Tracker(OUTPUT, trace_python_allocators=python_allocators)
+    tracker.__enter__()
+    return lambda: tracker.__exit__(None, None, None)
+
+
+def start_tracemalloc() -> Finish:
+    import tracemalloc
+
+    tracemalloc.start(128)
+    return lambda: tracemalloc.take_snapshot().dump(OUTPUT)
+
+
+SAMPLERS: dict[str, Callable[[], Finish]] = {
+    "none": lambda: lambda: None,
+    "devheap": lambda: start_devheap("32KiB"),
+    "devheap, 512 KiB": lambda: start_devheap("512KiB"),
+    "mprofile, 128 KiB": start_mprofile,
+}
+TRACERS: dict[str, Callable[[], Finish]] = {
+    "memray": lambda: start_memray(False),
+    "memray, Python's allocators": lambda: start_memray(True),
+    "tracemalloc, 128 frames": start_tracemalloc,
+}
+PROFILERS = SAMPLERS | TRACERS
