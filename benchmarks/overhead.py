@@ -45,7 +45,8 @@ def time_row(profiler: str) -> list[str]:
         commands = [["-m", __name__, name] for name in ("none", profiler)[::order]]
         rounds.append(run_pair(*commands, [*WORKLOADS, *PROGRAMS, "finish"])[::order])
     whole = [(plain, profiled) for plain, profiled in rounds if "file" in profiled]
-    title = profiler + (f" ({len(rounds) - len(whole)} died)" if whole != rounds else "")
+    died = len(rounds) - len(whole)
+    title = f"{profiler} ({died} of {len(rounds)} died)" if died else profiler
     if len(whole) < 2:
         return [title]
 
