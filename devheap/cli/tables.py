@@ -8,7 +8,7 @@ from devheap.cli.progress import showing_progress
 from devheap.devtools.encoding import dumps
 from devheap.model.profile import Profile
 from devheap.model.rows import Grouping, Row, heaviest_rows
-from devheap.report.text import location, printable
+from devheap.report.text import explanation, location, printable
 from devheap.units import format_amount
 
 _WIDEST_PADDED_NAME = 44
@@ -67,7 +67,7 @@ def _table(rows: Sequence[Row], numbers: Sequence[str], by: Grouping) -> list[st
     for row, name, amounts in zip(rows, names, numbers, strict=True):
         place = location(row.file, row.line)
         what = (place or "(no file)") if by == "file" else f"{name:{width}}  {place}"
-        lines.append(f"{amounts}  {what}".rstrip())
+        lines.append(f"{amounts}  {what} {explanation(row.file)}".rstrip())
         if caller := row.caller:
             origin = f"{printable(caller.function_name)} {location(caller.url, caller.line)}"
             lines.append(f"{'':{len(heading)}}    called from {origin.strip()}")

@@ -14,10 +14,11 @@ from devheap.cli.tables import print_json, print_lines
 from devheap.formats.object_graphs import load_object_graph
 from devheap.formats.source import display_name
 from devheap.model.frames import CallFrame
-from devheap.report.text import location, printable
+from devheap.report.text import explanation, location, printable
 from devheap.units import format_size
 
 _INDENT = " " * 31
+_OVERLAP = "Rows overlap, since one class holds another. `--class NAME` lists all that holds one."
 
 
 def main(arguments: list[str]) -> int:
@@ -112,6 +113,8 @@ def _as_lines(
             numbers(retained, count) + printable(path_text(path))
             for path, count, retained in holders
         ]
+    if holders is None and len(groups) > 1:
+        lines += ["", _OVERLAP]
     if not heap.graph.traces and heap.graph.is_python:
         lines += ["", "For the lines that allocated these, take the snapshot under `devheap run`."]
     return lines
@@ -119,4 +122,4 @@ def _as_lines(
 
 def _place(frame: CallFrame) -> str:
     name = printable(frame.function_name or "(anonymous)")
-    return f"{name} {location(frame.url, frame.line)}".rstrip()
+    return f"{name} {location(frame.url, frame.line)} {explanation(frame.url)}".rstrip()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from devheap.model.profile import Profile
 from devheap.model.rows import heaviest_rows
-from devheap.report.text import location, printable
+from devheap.report.text import explanation, location, printable
 from devheap.units import format_size
 
 _LONGEST_SOURCE = 100
@@ -51,7 +51,7 @@ def _origin(profile: Profile, function: str | None, file: str | None, line: int 
     elif file and line and (os.path.isfile(file) or file in linecache.cache):
         source = linecache.getline(file, line)
     else:
-        source = "(importing modules)" if file and file.startswith("<frozen importlib") else ""
+        source = explanation(file)
     source = printable(source.strip().expandtabs())
     if len(source) > _LONGEST_SOURCE:
         source = source[: _LONGEST_SOURCE - 3] + "..."

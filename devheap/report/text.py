@@ -20,3 +20,8 @@ def location(file: str | None, line: int | None = None) -> str:
         here = os.sep
     short = file.removeprefix(here) if here != os.sep else file
     return printable(f"{short}:{line}" if line else short)
+
+
+def explanation(file: str | None) -> str:
+    """What goes on in a file that has no source to show, where we know."""
+    return "(importing modules)" if file and file.startswith("<frozen importlib") else ""

@@ -101,6 +101,13 @@ def test_paths_read_as_python(heap, why):
     assert "called from Parsed.__init__" in text
 
 
+def test_what_would_puzzle_is_explained(heap, why):
+    text = why(heap, "-n", 0).out
+    assert "(importing modules)" in text
+    assert "Rows overlap" in text
+    assert "Rows overlap" not in why(heap, "--class", "Row").out
+
+
 def test_one_class_with_all_that_holds_it(heap, why):
     answer = json.loads(why(heap, "--class", "Row", "--json").out)
     assert [(row["class"], row["count"]) for row in answer["rows"]] == [("Row", 21)]

@@ -176,6 +176,8 @@ def test_a_command_of_this_environment_runs_by_name(tmp_path):
     assert done.stdout.startswith("usage: pytest")
     # No code is the user's, so a line without source gets its nearest caller that has some.
     assert re.search(r"\(importing modules\)\n +called from [\w/]+\.py:\d+", done.stderr)
+    [profile] = tmp_path.glob("*.heapprofile")
+    assert "(importing modules)" in commands.devheap("top", profile).stdout
 
 
 def test_rss_that_a_snapshot_took_is_owned_up_to(run):
