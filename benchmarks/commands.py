@@ -1,11 +1,19 @@
 """The time and the memory that whole commands take."""
 
-import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from typing import NamedTuple
+
+# A child's peak memory starts from its parent's, so the parent must be small.
+_LAUNCHER = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+began = time.perf_counter()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
 
 
 class Cost(NamedTuple):
@@ -17,22 +25,16 @@ class Cost(NamedTuple):
         return f"{self.seconds:6.2f} s ({self.cpu_seconds:5.2f} CPU) {self.mebibytes:5.0f} MiB"
 
 
-def measure(command: list[str]) -> Cost:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{' '.join(command)} failed")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024)
+def measured(command: list[str]) -> list[str]:
+    return [sys.executable, "-S", "-c", _LAUNCHER, *command]
 
 
-def best_of(
-    runs: int, *commands: list[str], measure: Callable[[list[str]], Cost] = measure
-) -> list[Cost]:
-    """Taking turns spreads a machine's slow spells over all."""
-    rounds = [[measure(command) for command in commands] for _ in range(runs)]
+def best_of(runs: int, *commands: list[str]) -> list[Cost]:
+    """Each command prints a `Cost`. Taking turns spreads a machine's slow spells over all."""
+    rounds = [
+        [map(float, subprocess.check_output(command).split()) for command in commands]
+        for _ in range(runs)
+    ]
     return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
 
 

@@ -10,11 +10,12 @@ import argparse
 import gzip
 import random
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.commands import best_of, devheap, measure, ratios
+from benchmarks.commands import best_of, devheap, measured, ratios
 
 RECORDED = Path(__file__).parents[1] / "fixtures/heaptrack/heaptrack.lexer.gz"
 
@@ -32,10 +33,10 @@ def make_folded(folder: Path, samples: int) -> Path:
 
 
 def converted(extension: str) -> Callable[[Path, int], Path]:
-    # In a child: a child's peak memory starts from its parent's.
     def make(folder: Path, samples: int) -> Path:
         path = folder / f"{samples}{extension}"
-        measure(devheap("convert", make_folded(folder, samples), "-o", path))
+        command = devheap("convert", make_folded(folder, samples), "-o", path)
+        subprocess.run(command, check=True, capture_output=True)
         return path
 
     return make
@@ -85,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
             big, small = (make(Path(folder), count) for count in (size, size // 10))
             commands = [devheap("top", big), devheap("top", small)]
             commands += [[*peer, str(big)]] if peer else []
-            ours, tenth, *theirs = best_of(options.runs, *commands)
+            ours, tenth, *theirs = best_of(options.runs, *map(measured, commands))
             print(f"{name}, {size:,} {what}\n  {'devheap top':20}{ours}")
             for cost in theirs:
                 print(f"  {' '.join(peer):20}{cost}   ours is {ratios(ours, cost)}")

@@ -53,14 +53,14 @@ def time_row(profiler: str) -> list[str]:
     def ratios(jobs: Iterable[str]) -> list[float]:
         return [geometric_mean(ours[job] / plain[job] for job in jobs) for plain, ours in whole]
 
-    means = ratios(WORKLOADS)
+    means, file = ratios(WORKLOADS), median(ours["file"] for _, ours in whole)
     return [
         title,
         f"{mean(means):.3f} ± {stdev(means) / len(means) ** 0.5:.3f}",
         f"{max(mean(ratios([job])) for job in WORKLOADS):.2f}",
         *(f"{mean(ratios([job])):.2f}" for job in PROGRAMS),
         f"{median(ours['memory'] - plain['memory'] for plain, ours in whole):.1f} MiB",
-        f"{median(ours['file'] for _, ours in whole) / 1024:,.0f} KiB",
+        f"{file / 1024:,.0f} KiB" if file else "none",
     ]
 
 

@@ -7,19 +7,18 @@ Needs `node`. Times are the best of the runs, and the two runtimes take turns.
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.commands import Cost, best_of, devheap, ratios
+from benchmarks.commands import Cost, best_of, devheap, measured, ratios
 
 OBJECTS = 400_000
 LINKS = 1_000_000
 
 # Each program prints the seconds, the CPU seconds and the MiB that its snapshot added.
 PYTHON = """
-import resource, sys, time, devheap
+import sys, time, devheap
 class Item:
     def __init__(self, number):
         self.name, self.price, self.tags = f"item-{number}", number + 0.5, [number]
@@ -31,7 +30,7 @@ heap = [Item(number) for number in range(count)] if shape == "wide" else None
 for _ in range(count if shape == "deep" else 0):
     heap = Link(heap)
 def now():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
     return time.perf_counter(), time.process_time(), peak
 before = now()
 devheap.write_heap_snapshot(path) if path else None
@@ -58,8 +57,8 @@ def python(*arguments: object) -> list[str]:
     return [sys.executable, "-c", PYTHON, *map(str, arguments)]
 
 
-def self_reported(command: list[str]) -> Cost:
-    return Cost(*map(float, subprocess.check_output(command).split()))
+def why_command(path: Path) -> list[str]:
+    return measured(devheap("why", path))
 
 
 def show(what: str, cost: Cost, other_name: str = "", other: Cost | None = None) -> None:
@@ -71,8 +70,8 @@ def beside_node(folder: Path, scale: float, runs: int) -> None:
     count, ours, theirs = int(OBJECTS * scale), folder / "a.heapsnapshot", folder / "b.heapsnapshot"
     print(f"{count:,} items, each with a string, a number and a list")
     node = ["node", "-e", NODE, str(count), str(theirs)]
-    writing, node_writing = best_of(runs, python("wide", count, ours), node, measure=self_reported)
-    why, why_on_theirs = best_of(runs, devheap("why", ours), devheap("why", theirs))
+    writing, node_writing = best_of(runs, python("wide", count, ours), node)
+    why, why_on_theirs = best_of(runs, why_command(ours), why_command(theirs))
     show("node writes", node_writing)
     show("devheap writes", writing, "Node's", node_writing)
     show("why", why, "Node's writing", node_writing)
@@ -85,9 +84,9 @@ def growth(folder: Path, shape: str, count: int, runs: int) -> None:
     print(f"{count:,} {'items' if shape == 'wide' else 'links in one chain'}")
     whole, tenth = folder / "a.heapsnapshot", folder / "b.heapsnapshot"
     programs = python(shape, count, whole), python(shape, count // 10, tenth)
-    writing = best_of(runs, *programs, measure=self_reported)
+    writing = best_of(runs, *programs)
     show("devheap writes", writing[0], "a tenth", writing[1])
-    why = best_of(runs, devheap("why", whole), devheap("why", tenth))
+    why = best_of(runs, why_command(whole), why_command(tenth))
     show("why", why[0], "a tenth", why[1])
 
 
@@ -98,7 +97,7 @@ def timeline(folder: Path, scale: float, runs: int) -> None:
     run = ["run", "-q", "-o", folder / "a.heapprofile", "--snapshot"]
     endings = (".heapsnapshot", ".heaptimeline")
     commands = [devheap(*run, folder / f"a{ending}", *program[1:]) for ending in endings]
-    plain, *costs = best_of(runs, program, *commands)
+    plain, *costs = best_of(runs, *map(measured, [program, *commands]))
     show("python", plain)
     for ending, cost in zip(endings, costs, strict=True):
         show(f"with a {ending}", cost, "python's", plain)
