@@ -75,7 +75,7 @@ def arrange_ending(
 ) -> None: ...
 def ending_is_arranged() -> bool: ...
 def call_at_program_end(
-    function: Callable[[], None], posix: ModuleType, threading: ModuleType, /
+    function: Callable[[], None], posix: ModuleType, signal: ModuleType, threading: ModuleType, /
 ) -> None:
     """Replaces `posix._exit` and `threading._shutdown`."""
 

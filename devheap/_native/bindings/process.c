@@ -3,7 +3,7 @@
 #include "process/alarm.h"
 #include "process/ending.h"
 
-static PyObject *at_program_end, *real_exit, *real_shutdown;
+static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal;
 
 /* A copy, because the finisher may run after Python has shut down. */
 static char **copy_strings(PyObject *list)
@@ -53,7 +53,7 @@ static void end_program(void)
     PyErr_Restore(type, value, traceback);
 }
 
-/* These two stand-ins are in C so that no frame of ours shows in a traceback. */
+/* These stand-ins are in C so that no frame of ours shows in a traceback. */
 static PyObject *exit_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
 {
     int status;
@@ -72,12 +72,21 @@ static PyObject *shut_down_then_end(PyObject *module, PyObject *unused)
     return result;
 }
 
+static PyObject *set_handler_then_watch(PyObject *module, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *result = PyObject_Call(real_signal, arguments, keywords);
+    ending_watch_signals();
+    return result;
+}
+
 static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
 {
     PyObject *name = PyModule_GetNameObject(module);
     /* As a function of that module, it pickles as the real one does. */
     PyObject *function = name ? PyCFunction_NewEx(method, module, name) : NULL;
     *real = function ? PyObject_GetAttrString(module, method->ml_name) : NULL;
+    if (*real && PyCFunction_Check(*real))
+        method->ml_doc = ((PyCFunctionObject *)*real)->m_ml->ml_doc;
     int result = *real ? PyObject_SetAttrString(module, method->ml_name, function) : -1;
     Py_XDECREF(name);
     Py_XDECREF(function);
@@ -86,15 +95,17 @@ static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
 
 static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
 {
-    static PyMethodDef exit_method = {
-        "_exit", (PyCFunction)(void (*)(void))exit_after_finishing, METH_VARARGS | METH_KEYWORDS,
-        "_exit($module, /, status)\n--\n\nExit with this status, without the usual clean-up."};
+    static PyMethodDef exit_method = {"_exit", (PyCFunction)(void (*)(void))exit_after_finishing,
+                                      METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef signal_method = {"signal", (PyCFunction)(void (*)(void))set_handler_then_watch,
+                                        METH_VARARGS | METH_KEYWORDS, NULL};
     static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
-    PyObject *function, *posix, *threading;
-    if (!PyArg_ParseTuple(arguments, "OOO", &function, &posix, &threading))
+    PyObject *function, *posix, *signal, *threading;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &threading))
         return NULL;
     at_program_end = Py_NewRef(function);
     if (stand_in(posix, &exit_method, &real_exit) < 0 ||
+        stand_in(signal, &signal_method, &real_signal) < 0 ||
         stand_in(threading, &shutdown_method, &real_shutdown) < 0)
         return NULL;
     Py_RETURN_NONE;

@@ -108,14 +108,20 @@ static void finish_before_dying_of(int number)
     sigaction(number, &action, NULL);
 }
 
+void ending_watch_signals(void)
+{
+    finish_before_dying_of(SIGTERM);
+    finish_before_dying_of(SIGHUP);
+    finish_before_dying_of(SIGINT);
+}
+
 void ending_arrange(Recorder *which, char **finisher, char **finisher_environment)
 {
     recorder = which;
     command = finisher;
     environment = finisher_environment;
     atexit(ending_finish);
-    finish_before_dying_of(SIGTERM);
-    finish_before_dying_of(SIGHUP);
+    ending_watch_signals();
 }
 
 void ending_add_timeline(Header *(*take_image)(void *, size_t *), void *source)

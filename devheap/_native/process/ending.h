@@ -11,6 +11,10 @@
  * standard input. Keeps the three pointers. */
 void ending_arrange(Recorder *recorder, char **command, char **environment);
 
+/* Has the profile finished before a signal that asks the process to end kills it. To be repeated
+ * whenever the program may have restored a signal's default, as uvicorn does to die of it. */
+void ending_watch_signals(void);
+
 /* Has a second finisher write the CPU profile and the trace, from what `take_image` returns. It
  * may be called in a signal handler, and gives NULL in a child. */
 void ending_add_timeline(Header *(*take_image)(void *source, size_t *size), void *source);

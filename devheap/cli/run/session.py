@@ -1,5 +1,6 @@
 """The part of a run that lives in a profiled process, from before its first line to its end."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import posix
 import threading
@@ -32,7 +33,7 @@ class Session:
         self._keep_in_file()
         core.arrange_ending(self.recorder, *_finisher(settings))
         # The moment after non-daemon threads and before atexit handlers has no public hook.
-        core.call_at_program_end(self.end, posix, threading)
+        core.call_at_program_end(self.end, posix, _signal, threading)
         os._exit = posix._exit
         os.register_at_fork(after_in_child=self._forked)
         if native and not self.sampler._sees_native:

@@ -19,12 +19,20 @@ GROWING = """
     {}
 """
 GROWN = 40_000 * 1033
+RAISED_AGAIN = (
+    "signal.signal({0}, lambda n, _: (signal.signal(n, signal.SIG_DFL), signal.raise_signal(n))); "
+    "signal.raise_signal({0})"
+)
 DEATHS = {
     "SIGKILL": ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, False),
     "a segfault": ("ctypes.string_at(0)", -signal.SIGSEGV, False),
     "abort": ("os.abort()", -signal.SIGABRT, False),
     "SIGTERM": ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, True),
     "SIGHUP": ("os.kill(os.getpid(), signal.SIGHUP)", -signal.SIGHUP, True),
+    **{
+        f"{number.name} raised again": (RAISED_AGAIN.format(int(number)), -number, True)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+    },
     "os._exit": ("os._exit(9)", 9, True),
     "exit in C": ("ctypes.CDLL(None).exit(5)", 5, True),
 }
@@ -84,6 +92,22 @@ def test_the_program_s_own_handlers_work(run):
         print("went on")
     """)
     assert done.stdout == "True\nhandled\nwent on\n"
+
+
+def test_setting_a_handler_works_as_in_python(run):
+    program = """if True:
+        import os, signal
+        print(signal.signal.__doc__, os._exit.__doc__)
+        print(signal.signal(signal.SIGTERM, signal.SIG_IGN))
+        os.kill(os.getpid(), signal.SIGTERM)
+        print(signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM))
+        for wrong in (999, signal.SIG_DFL), (signal.SIGKILL, print), (signal.SIGTERM, "text"):
+            try:
+                signal.signal(*wrong)
+            except Exception as error:
+                print(repr(error))
+    """
+    assert run(program).stdout == commands.python("-c", program).stdout
 
 
 def test_a_deleted_folder_is_reported_once(run):
