@@ -5,7 +5,7 @@ import os
 import shlex
 from typing import NamedTuple
 
-from devheap.cli.run.settings import Settings
+from devheap.cli.run.settings import Settings, is_device
 from devheap.cli.run.side_files import SideFile
 from devheap.model.profile import Profile
 from devheap.model.residency import is_about_high_rss
@@ -73,8 +73,10 @@ def summary(
 
 def _about_snapshot(settings: Settings) -> list[str]:
     path = settings.snapshot
-    if not os.path.isfile(path) or os.stat(path).st_mtime_ns < settings.started_ns:
+    if not path or is_device(path):
         return []
+    if not os.path.isfile(path) or os.stat(path).st_mtime_ns < settings.started_ns:
+        return ["No snapshot was written. For a program that a signal ends, use --signal NAME."]
     return [f"Wrote {location(path)}", f"See what holds the memory: devheap why {_typed(path)}"]
 
 

@@ -183,3 +183,10 @@ def test_a_command_of_this_environment_runs_by_name(tmp_path):
 def test_rss_that_a_snapshot_took_is_owned_up_to(run):
     done = run("kept = [() + (n,) for n in range(600_000)]", "--snapshot", os.devnull)
     assert "RSS includes the memory that taking the snapshot needed" in done.stderr
+    assert "No snapshot" not in done.stderr
+
+
+def test_a_snapshot_that_a_signal_prevented_is_owned_up_to(run):
+    done = run("import os; os.kill(os.getpid(), 15)", "--snapshot", "a.heapsnapshot", status=-15)
+    assert "No snapshot was written" in done.stderr
+    assert run.files() == ["app.py", "out.heapprofile"]
