@@ -77,7 +77,7 @@ def ending_is_arranged() -> bool: ...
 def call_at_program_end(
     function: Callable[[], None], posix: ModuleType, signal: ModuleType, threading: ModuleType, /
 ) -> None:
-    """Replaces `posix._exit` and `threading._shutdown`."""
+    """Replaces `posix._exit`, `_signal.signal` and `threading._shutdown`."""
 
 def dump(path: bytes, /) -> int:
     """The finisher's exit status."""
