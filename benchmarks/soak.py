@@ -6,6 +6,7 @@ The same seeded service runs with and without `devheap run`, in step, and we pri
 """
 
 import collections
+import os
 import random
 import subprocess
 import sys
@@ -47,9 +48,16 @@ def main(minutes: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         output, program = Path(folder, "out.heapprofile"), ["-m", "benchmarks.soak", "serve"]
         pipe = subprocess.PIPE
+        # With an arena for each thread, two plain services differ by more than we add.
+        one_arena = os.environ | {"MALLOC_ARENA_MAX": "1"}
         services = [
             subprocess.Popen(
-                [sys.executable, *command], cwd=ROOT, stdin=pipe, stdout=pipe, text=True
+                [sys.executable, *command],
+                cwd=ROOT,
+                env=one_arena,
+                stdin=pipe,
+                stdout=pipe,
+                text=True,
             )
             for command in (program, ["-m", "devheap", "run", "-q", "-o", str(output), *program])
         ]
