@@ -208,7 +208,9 @@ def test_each_dump_gets_a_snapshot_in_children_too(tmp_path, why):
             kept = Child()
             dump(f"out.{os.getpid()}")
             os._exit(0)
-        print(os.wait()[0])
+        child, status = os.wait()
+        assert status == 0
+        print(child)
         """,
     )
     options = [
