@@ -94,22 +94,6 @@ def test_the_program_s_own_handlers_work(run):
     assert done.stdout == "True\nhandled\nwent on\n"
 
 
-def test_setting_a_handler_works_as_in_python(run):
-    program = """if True:
-        import os, signal
-        print(signal.signal.__doc__, os._exit.__doc__)
-        print(signal.signal(signal.SIGTERM, signal.SIG_IGN))
-        os.kill(os.getpid(), signal.SIGTERM)
-        print(signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM))
-        for wrong in (999, signal.SIG_DFL), (signal.SIGKILL, print), (signal.SIGTERM, "text"):
-            try:
-                signal.signal(*wrong)
-            except Exception as error:
-                print(repr(error))
-    """
-    assert run(program).stdout == commands.python("-c", program).stdout
-
-
 def test_a_deleted_folder_is_reported_once(run):
     (run.folder / "gone").mkdir()
     program = """

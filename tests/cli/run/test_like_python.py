@@ -89,6 +89,22 @@ def test_a_syntax_error_is_python_s_own(tmp_path):
     assert "SyntaxError" in both_ways(tmp_path, "app.py").stderr
 
 
+def test_setting_a_handler_works_the_same(tmp_path):
+    program = """if True:
+        import os, signal
+        print(signal.signal.__doc__, os._exit.__doc__)
+        print(signal.signal(signal.SIGTERM, signal.SIG_IGN))
+        os.kill(os.getpid(), signal.SIGTERM)
+        print(signal.signal(signal.SIGTERM, signal.SIG_DFL), signal.getsignal(signal.SIGTERM))
+        for wrong in (999, signal.SIG_DFL), (signal.SIGKILL, print), (signal.SIGTERM, "text"):
+            try:
+                signal.signal(*wrong)
+            except Exception as error:
+                print(repr(error))
+    """
+    assert both_ways(tmp_path, "-c", program).returncode == 0
+
+
 def test_live_is_after_threads_and_before_atexit(run):
     done = run("""
         import atexit, threading, time
