@@ -9,7 +9,6 @@
 #include "cpython/interrupted.h"
 #include "sampler/site_frames.h"
 
-
 typedef struct CallTree CallTree;
 
 /* `facts` are as for `store_open`. NULL without memory. */

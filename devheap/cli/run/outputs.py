@@ -15,9 +15,10 @@ def check_outputs(settings: Settings) -> None:
             now = _check_writable(path)
             if path == settings.output:
                 settings.started_ns = now
-            if os.path.realpath(path) in taken:
+            target = os.path.realpath(path)
+            if target in taken:
                 raise UsageError(f"{path} is named for two outputs; give each its own file")
-            taken.add(os.path.realpath(path))
+            taken.add(target)
     _check_formats(settings)
     if settings.inspect:
         from devheap.server.address import Address
