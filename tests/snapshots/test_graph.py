@@ -87,7 +87,15 @@ del cycle
 
 def snap(only_here):
     devheap.write_heap_snapshot("zoo.heapsnapshot")
-snap(str(10**20))
+def keep_running(while_running):
+    snap(str(10**20))
+    yield
+def pair():
+    return Plain("in mid-expression"), consume()
+def consume():
+    next(running)
+running = keep_running(str(10**21))
+pair()
 """
 
 
@@ -163,6 +171,15 @@ def test_the_locals_of_every_thread_are_there(root):
     assert {"THREAD-LOCAL", "IN A CONTEXT"} <= set(root.graph.strings)
 
 
+def test_a_running_generator_holds_its_locals(root):
+    assert follow(root, "__main__", "running", "while_running").name == str(10**21)
+
+
+def test_a_caller_holds_its_operands(root):
+    held = follow(root, "<thread MainThread>", "pair", "(operand)", "value")
+    assert held.name == "in mid-expression"
+
+
 def test_a_weak_reference_has_only_a_weak_edge(root):
     weak, target = root / "__main__" / "weak", root / "__main__" / "slotted"
     assert weak.edges(EdgeType.WEAK) == [("(referent)", target)]
@@ -178,7 +195,7 @@ def test_nothing_of_ours_shows(root):
     names = {graph.name_of(node) for node in range(len(graph.types))}
     assert not names & {"Snapshot", "HeapGraph", "unobserved", "<module devheap>", "whole_file"}
     frames = (root / "<thread MainThread>").edges(EdgeType.PROPERTY)
-    assert [name for name, _ in frames] == ["snap", "<module>"]
+    assert [name for name, _ in frames] == ["snap", "keep_running", "consume", "pair", "<module>"]
 
 
 def test_sizes_are_those_of_getsizeof(zoo, root):

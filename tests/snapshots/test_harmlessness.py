@@ -144,6 +144,40 @@ def test_it_can_be_taken_at_awkward_moments(tmp_path):
     assert not done.stderr
 
 
+@pytest.mark.parametrize("ending", ["return ()", "yield"], ids=["function", "generator"])
+@pytest.mark.parametrize(
+    "statement",
+    ["table[0] = bytes(size)", "takes_one(Dying(), Dying(), bytes(size), Dying())"],
+    ids=["store", "bad call"],
+)
+def test_an_operand_freed_in_the_middle_of_an_instruction_is_not_read(tmp_path, statement, ending):
+    done = run_program(
+        tmp_path,
+        f"""
+        import contextlib
+        table = dict()
+        class Dying:
+            def __del__(self):
+                if size:
+                    table.clear()
+                    devheap.write_heap_snapshot("a.heapsnapshot")
+                    print("taken")
+        def takes_one(value): ...
+        def step():
+            table[0] = Dying()
+            with contextlib.suppress(TypeError):
+                {statement}
+            {ending}
+        # By the end the instructions are specialised. So large a block is unmapped once freed.
+        for size in [0] * 100 + [200_000_000]:
+            list(step())
+        size = 0
+        """,
+    )
+    assert "taken" in done.stdout
+    assert not done.stderr
+
+
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
     (tmp_path / "a.heapsnapshot").write_text("old")
     done = run_program(

@@ -72,8 +72,7 @@ static inline PyCodeObject *generator_code(PyObject *generator)
 #endif
 }
 
-/* How many of a frame's slots, variables and then operands, the collector may read. Before 3.14
- * that is negative while the frame is the one running. */
+/* How many slots, variables and then operands, a frame had when it last put its work aside. */
 static inline Py_ssize_t saved_slots(_PyInterpreterFrame *frame)
 {
 #if SINCE(14)
@@ -81,6 +80,15 @@ static inline Py_ssize_t saved_slots(_PyInterpreterFrame *frame)
 #else
     return frame->stacktop;
 #endif
+}
+
+/* The slots that are safe to read in a running frame, given the frame just above it, or NULL.
+ * From 3.14, an instruction that is under way still shows the operands that it has given away,
+ * and these may be freed by now. Only a call straight into a Python function has dropped them. */
+static inline Py_ssize_t running_slots(_PyInterpreterFrame *frame, _PyInterpreterFrame *callee)
+{
+    bool has_operands = !SINCE(14) || (callee && callee->owner == FRAME_OWNED_BY_THREAD);
+    return Py_MAX(has_operands ? saved_slots(frame) : 0, frame_code(frame)->co_nlocalsplus);
 }
 
 static inline PyObject *frame_slot(_PyInterpreterFrame *frame, Py_ssize_t index)

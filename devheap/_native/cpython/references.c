@@ -51,6 +51,20 @@ static void visit_slots(_PyInterpreterFrame *frame, Py_ssize_t count, ReferenceV
     }
 }
 
+static bool is_running_generator(PyObject *object)
+{
+    return is_generator(object) && ((PyGenObject *)object)->gi_frame_state == FRAME_EXECUTING;
+}
+
+static void visit_generator(PyObject *generator, ReferenceVisitor *visitor)
+{
+    _PyInterpreterFrame *frame = generator_frame(generator);
+    if (is_running_generator(generator))
+        visit_slots(frame, running_slots(frame, NULL), visitor);
+    else if (((PyGenObject *)generator)->gi_frame_state < FRAME_CLEARED)
+        visit_slots(frame, saved_slots(frame), visitor);
+}
+
 static void visit_function(PyFunctionObject *function, ReferenceVisitor *visitor)
 {
     PyCodeObject *code = (PyCodeObject *)function->func_code;
@@ -154,8 +168,7 @@ static void visit_fields_of_c_types(PyObject *object, ReferenceVisitor *visitor)
     else if (PyTraceBack_Check(object)) {
         ATTRIBUTE("tb_next", ((PyTracebackObject *)object)->tb_next);
     } else if (is_generator(object)) {
-        if (((PyGenObject *)object)->gi_frame_state < FRAME_CLEARED)
-            visit_slots(generator_frame(object), saved_slots(generator_frame(object)), visitor);
+        visit_generator(object, visitor);
     } else if (PyFrame_Check(object)) {
         PyFrameObject *frame = (PyFrameObject *)object;
         ATTRIBUTE("f_back", frame->f_back);
@@ -232,7 +245,8 @@ void visit_references(PyObject *object, ReferenceVisitor *visitor)
     visit_members(object, visitor);
     if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE))
         INTERNAL("__class__", type);
-    if (PyObject_IS_GC(object) && type->tp_traverse) {
+    /* A running generator would show the collector operands that `running_slots` leaves out. */
+    if (PyObject_IS_GC(object) && type->tp_traverse && !is_running_generator(object)) {
         bool is_deque = base_named(type, "collections.deque") == type;
         Traversal traversal = {visitor, object, is_deque ? (size_t)Py_SIZE(object) : 0, 0};
         type->tp_traverse(object, visit_traversed, &traversal);
@@ -252,22 +266,22 @@ void visit_thread_references(PyThreadState *thread, ReferenceVisitor *visitor)
 
 bool next_running_frame(PyThreadState *thread, RunningFrame *running)
 {
-    _PyInterpreterFrame *frame = running->address;
-    frame = frame ? frame->previous : top_frame(thread);
-    while (frame && _PyFrame_IsIncomplete(frame))
-        frame = frame->previous;
+    _PyInterpreterFrame *callee = running->address;
+    _PyInterpreterFrame *frame = callee ? callee->previous : top_frame(thread);
+    for (; frame && _PyFrame_IsIncomplete(frame); frame = frame->previous)
+        callee = frame;
     if (frame == NULL)
         return false;
     PyCodeObject *code = frame_code(frame);
     int line = PyCode_Addr2Line(code, _PyInterpreterFrame_LASTI(frame) * 2);
-    *running = (RunningFrame){frame, code, frame->f_globals, line};
+    *running = (RunningFrame){frame, code, frame->f_globals, line, running_slots(frame, callee)};
     return true;
 }
 
 void visit_frame_references(const RunningFrame *running, ReferenceVisitor *visitor)
 {
     _PyInterpreterFrame *frame = running->address;
-    visit_slots(frame, Py_MAX(saved_slots(frame), running->code->co_nlocalsplus), visitor);
+    visit_slots(frame, running->slot_count, visitor);
     INTERNAL("f_globals", frame->f_globals);
     if (frame->f_locals != frame->f_globals)
         INTERNAL("f_locals", frame->f_locals);

@@ -39,6 +39,7 @@ typedef struct {
     PyCodeObject *code;
     PyObject *globals;
     int line;
+    Py_ssize_t slot_count;
 } RunningFrame;
 
 /* Steps through a thread's frames, innermost first. */
