@@ -24,7 +24,7 @@ CHURN = """
 @pytest.mark.one_python
 def test_ten_times_the_churn_takes_no_more_memory_or_disk(run):
     def cost(turns):
-        resident = int(run(CHURN, "--seed=1", arguments=[str(turns)]).stdout)
+        resident = int(run(CHURN, arguments=[str(turns)]).stdout)
         return resident, run.output.stat().st_size
 
     (memory, disk), (more_memory, more_disk) = cost(50_000), cost(500_000)

@@ -17,7 +17,8 @@ class Runner:
 
     def _arguments(self, source, options, arguments):
         program = write_program(self.folder, source)
-        return ["run", "-o", self.output.name, *map(str, options), program.name, *arguments]
+        defaults = ["-o", self.output.name, "--seed=1"]
+        return ["run", *defaults, *map(str, options), program.name, *arguments]
 
     def __call__(self, source, *options, arguments=(), **keywords):
         return devheap(*self._arguments(source, options, arguments), cwd=self.folder, **keywords)

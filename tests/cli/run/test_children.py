@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 
@@ -57,7 +58,8 @@ def test_the_summary_s_command_merges_them_all(run):
             "for size in range(5, 12): os.wait() if os.fork() else os._exit(work(size) * 0)"
         )
     )
-    assert "7 child processes, the heaviest by peak:\n   11.0 MiB" in done.stderr
+    # Each small block that happens to be sampled adds an interval.
+    assert re.search(r"7 child processes, the heaviest by peak:\n   11\.\d MiB", done.stderr)
     [command] = [line for line in done.stderr.splitlines() if line.startswith("Merge them all")]
     words = shlex.split(command.partition(": devheap ")[2])
     words = [found for word in words for found in list(run.folder.glob(word)) or [word]]

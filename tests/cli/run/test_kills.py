@@ -42,7 +42,7 @@ DEATHS = {
 @pytest.mark.parametrize("death", DEATHS)
 def test_the_growing_line_survives(run, death):
     statement, status, is_finished = DEATHS[death]
-    run(GROWING.format(f"kept = grow(); {statement}"), "--seed=1", status=status)
+    run(GROWING.format(f"kept = grow(); {statement}"), status=status)
     top = devheap_json("top", run.output)["rows"][0]
     assert top["line"] == 4
     assert top["self"] == pytest.approx(GROWN, rel=0.12)
