@@ -1,4 +1,3 @@
-import re
 import shlex
 import shutil
 
@@ -58,8 +57,7 @@ def test_the_summary_s_command_merges_them_all(run):
             "for size in range(5, 12): os.wait() if os.fork() else os._exit(work(size) * 0)"
         )
     )
-    # Each small block that happens to be sampled adds an interval.
-    assert re.search(r"7 child processes, the heaviest by peak:\n   11\.\d MiB", done.stderr)
+    assert "7 child processes, the heaviest by peak:\n   11.0 MiB" in done.stderr
     [command] = [line for line in done.stderr.splitlines() if line.startswith("Merge them all")]
     words = shlex.split(command.partition(": devheap ")[2])
     words = [found for word in words for found in list(run.folder.glob(word)) or [word]]
