@@ -2,7 +2,7 @@
 
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
-from devheap.model.combining import merge
+from devheap.model.combining import PEAK_NOTE, merge
 
 
 def main(arguments: list[str]) -> int:
@@ -16,5 +16,5 @@ def main(arguments: list[str]) -> int:
     inputs = profiles.Inputs(options.files, options)
     merged = inputs.combined(merge)
     left_out = profiles.write_output(merged, format, options)
-    inputs.report_notes(*merged.notes, *left_out)
+    inputs.report_notes(*[PEAK_NOTE] * (PEAK_NOTE in merged.notes), *left_out)
     return 0

@@ -4,8 +4,10 @@ from typing import Any, BinaryIO
 
 from devheap.devtools.call_frames import to_wire
 from devheap.devtools.encoding import dumps
-from devheap.devtools.heap_profile_writer import FORMAT_VERSION
 from devheap.model.cpu_profile import CpuProfile
+
+FORMAT_VERSION = 1
+"""Of the `devheap` key in a CPU profile or a trace."""
 
 
 def write_cpu_profile(profile: CpuProfile, stream: BinaryIO) -> None:

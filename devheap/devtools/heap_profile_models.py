@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, Strict
 
-from devheap.devtools.heap_profile_writer import FORMAT_VERSION
+from devheap.devtools.own_key import VERSION
 from devheap.devtools.wire import CallFrame, Count, Fault, Size, WireModel, shape_faults
 from devheap.model.profile import MAX_DEPTH
 
@@ -14,6 +14,11 @@ ViewName = Literal["peak", "live", "allocated", ""]
 Position = Count | None
 CodeType = Literal["python", "inlined", "native", "synthetic"]
 Frame = Annotated[tuple[str, str, Position, Position, str, CodeType], Strict(False)]
+
+Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Address = Annotated[int, Field(ge=0, lt=2**64)]
+FrameAddress = Annotated[tuple[Count, Address, Count | None, str, Int64], Strict(False)]
+Label = Annotated[tuple[str, str | Int64, str], Strict(False)]
 
 
 class _NodeFields(WireModel):
@@ -50,7 +55,40 @@ class View(WireModel):
 
     values: list[Count]
     counts: list[int] | None = None
+    variances: list[Size] | None = None
     blocks: Blocks | None = None
+
+
+class History(WireModel):
+    """The run at points evenly spaced in bytes allocated. Each series has an item for each."""
+
+    seconds: list[Size]
+    activity: list[Count]
+    live: list[Count]
+    rss: list[Count]
+    stacks: list[Count] = Field(description="The stacks that `levels` and `floors` describe.")
+    levels: list[list[Count]]
+    floors: list[list[Count]]
+
+
+class Mapping(WireModel):
+    """Where a part of an executable file lay in the process."""
+
+    model_config = ConfigDict(alias_generator=None)
+
+    path: str
+    start: Address
+    limit: Address
+    offset: Address
+    build_id: str
+
+
+class Period(WireModel):
+    """What lies between two samples."""
+
+    kind: str
+    unit: str
+    amount: Int64
 
 
 class Facts(WireModel):
@@ -71,7 +109,7 @@ class Facts(WireModel):
 class DevheapKey(WireModel):
     """Every view of the profile, with nothing folded for display."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     view: ViewName = Field(description="The view in `head`. Empty where the source did not say.")
     facts: Facts
     notes: list[str]
@@ -80,6 +118,17 @@ class DevheapKey(WireModel):
         description="Indexes into `frames`, outermost first."
     )
     views: dict[ViewName, View]
+    note_codes: list[str] | None = None
+    start_ns: Int64 | None = None
+    duration_ns: Int64 | None = None
+    period: Period | None = None
+    mappings: list[Mapping] = Field(default_factory=list)
+    addresses: list[FrameAddress] = Field(
+        default_factory=list, description="Frame, address, mapping, symbol, function's first line."
+    )
+    label_sets: list[list[Label]] = Field(default_factory=list, description="Key, value, unit.")
+    labels: list[Count] | None = Field(default=None, description="Each stack's label set.")
+    history: History | None = None
 
 
 class HeapProfileFile(WireModel):
@@ -167,7 +216,7 @@ def _node_faults(head: Any, ids: set[int]) -> Iterator[Fault]:
 
 def own_key_faults(key: Any) -> Iterator[Fault]:
     version = key.get("version") if isinstance(key, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if isinstance(version, int) and version > VERSION:
         yield Fault("$.devheap.version", f"format {version} is newer than ours; upgrade devheap")
         return
     if wrong_shapes := list(shape_faults(DevheapKey, key, "$.devheap")):
@@ -180,10 +229,37 @@ def own_key_faults(key: Any) -> Iterator[Fault]:
             yield Fault(f"$.devheap.stacks[{index}]", f"there is no frame {max(stack)}")
     for name, view in key["views"].items():
         yield from _view_faults(view, len(key["stacks"]), f"$.devheap.views.{name}")
+    yield from _reference_faults(key)
+    if history := key.get("history"):
+        yield from _history_faults(history, len(key["stacks"]))
+
+
+def _reference_faults(key: dict[str, Any]) -> Iterator[Fault]:
+    for column, other in (("noteCodes", "notes"), ("labels", "stacks")):
+        if key.get(column) and len(key[column]) != len(key[other]):
+            yield Fault(f"$.devheap.{column}", f"should have as many items as `{other}`")
+    addresses = key.get("addresses", ())
+    for column, table, numbers in (
+        ("labels", "labelSets", key.get("labels") or ()),
+        ("addresses", "frames", [entry[0] for entry in addresses]),
+        ("addresses", "mappings", [entry[2] for entry in addresses if entry[2] is not None]),
+    ):
+        if (last := max(numbers, default=-1)) >= len(key.get(table, ())):
+            yield Fault(f"$.devheap.{column}", f"`{table}` has no item {last}")
+
+
+def _history_faults(history: dict[str, Any], stacks: int) -> Iterator[Fault]:
+    totals = [history[name] for name in ("seconds", "activity", "live", "rss")]
+    if len(set(map(len, [*totals, *history["levels"], *history["floors"]]))) > 1:
+        yield Fault("$.devheap.history", "its series differ in length")
+    if not len(history["stacks"]) == len(history["levels"]) == len(history["floors"]):
+        yield Fault("$.devheap.history", "`stacks`, `levels` and `floors` differ in length")
+    if (last := max(history["stacks"], default=-1)) >= stacks:
+        yield Fault("$.devheap.history.stacks", f"there is no stack {last}")
 
 
 def _view_faults(view: dict[str, Any], stacks: int, path: str) -> Iterator[Fault]:
-    for column in ("values", "counts"):
+    for column in ("values", "counts", "variances"):
         if view.get(column) is not None and len(view[column]) != stacks:
             yield Fault(f"{path}.{column}", f"should have {stacks} items, one for each stack")
     if blocks := view.get("blocks"):

@@ -5,14 +5,13 @@ This runs inside the profiled program, so it imports nothing heavier than orjson
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from devheap.devtools import own_key
 from devheap.devtools.call_frames import to_wire
 from devheap.devtools.encoding import dumps
 from devheap.model.frames import OTHER, ROOT, TRUNCATED, CallFrame
 from devheap.model.profile import Profile, Stack, View
-
-FORMAT_VERSION = 1
 
 MAX_SHOWN_FRAMES = 5000
 """DevTools opens this many distinct frames in seconds, and four times as many in a minute."""
@@ -26,6 +25,10 @@ def write_heap_profile(
     """Returns notes on what DevTools will not show."""
     numbers = profile.views[view]
     shown = {i: profile.stacks[i] for i, value in enumerate(numbers.values) if value > 0}
+    if any(frame.address for frame in profile.frames):
+        first: dict[CallFrame, int] = {}
+        same = [first.setdefault(f.without_address(), i) for i, f in enumerate(profile.frames)]
+        shown = {index: tuple(map(same.__getitem__, stack)) for index, stack in shown.items()}
     frames = [*profile.frames, OTHER, TRUNCATED]
     notes = []
     distinct = len(set().union(*shown.values()))
@@ -46,7 +49,7 @@ def write_heap_profile(
     stream.write(b',"samples":')
     stream.write(_samples(numbers, {index: ids[stack] for index, stack in shown.items()}))
     stream.write(b',"devheap":')
-    stream.write(_own_key(profile, view))
+    stream.write(own_key.encode(profile, view))
     stream.write(b"}\n")
     return notes
 
@@ -112,23 +115,3 @@ def _samples(view: View, node_ids: dict[int, int]) -> bytes:
         for stack, size, ordinal in columns
         if stack in node_ids
     )
-
-
-def _own_key(profile: Profile, shown_view: str) -> bytes:
-    views: dict[str, Any] = {
-        name: {
-            "values": view.values,
-            "counts": view.counts,
-            "blocks": view.blocks and view.blocks._asdict(),
-        }
-        for name, view in profile.views.items()
-    }
-    # Text is encoded apart from the numbers, so that one odd name does not slow them all.
-    text = {
-        "version": FORMAT_VERSION,
-        "view": shown_view,
-        "facts": profile.facts,
-        "notes": profile.notes,
-        "frames": [tuple(frame) for frame in profile.frames],
-    }
-    return dumps(text)[:-1] + b"," + dumps({"stacks": profile.stacks, "views": views})[1:]

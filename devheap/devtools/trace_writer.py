@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from devheap.devtools.call_frames import to_wire
+from devheap.devtools.cpu_profile_writer import FORMAT_VERSION
 from devheap.devtools.encoding import dumps
-from devheap.devtools.heap_profile_writer import FORMAT_VERSION
 from devheap.model.class_statistics import ClassStatistics, Space
 from devheap.model.cpu_profile import CpuProfile
 from devheap.model.cpu_recording import GRAIN

@@ -53,7 +53,7 @@ def read(source: Source) -> Profile:
             )
         stack, number = parts
         value = int(number) if number.lstrip("-").isdecimal() else float(number)
-        builder.add(map(frame, filter(None, stack.split(";"))), value)  # type: ignore[arg-type]
+        builder.add(map(frame, filter(None, stack.split(";"))), value)
         lines += 1
         two_columns += stack.rpartition(" ")[2].isdecimal()
     notes = list(unitless.notes_for(source))

@@ -5,12 +5,12 @@ Our own files also hold every view under a `devheap` key, which is read in place
 
 from typing import TYPE_CHECKING, Any
 
+from devheap.devtools import own_key
 from devheap.devtools.call_frames import from_wire
 from devheap.devtools.heap_profile_writer import write_heap_profile
 from devheap.errors import InvalidProfile
 from devheap.model.builder import ProfileBuilder
-from devheap.model.frames import CallFrame, CodeType
-from devheap.model.profile import Blocks, Profile, View
+from devheap.model.profile import Profile
 
 if TYPE_CHECKING:
     from devheap.formats.source import Source
@@ -30,18 +30,7 @@ def read(source: "Source") -> Profile:
     key = document.get("devheap")
     if fault := next(tree_faults(document, set()) if key is None else own_key_faults(key), None):
         raise InvalidProfile(str(fault))
-    return _from_tree(document) if key is None else _from_own_key(key)
-
-
-def _from_own_key(key: dict[str, Any]) -> Profile:
-    views = {}
-    for name, view in key["views"].items():
-        columns = view.get("blocks")
-        blocks = Blocks(*(columns[field] for field in Blocks._fields)) if columns else None
-        views[name] = View(view["values"], view.get("counts"), blocks)
-    frames = [CallFrame._make((*frame[:-1], CodeType(frame[-1]))) for frame in key["frames"]]
-    stacks = list(map(tuple, key["stacks"]))
-    return Profile("bytes", frames, stacks, views, key["view"], key["facts"], key["notes"])
+    return _from_tree(document) if key is None else own_key.decode(key)
 
 
 def _from_tree(document: dict[str, Any]) -> Profile:

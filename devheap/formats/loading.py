@@ -5,6 +5,7 @@ from devheap.files import StrPath
 from devheap.formats.registry import FORMATS, READABLE, Format
 from devheap.formats.source import Progress, Source, display_name, open_source
 from devheap.model.cpu_profile import CpuProfile
+from devheap.model.notes import Note
 from devheap.model.profile import Profile
 from devheap.model.sampling_info import SamplingInfo
 from devheap.units import parse_seconds
@@ -47,10 +48,11 @@ def read_profile(
     except Error as error:
         raise type(error)(f"{display_name(path)}: {error}") from None
     if not any(any(numbers.values) for numbers in profile.views.values()):
-        profile.notes.append("the profile is empty: it holds no samples")
+        profile.notes.append(Note("empty", "the profile is empty: it holds no samples"))
     elif not any(profile.views[chosen].values):
         others = [name for name, numbers in profile.views.items() if any(numbers.values)]
-        profile.notes.append(f"its {chosen} view is empty; it also has {', '.join(others)}")
+        text = f"its {chosen} view is empty; it also has {', '.join(others)}"
+        profile.notes.append(Note("empty", text))
     profile.notes = list(dict.fromkeys(profile.notes))
     return profile
 

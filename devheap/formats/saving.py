@@ -84,4 +84,4 @@ def _growth(view: View) -> View:
         max(count, 0) if value > 0 else 0
         for count, value in zip(view.counts, view.values, strict=True)
     ]
-    return View([max(value, 0) for value in view.values], counts)
+    return View([max(value, 0) for value in view.values], counts, None, view.variances)

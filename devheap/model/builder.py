@@ -1,10 +1,12 @@
 """Collects stacks into a Profile, so that each reader deals only with its own format."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from devheap.errors import InvalidProfile
 from devheap.model.frames import TRUNCATED, CallFrame, synthetic
-from devheap.model.profile import MAX_DEPTH, UNLABELLED, Profile, Stack, Unit, View
+from devheap.model.notes import Note
+from devheap.model.profile import MAX_DEPTH, UNLABELLED, Labels, Profile, Stack, Unit, View
 
 NO_STACK = synthetic("(no stack)")
 
@@ -16,29 +18,44 @@ class ProfileBuilder:
     """Equal frames and equal stacks are stored once; stacks past MAX_DEPTH are cut and marked."""
 
     def __init__(
-        self, views: Iterable[str] = (UNLABELLED,), unit: Unit = "bytes", counted: bool = False
+        self,
+        views: Iterable[str] = (UNLABELLED,),
+        unit: Unit = "bytes",
+        counted: bool = False,
+        with_variances: bool = False,
     ) -> None:
         self._unit = unit
         self._frames: dict[CallFrame, int] = {}
-        self._stacks: dict[Stack, int] = {}
-        self._views = {name: View([], [] if counted else None) for name in views}
-        # Each view's values, then each view's counts.
-        self._columns = [view.values for view in self._views.values()]
-        self._columns += [view.counts for view in self._views.values() if view.counts is not None]
+        self._stacks: list[Stack] = []
+        self._labels: list[Labels] = []
+        self._indexes: dict[Labels, dict[Stack, int]] = {}
+        self._views = {
+            name: View([], [] if counted else None, None, [] if with_variances else None)
+            for name in views
+        }
+        self._columns: list[list[Any]] = [
+            column
+            for name in ("values", "counts", "variances")
+            for view in self._views.values()
+            if (column := getattr(view, name)) is not None
+        ]
         self._entries = 0
         self._was_cut = False
 
     def frame(self, frame: CallFrame) -> int:
         return self._frames.setdefault(frame, len(self._frames))
 
-    def add(self, stack: Iterable[int], *numbers: int) -> int:
-        """Add each view's value, then each view's count, to a stack given outermost first."""
+    def add(self, stack: Iterable[int], *numbers: float, labels: Labels = ()) -> int:
+        """Add to the entry for a stack, given outermost first, and return the entry's index.
+
+        `numbers` are each view's value, then each view's count, then each view's variance.
+        """
         stack = tuple(stack) or (self.frame(NO_STACK),)
         if len(stack) > MAX_DEPTH:
             stack = (self.frame(TRUNCATED), *stack[1 - MAX_DEPTH :])
             self._was_cut = True
         known = len(self._stacks)
-        index = self._stacks.setdefault(stack, known)
+        index = self._indexes.setdefault(labels, {}).setdefault(stack, known)
         if index < known:
             for column, number in zip(self._columns, numbers, strict=True):
                 column[index] += number
@@ -46,16 +63,20 @@ class ProfileBuilder:
         self._entries += len(stack)
         if self._entries > MAX_STACK_ENTRIES:
             raise InvalidProfile(f"its stacks hold over {MAX_STACK_ENTRIES:,} frames, our limit")
+        self._stacks.append(stack)
+        self._labels.append(labels)
         for column, number in zip(self._columns, numbers, strict=True):
             column.append(number)
         return index
 
     def build(self, default_view: str | None = None, notes: Iterable[str] = ()) -> Profile:
-        notes = list(notes)
+        profile = Profile(self._unit, list(self._frames), self._stacks, self._views, default_view)
+        profile.labels = self._labels if any(self._indexes) else None
+        profile.notes += notes
         if self._was_cut:
-            notes.append(f"stacks deeper than {MAX_DEPTH:,} frames were cut; their sizes are kept")
-        frames, stacks = list(self._frames), list(self._stacks)
-        return Profile(self._unit, frames, stacks, self._views, default_view, notes=notes)
+            text = f"stacks deeper than {MAX_DEPTH:,} frames were cut; their sizes are kept"
+            profile.notes.append(Note("cut", text))
+        return profile
 
 
 def stack_of(node: int, parents: Sequence[int], frames: Sequence[int]) -> list[int]:

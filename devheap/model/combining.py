@@ -5,15 +5,19 @@ from typing import Any
 
 from devheap.errors import Error
 from devheap.model.builder import ProfileBuilder
+from devheap.model.notes import Note, code_of, combine_notes
 from devheap.model.profile import HEAP_VIEWS, UNLABELLED, Profile
 
-PEAK_NOTE = "peak is a sum of peaks, which may have come at different times: an upper bound"
+PEAK_NOTE = Note(
+    "peak-sum", "peak is a sum of peaks, which may have come at different times: an upper bound"
+)
 
 
 def merge(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Profile:
     """The sum, in every view that all of them have. `names` are for error messages."""
     merged = _combine(profiles, [1] * len(profiles), names)
-    if "peak" in merged.views and len(profiles) > 1:
+    is_sum = len(profiles) > 1 or any(code_of(n) == "peak-sum" for p in profiles for n in p.notes)
+    if "peak" in merged.views and is_sum:
         merged.notes.append(PEAK_NOTE)
     return merged
 
@@ -34,7 +38,8 @@ def _combine(profiles: Sequence[Profile], signs: Sequence[int], names: Sequence[
     views = _shared_views(profiles, names)
     chosen = [[p.views[p.choose_view(view or None)] for view in views] for p in profiles]
     counted = all(view.counts is not None for own in chosen for view in own)
-    builder = ProfileBuilder(views, next(iter(units), "bytes"), counted)
+    with_variances = all(view.variances is not None for own in chosen for view in own)
+    builder = ProfileBuilder(views, next(iter(units), "bytes"), counted, with_variances)
 
     # Columns and the kind of code differ between tools, and do not tell two frames apart.
     numbers: dict[tuple[str, str, int | None], int] = {}
@@ -44,13 +49,24 @@ def _combine(profiles: Sequence[Profile], signs: Sequence[int], names: Sequence[
                 numbers[frame[:3]] = builder.frame(frame)
         renumber = [numbers[frame[:3]] for frame in profile.frames].__getitem__
         columns = [view.values for view in own] + [view.counts or [] for view in own if counted]
-        for stack, *amounts in zip(profile.stacks, *columns, strict=True):
+        signed: list[Sequence[float]] = [[sign * n for n in column] for column in columns]
+        signed += [view.variances or [] for view in own if with_variances]
+        for index, (stack, *amounts) in enumerate(zip(profile.stacks, *signed, strict=True)):
             if any(amounts):
-                builder.add(map(renumber, stack), *(sign * amount for amount in amounts))
+                builder.add(map(renumber, stack), *amounts, labels=profile.labels_of(index))
 
     defaults = {p.choose_view() for p in profiles} - {UNLABELLED}
     combined = builder.build(defaults.pop() if len(defaults) == 1 else None)
     combined.facts = _shared_facts(profiles)
+    combined.notes += combine_notes([profile.notes for profile in profiles])
+    if len(periods := {profile.period for profile in profiles}) == 1:
+        combined.period = periods.pop()
+    if starts := [p.start_ns for p in profiles if p.start_ns is not None]:
+        combined.start_ns = min(starts)
+    # As pprof does: time profiles of one length each make one of their total length.
+    if durations := [p.duration_ns for p in profiles if p.duration_ns is not None]:
+        is_total = combined.unit != "bytes" and min(signs) > 0
+        combined.duration_ns = sum(durations) if is_total else max(durations)
     return combined
 
 

@@ -12,6 +12,17 @@ class CodeType(StrEnum):
     SYNTHETIC = "synthetic"
 
 
+class Mapping(NamedTuple):
+    """Where a part of an executable file lay in the profiled process."""
+
+    path: str
+    start: int = 0
+    limit: int = 0
+    offset: int = 0
+    """Of `start`, in the file."""
+    build_id: str = ""
+
+
 class CallFrame(NamedTuple):
     """A function and a place in it. `url` is a path or a URL, and empty when unknown."""
 
@@ -21,6 +32,17 @@ class CallFrame(NamedTuple):
     column: int | None = None
     module: str = ""
     code_type: CodeType = CodeType.PYTHON
+    address: int = 0
+    """Of machine code, in the process. An inlined frame shares its caller's."""
+    mapping: Mapping | None = None
+    symbol: str = ""
+    """The linker's name for the function."""
+    start_line: int = 0
+    """Where the function begins."""
+
+    def without_address(self) -> "CallFrame":
+        """The frame as a call tree shows it, where one line is one node."""
+        return CallFrame(*self[:6]) if any(self[6:]) else self
 
     @property
     def script_id(self) -> int:

@@ -1,6 +1,6 @@
 """The centre of devheap: every recorder and reader makes a Profile, and every writer takes one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -21,6 +21,53 @@ HEAP_VIEWS = ("peak", "live", "allocated")
 UNLABELLED = ""
 """The key of a file's only set of numbers, when it does not say which view they are."""
 
+MEMORY_KIND = "devheap.memory"
+"""The label that says what an entry counts: `python` or `native` blocks, or resident `pages`."""
+
+
+class Label(NamedTuple):
+    """As in pprof, a value is text, or a number with an optional unit."""
+
+    key: str
+    value: str | int
+    unit: str = ""
+
+
+Labels = tuple[Label, ...]
+"""Sorted by key."""
+
+
+def make_labels(values: Mapping[str, str]) -> Labels:
+    return tuple(Label(key, values[key]) for key in sorted(values))
+
+
+def label_value(labels: Labels, key: str) -> str | None:
+    return ", ".join(str(label.value) for label in labels if label.key == key) or None
+
+
+class Period(NamedTuple):
+    """What lies between two samples, such as 32768 `bytes` of `space`."""
+
+    kind: str
+    unit: str
+    amount: int
+
+
+@dataclass
+class History:
+    """The run at a few dozen points, evenly spaced in bytes allocated. All lists are parallel."""
+
+    seconds: list[float]
+    """Since the start."""
+    activity: list[int]
+    """Bytes allocated so far."""
+    live: list[int]
+    rss: list[int]
+    levels: dict[int, list[int]]
+    """By index into `Profile.stacks`: live bytes. Stacks that never held any are absent."""
+    floors: dict[int, list[int]]
+    """Likewise: the least live bytes since the point before."""
+
 
 class Blocks(NamedTuple):
     """Sampled blocks, as columns of equal length, in order of allocation."""
@@ -34,11 +81,13 @@ class Blocks(NamedTuple):
 
 @dataclass
 class View:
-    """One set of numbers. `values` and `counts` run parallel to `Profile.stacks`."""
+    """One set of numbers. `values`, `counts` and `variances` run parallel to `Profile.stacks`."""
 
     values: list[int]
     counts: list[int] | None = None
     blocks: Blocks | None = None
+    variances: list[float] | None = None
+    """Of each value, from sampling: None if unknown, and zeros if the source is exact."""
 
 
 @dataclass
@@ -46,14 +95,25 @@ class Profile:
     unit: Unit
     frames: list[CallFrame]
     stacks: list[Stack]
+    """The entries. One stack comes several times if its labels differ."""
     views: dict[str, View]
     default_view: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     """About the run, as JSON values: interval, command, pid, peak_rss and the like."""
     notes: list[str] = field(default_factory=list)
-    """What whoever reads this profile should be told, a line each."""
+    """What whoever reads this profile should be told, a line each; see `Note`."""
     timeline: "CpuProfile | None" = None
     """The same time with its samples in order, where the file kept them."""
+    labels: list[Labels] | None = None
+    """Parallel to `stacks`, or None if no entry has any."""
+    history: History | None = None
+    start_ns: int | None = None
+    """When recording began, since 1970."""
+    duration_ns: int | None = None
+    period: Period | None = None
+
+    def labels_of(self, index: int) -> Labels:
+        return self.labels[index] if self.labels else ()
 
     def choose_view(self, wanted: str | None = None) -> str:
         """The key in `views` that answers to `wanted`."""

@@ -64,7 +64,7 @@ class SamplingInfo:
 
     @cached_property
     def _tree(self) -> tuple[Node, list[Sample]]:
-        frames = self.profile.frames
+        frames = [frame.without_address() for frame in self.profile.frames]
         head = Node(ROOT, 1)
         last_id = 1
         leaves: dict[int, Node] = {}
