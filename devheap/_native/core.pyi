@@ -124,6 +124,19 @@ class Clock:
 def reserve_ids(count: int, /) -> int:
     """Sets this many snapshot ids aside, and gives the last."""
 
+# bindings/sockets.c
+
+class Socket:
+    """Takes a descriptor over. Once the program has closed that, calls raise EBADF."""
+
+    def __init__(self, descriptor: int, /) -> None: ...
+    def accept(self) -> Socket: ...
+    def receive(self, seconds: float, /) -> bytes:
+        """A negative time has no end; any other ends in TimeoutError."""
+    def send(self, data: bytes, stall_seconds: float, /) -> None: ...
+    def shut_down(self) -> None: ...
+    def close(self) -> None: ...
+
 # bindings/graphs.c; devheap.analysis.search describes them
 
 def breadth_first(*arrays: array[int] | bytearray) -> None: ...

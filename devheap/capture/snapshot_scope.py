@@ -2,10 +2,13 @@
 
 import os
 import sys
-from _thread import get_ident
+
+from devheap.capture.unpatched import thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import ModuleType
+
     from devheap._native.core import Scope
 
 _Module = type(sys)
@@ -14,6 +17,7 @@ _namespace_of = vars(_Module)["__dict__"].__get__
 
 _hidden: list["hidden"] = []
 _our_libraries: set[str] = set()
+_private: list[tuple[dict[str, "ModuleType"], object]] = []
 
 
 class hidden:
@@ -27,7 +31,7 @@ class hidden:
 
     def __enter__(self) -> None:
         # A forked child may give this ident to a thread of the program's.
-        self.pid, self.thread = os.getpid(), get_ident()
+        self.pid, self.thread = os.getpid(), thread.get_ident()
         _hidden.append(self)
 
     def __exit__(self, *exception: object) -> None:
@@ -46,6 +50,11 @@ class hiding_imports:
     def __exit__(self, *exception: object) -> None:
         _our_libraries.update(set(map(_package, _modules())) - self.before)
         _our_libraries.difference_update(sys.stdlib_module_names)
+
+
+def hide_modules(modules: dict[str, "ModuleType"], owner: object) -> None:
+    """Snapshots leave out the owner, and the modules for as long as they are in the dict."""
+    _private.append((modules, owner))
 
 
 def _package(name: object) -> str:
@@ -87,9 +96,10 @@ def _packages_only_we_use() -> set[str]:
 def scope() -> "Scope":
     modules, packages = _modules(), _packages_only_we_use()
     ours = [module for name, module in modules.items() if _package(name) in packages]
+    ours += [each for kept, _ in _private for each in list(kept.values()) if type(each) is _Module]
     marks = _hidden.copy()
     marked = [each for mark in marks for each in (mark, *mark.objects)]
-    objects = (*ours, *map(_namespace_of, ours), *marked)
+    objects = (*ours, *map(_namespace_of, ours), *marked, *(owner for _, owner in _private))
     threads = tuple(mark.thread for mark in marks if mark.pid == os.getpid())
     active = _namespace_of(modules.get("threading", sys)).get("_active")
     return objects, threads, active if type(active) is dict else {}

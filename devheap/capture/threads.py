@@ -1,10 +1,10 @@
 """Threads of our own, which the program and its profiles do not see."""
 
 from _signal import SIG_SETMASK, pthread_sigmask, valid_signals  # type: ignore[import-not-found]
-from _thread import start_new_thread
 
 from devheap.capture.extension import core
 from devheap.capture.snapshot_scope import hidden
+from devheap.capture.unpatched import thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def start_unseen_thread(work: "Callable[[], object]") -> None:
     # It inherits this mask, so the program's signals keep going to the program's threads.
     mask = pthread_sigmask(SIG_SETMASK, valid_signals())
     try:
-        start_new_thread(_run, (work,))
+        thread.start_new_thread(_run, (work,))
     finally:
         pthread_sigmask(SIG_SETMASK, mask)
 

@@ -1,10 +1,9 @@
 """An allocation timeline that is watched while it is recorded, as DevTools does it live."""
 
-from time import monotonic_ns
-
 from devheap.capture.extension import core, unobserved
 from devheap.capture.sampler import DEFAULT_DEPTH, Sampler
 from devheap.capture.snapshots import Snapshot, packed
+from devheap.capture.unpatched import time
 
 
 class Timeline:
@@ -16,14 +15,14 @@ class Timeline:
 
     def __init__(self, depth: int = DEFAULT_DEPTH) -> None:
         self._sampler = Sampler(1, depth).start()
-        self._start = monotonic_ns()
+        self._start = time.monotonic_ns()
         self._moments: list[tuple[int, int, int, int]] = []
         self._reported: list[tuple[int, int]] = []
         self._add_moment(0, 0)
 
     def _add_moment(self, ordinal: int, objects: int) -> None:
-        time = (monotonic_ns() - self._start) // 1000 if self._moments else 0
-        self._moments.append((time, ordinal, core.reserve_ids(objects), objects))
+        elapsed = (time.monotonic_ns() - self._start) // 1000 if self._moments else 0
+        self._moments.append((elapsed, ordinal, core.reserve_ids(objects), objects))
 
     def tick(self) -> tuple[int, list[int]]:
         """The last id so far, and the index, live blocks and live bytes of each changed interval.

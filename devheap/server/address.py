@@ -1,13 +1,16 @@
-"""HOST:PORT as users write it, and the socket that listens there."""
+"""HOST:PORT as users write it, the socket that listens there, and the names it answers to."""
 
 import errno
+import ipaddress
 import socket
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from devheap.errors import Error, UsageError
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 9229
+HOST_RULE = "The Host must be a routable IP address or localhost.\n"
 
 
 class Address(NamedTuple):
@@ -38,3 +41,21 @@ class Address(NamedTuple):
             raise Error(
                 f"cannot listen on {self}: {cause}; choose another, or port 0 for a free one"
             ) from None
+
+
+def is_safe_host(host: str) -> bool:
+    """Whether to answer a request with this Host header.
+
+    A web page can point a name of its own at this machine, and then read our answers. Some
+    browsers also ask DNS for an address that is not routable, as if it were a name.
+    """
+    try:
+        parts = urlsplit(f"//{host}")
+        if parts.hostname != "localhost":
+            address = ipaddress.ip_address(parts.hostname or "")
+            address = getattr(address, "ipv4_mapped", None) or address
+            if address.is_unspecified or address in ipaddress.ip_network("0.0.0.0/8"):
+                return False
+        return parts.netloc == host and "@" not in host and parts.port != 0
+    except ValueError:
+        return False

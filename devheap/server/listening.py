@@ -1,22 +1,24 @@
 """The server: one port, and a thread for each connection."""
 
+import errno
 import ipaddress
 import os
-import socket
 import sys
-import time
-from _thread import allocate_lock
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from devheap.capture.extension import unobserved
+from devheap.capture.extension import core, unobserved
 from devheap.capture.snapshot_scope import hiding_imports
 from devheap.capture.threads import start_unseen_thread
+from devheap.capture.unpatched import thread, time
 from devheap.server.address import DEFAULT_PORT, LOOPBACK, Address
+from devheap.server.requirements import check_requirements
 
 # All is imported now: in our thread, beside a busy program, it would take many seconds.
 with unobserved(), hiding_imports():
+    check_requirements()
     from devheap.server.transport import Connection, Site
 
 MOST_CONNECTIONS = 32
@@ -24,15 +26,24 @@ MOST_CONNECTIONS = 32
 running_servers: list["Server"] = []
 
 
+def _say(message: str) -> None:
+    with suppress(OSError, ValueError):
+        if sys.stderr is not None:
+            print(f"devheap: {message}", file=sys.stderr, flush=True)
+
+
 class Server:
     """Serves from its creation until `close`, or the end of its `with` block."""
 
-    def __init__(self, address: Address, redact: bool = False) -> None:
-        self._listener = address.listen()
-        self._listener.settimeout(None)  # Whatever default the program has set.
-        self.host: str = self._listener.getsockname()[0]
-        self.port: int = self._listener.getsockname()[1]
-        self._awaited = allocate_lock()
+    def __init__(
+        self, address: Address, redact: bool = False, say: Callable[[str], object] = _say
+    ) -> None:
+        listener = address.listen()
+        self.host: str = listener.getsockname()[0]
+        self.port: int = listener.getsockname()[1]
+        self._listener = core.Socket(listener.detach())
+        self._say = say
+        self._awaited = thread.allocate_lock()
         self._awaited.acquire()
         self._site = Site(redact, self._let_program_run)
         self.url = f"ws://{Address(self.host, self.port)}/{self._site.id}"
@@ -52,8 +63,7 @@ class Server:
             if self in running_servers:
                 running_servers.remove(self)
             for each in [self._listener, *(each.socket for each in self._connections.copy())]:
-                with suppress(OSError):
-                    each.shutdown(socket.SHUT_RDWR)  # Unlike closing, this wakes its thread.
+                each.shut_down()  # Unlike closing, this wakes its thread.
             self._listener.close()
 
     def wait_for_client(self) -> None:
@@ -78,8 +88,11 @@ class Server:
     def _accept(self) -> None:
         while self in running_servers:
             try:
-                client, _ = self._listener.accept()
-            except OSError:
+                client = self._listener.accept()
+            except OSError as error:
+                if error.errno == errno.EBADF and self in running_servers:
+                    self.close()
+                    self._say(f"the program closed our socket, so port {self.port} is shut")
                 time.sleep(0.2)  # The program may be out of file descriptors for now.
                 continue
             try:
@@ -89,7 +102,7 @@ class Server:
             except (OSError, RuntimeError, MemoryError):
                 client.close()
 
-    def _serve(self, client: socket.socket) -> None:
+    def _serve(self, client: core.Socket) -> None:
         connection = Connection(client, self._site)
         self._connections.append(connection)
         try:
@@ -121,7 +134,6 @@ def listen(port: int = DEFAULT_PORT, host: str = LOOPBACK, *, redact: bool = Fal
     """
     with unobserved():
         server = Server(Address.parse(f"{host}:{port}"), redact)
-        if sys.stderr is not None:
-            for line in server.announcement():
-                print(f"devheap: {line}", file=sys.stderr, flush=True)
+        for line in server.announcement():
+            _say(line)
     return server

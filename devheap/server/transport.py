@@ -5,17 +5,13 @@ or `threading`'s threads into the program. We send no pings or fragments, which 
 behind chrome://inspect.
 """
 
-import ipaddress
 import logging
 import os
 import re
-import socket
 import sys
-import time
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
@@ -23,9 +19,11 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 from devheap import __version__
+from devheap.capture.extension import core
+from devheap.capture.unpatched import time
 from devheap.devtools.encoding import dumps
 from devheap.devtools.protocol import Target, front_end_url
-from devheap.server.address import LOOPBACK
+from devheap.server.address import HOST_RULE, LOOPBACK, is_safe_host
 from devheap.server.domains.scripts import file_url, main_script
 from devheap.server.session import Session, describe_protocol
 
@@ -50,7 +48,7 @@ class Site:
 
 
 class Connection:
-    def __init__(self, client: socket.socket, site: Site) -> None:
+    def __init__(self, client: core.Socket, site: Site) -> None:
         self.socket = client
         self._site = site
         self._protocol = ServerProtocol(origins=_ORIGINS, max_size=LONGEST_MESSAGE, logger=_SILENT)
@@ -58,8 +56,6 @@ class Connection:
         self._fragments = bytearray()
 
     def serve(self) -> None:
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
         deadline = time.monotonic() + _HANDSHAKE_SECONDS
         while self._receive(deadline):
             for event in self._protocol.events_received():
@@ -81,11 +77,11 @@ class Connection:
     def _receive(self, deadline: float) -> bool:
         """False once the client has gone, or has taken too long to say what it wants."""
         if self._session is None:
-            self.socket.settimeout(max(deadline - time.monotonic(), 1e-3))
+            seconds = max(deadline - time.monotonic(), 1e-3)
         else:
-            self.socket.settimeout(_TICK_SECONDS if self._session.needs_ticks else None)
+            seconds = _TICK_SECONDS if self._session.needs_ticks else -1
         try:
-            data = self.socket.recv(2**16)
+            data = self.socket.receive(seconds)
         except TimeoutError:
             return self._session is not None
         self._protocol.receive_data(data)
@@ -95,9 +91,7 @@ class Connection:
         """Waits for a slow client, so nothing piles up. False if the protocol is done."""
         pieces = self._protocol.data_to_send()
         if any(pieces):
-            self.socket.settimeout(_STALL_SECONDS)
-            # The program may have given SIGPIPE its default back.
-            self.socket.sendall(b"".join(pieces), socket.MSG_NOSIGNAL)
+            self.socket.send(b"".join(pieces), _STALL_SECONDS)
         return all(pieces)
 
     def _send(self, messages: Iterable[bytes]) -> None:
@@ -114,8 +108,8 @@ class Connection:
 
     def _answer(self, request: Request) -> Response:
         hosts = request.headers.get_all("Host")
-        if len(hosts) != 1 or not _cannot_be_rebound(hosts[0]):
-            return self._protocol.reject(400, "The Host must be an IP address or localhost.\n")
+        if len(hosts) != 1 or not is_safe_host(hosts[0]):
+            return self._protocol.reject(400, HOST_RULE)
         path = request.path.partition("?")[0].rstrip("/")
         if path == f"/{self._site.id}":
             response = self._protocol.accept(request)
@@ -144,14 +138,3 @@ class Connection:
         if path == "/json/version":
             return {"Browser": f"devheap/{__version__}", "Protocol-Version": "1.1"}
         return describe_protocol() if path == "/json/protocol" else None
-
-
-def _cannot_be_rebound(host: str) -> bool:
-    """A web page can point a name of its own at this machine, and then read our answers."""
-    try:
-        parts = urlsplit(f"//{host}")
-        if parts.hostname != "localhost":
-            ipaddress.ip_address(parts.hostname or "")
-        return parts.netloc == host and "@" not in host and parts.port != 0
-    except ValueError:
-        return False

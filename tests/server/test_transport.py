@@ -41,7 +41,11 @@ def test_discovery(capsys, server):
 
 
 @pytest.mark.parametrize(
-    "host", ["rebound.example", "localhost.example:1", "127.0.0.1.example", "a@127.0.0.1", "[", ""]
+    "host",
+    [
+        *["rebound.example", "localhost.example:1", "127.0.0.1.example", "a@127.0.0.1", "[", ""],
+        *["0.0.0.0", "0.1.2.3:9229", "[::]", "[::ffff:0.0.0.0]"],
+    ],
 )
 def test_a_host_that_a_web_page_could_own_is_refused(server, host):
     assert fetch(server.url, "/json", Host=host)[0] == 400

@@ -1,18 +1,22 @@
 """The part of `--inspect` that lives in the profiled process."""
 
+import _signal  # type: ignore[import-not-found]
 import os
-import signal
 
 from devheap.cli.run.session import Session
 from devheap.errors import Error
-from devheap.server.address import Address
-from devheap.server.listening import Server
+from devheap.server.private_imports import private_imports
 
 
 def start_inspector(session: Session) -> None:
     settings = session.settings
     try:
-        server = Server(Address.parse(settings.inspect), settings.redact)
+        with private_imports():
+            from devheap.server.address import Address
+            from devheap.server.listening import Server
+
+            # In here too, since listening loads a codec.
+            server = Server(Address.parse(settings.inspect), settings.redact, session.say)
     except Error as error:
         session.say(error)
         return
@@ -24,4 +28,4 @@ def start_inspector(session: Session) -> None:
             server.wait_for_client()
     except KeyboardInterrupt:
         # Python is still starting, and would call this a fatal error.
-        os._exit(128 + signal.SIGINT)
+        os._exit(128 + _signal.SIGINT)

@@ -1,10 +1,10 @@
 """What every domain has: its client, and a way to declare commands."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from devheap.capture.unpatched import time
 from devheap.devtools import protocol
 from devheap.model.frames import CallFrame
 from devheap.server.domains.previews import Previews

@@ -2,11 +2,11 @@
 
 import gc
 import io
-import time
 
 from devheap.capture.sampler import DEEPEST, DEFAULT_DEPTH, Sampler
 from devheap.capture.snapshots import Snapshot, find_object
 from devheap.capture.timelines import Timeline
+from devheap.capture.unpatched import time
 from devheap.devtools import protocol
 from devheap.devtools.heap_profile_writer import write_heap_profile
 from devheap.model import recording, sampling_info  # noqa: F401  As in profiler.py.
