@@ -17,9 +17,10 @@ def to_wire(frame: CallFrame) -> dict[str, Any]:
 
 
 def from_wire(wire: dict[str, Any]) -> CallFrame:
-    """Traces leave out whatever is unknown, so every key is optional."""
-    name, url = wire.get("functionName", ""), wire.get("url", "")
-    line, column = wire.get("lineNumber", -1), wire.get("columnNumber", -1)
+    """What is unknown may be missing, as in traces, or null."""
+    name, url = wire.get("functionName") or "", wire.get("url") or ""
+    line, column = wire.get("lineNumber"), wire.get("columnNumber")
+    line, column = -1 if line is None else line, -1 if column is None else column
     if (type(name), type(url), type(line), type(column)) != (str, str, int, int):
         raise InvalidProfile("a callFrame has a name or a position of the wrong type")
     return foreign_frame(name, url, line + 1, column + 1)

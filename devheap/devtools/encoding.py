@@ -1,11 +1,13 @@
 """JSON in and out, past the nesting and the strings that orjson refuses."""
 
 import json
+import re
 import sys
-import threading
+from contextlib import suppress
 from typing import Any
 
 from devheap.errors import InvalidProfile
+from devheap.model.frames import valid_text
 
 if "t" in getattr(sys, "abiflags", ""):
     # Importing orjson would turn the GIL back on in a free-threaded program.
@@ -27,20 +29,7 @@ else:
         return orjson.loads(data)
 
 
-MAX_NESTING = 9000
-"""Arrays and objects inside each other. A level of a call tree takes two."""
-
-_recursion_limit_lock = threading.Lock()
-
-
-def valid_text(text: str) -> str:
-    """`text` with lone surrogates, which no UTF-8 file can hold, spelled as escapes."""
-    if text.isascii():
-        return text
-    try:
-        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    except UnicodeEncodeError:
-        return text.encode(errors="backslashreplace").decode()
+_WHOLE_FLOAT = re.compile(rb"\.0+[,\]}\s]|[eE][-+]?\d+[,\]}\s]")
 
 
 def _with_valid_text(value: Any) -> Any:
@@ -62,25 +51,33 @@ def dumps(value: Any) -> bytes:
 
 
 def loads(data: bytes) -> Any:
-    try:
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    with suppress(ValueError, RecursionError):
         return decode_strictly(data)
-    except (ValueError, RecursionError):
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-    with _recursion_limit_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(MAX_NESTING + 500)
-        try:
-            return json.loads(text, parse_constant=_refuse_constant)
-        except RecursionError:
-            raise InvalidProfile(
-                f"its JSON nests more than {MAX_NESTING:,} deep, our limit"
-            ) from None
-        except json.JSONDecodeError as error:
-            raise InvalidProfile(_describe(error)) from None
-        except ValueError as error:
-            raise InvalidProfile(f"damaged JSON: {error}") from None
-        finally:
-            sys.setrecursionlimit(limit)
+    from devheap.devtools import deep_json
+
+    try:
+        return deep_json.parse(data.decode(errors="surrogateescape"))
+    except json.JSONDecodeError as error:
+        raise InvalidProfile(_describe(error)) from None
+    except ValueError as error:
+        raise InvalidProfile(f"damaged JSON: {error}") from None
+
+
+def loads_leniently(data: bytes) -> Any:
+    """JSON has one kind of number, and some tools write 1 as `1.0`. Make those ints again."""
+    document = loads(data)
+    pending = [document] if isinstance(document, dict | list) and _WHOLE_FLOAT.search(data) else []
+    while pending:
+        holder = pending.pop()
+        if isinstance(holder, list) and {float, list, dict}.isdisjoint(map(type, holder)):
+            continue
+        for key, value in enumerate(holder) if isinstance(holder, list) else holder.items():
+            if isinstance(value, dict | list):
+                pending.append(value)
+            elif type(value) is float and value.is_integer() and abs(value) < 2**64:
+                holder[key] = int(value)
+    return document
 
 
 def _refuse_constant(name: str) -> None:

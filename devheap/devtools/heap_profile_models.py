@@ -161,7 +161,7 @@ def recognises(document: Any) -> bool:
 def faults(document: dict[str, Any]) -> Iterator[Fault]:
     ids: set[int] = set()
     is_sound = True
-    for fault in tree_faults(document, ids):
+    for fault in _tree_faults(document, ids):
         is_sound = False
         yield fault
     key = document.get("devheap")
@@ -182,8 +182,8 @@ def _sample_faults(samples: list[Any], ids: set[int], from_v8: bool) -> Iterator
             yield Fault(f"$.samples[{index}].nodeId", f"no node has id {node}")
 
 
-def tree_faults(document: dict[str, Any], ids: set[int]) -> Iterator[Fault]:
-    """The faults that keep `head` from being read. Collects the nodes' ids."""
+def _tree_faults(document: dict[str, Any], ids: set[int]) -> Iterator[Fault]:
+    """Also collects the nodes' ids."""
     yield from shape_faults(_Top, document)
     if isinstance(document["head"], dict):
         yield from _node_faults(document["head"], ids)

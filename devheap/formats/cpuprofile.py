@@ -17,7 +17,7 @@ def detect(source: "Source") -> bool:
 
 
 def read(source: "Source") -> Profile:
-    timeline = read_cpu_profile(source.json)
+    ordered = read_cpu_profile(source.json)
     if key := source.json.get("devheap"):
         # Not imported above, since writing must not load pydantic.
         from devheap.devtools.cpu_profile_models import CpuDevheapKey
@@ -25,8 +25,8 @@ def read(source: "Source") -> Profile:
 
         if fault := next(shape_faults(CpuDevheapKey, key, "$.devheap"), None):
             raise InvalidProfile(str(fault))
-        timeline.facts, timeline.notes = key["facts"], key["notes"]
-    return timeline.as_profile()
+        ordered.facts, ordered.notes = key["facts"], key["notes"]
+    return ordered.as_profile()
 
 
 def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:

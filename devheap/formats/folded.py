@@ -1,16 +1,16 @@
 """Folded stacks, the input of flame graph tools: `outer;inner 123` on each line, with no unit."""
 
 import re
+from collections import Counter
 from functools import cache
 from typing import BinaryIO
 
-from devheap.devtools.encoding import valid_text
 from devheap.errors import InvalidProfile
 from devheap.formats.source import Source
 from devheap.formats.support import unitless
 from devheap.formats.support.symbols import parse_frame, without_address
-from devheap.model.frames import CallFrame
-from devheap.model.profile import Profile
+from devheap.model.frames import CallFrame, valid_text
+from devheap.model.profile import Profile, Stack
 
 _NUMBER = re.compile(r"-?\d{1,19}(\.\d*)?([eE][-+]?\d{1,2})?")
 _UNSAFE = dict.fromkeys([*range(32), 127], " ") | {ord(";"): ","}
@@ -71,12 +71,15 @@ def _label(frame: CallFrame) -> str:
 
 def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:
     labels = [_label(frame).encode() for frame in profile.frames]
+    totals: Counter[Stack] = Counter()
+    for stack, value in zip(profile.stacks, profile.views[view].values, strict=True):
+        totals[stack] += value
     stream.writelines(
         b"%b %d\n" % (b";".join(map(labels.__getitem__, stack)), value)
-        for stack, value in zip(profile.stacks, profile.views[view].values, strict=True)
+        for stack, value in totals.items()
         if value
     )
-    if not any(profile.views[view].values):
+    if not any(totals.values()):
         stream.write(b"(empty) 0\n")  # A file of no bytes would pass for a failed write.
     if profile.unit == "bytes":
         return []

@@ -3,10 +3,12 @@
 Our own files also hold every view under a `devheap` key, which is read in place of the tree.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from devheap.devtools import own_key
 from devheap.devtools.call_frames import from_wire
+from devheap.devtools.encoding import loads_leniently
 from devheap.devtools.heap_profile_writer import write_heap_profile
 from devheap.errors import InvalidProfile
 from devheap.model.builder import ProfileBuilder
@@ -17,32 +19,64 @@ if TYPE_CHECKING:
 
 write = write_heap_profile
 
+_OWN_KEY = b',"devheap":{"version":'
+
 
 def detect(source: "Source") -> bool:
-    return source.json_has("head")
+    return source.head.startswith(b'{"head":') or source.json_has("head")
 
 
 def read(source: "Source") -> Profile:
+    key = _own_key_alone(source.data) or source.json.get("devheap")
+    if key is None:
+        return _from_tree(source.json["head"])
     # Not imported above, since writing must not load pydantic.
-    from devheap.devtools.heap_profile_models import own_key_faults, tree_faults
+    from devheap.devtools.heap_profile_models import own_key_faults
 
-    document = source.json
-    key = document.get("devheap")
-    if fault := next(tree_faults(document, set()) if key is None else own_key_faults(key), None):
+    if fault := next(own_key_faults(key), None):
         raise InvalidProfile(str(fault))
-    return _from_tree(document) if key is None else own_key.decode(key)
+    return own_key.decode(key)
 
 
-def _from_tree(document: dict[str, Any]) -> Profile:
+def _own_key_alone(data: bytes) -> Any:
+    """We write it last, so the tree, which is most of the file, need not be parsed."""
+    if (start := data.find(_OWN_KEY)) >= 0:
+        with suppress(InvalidProfile):
+            return loads_leniently(b"{" + data[start + 1 :])["devheap"]
+    return None
+
+
+def _from_tree(head: Any) -> Profile:
     """The samples are left out: V8 scales them apart from the nodes, and they do not add up."""
     builder = ProfileBuilder()
-    path: list[int] = []
-    pending = [(document["head"], 0)]
+    frames: list[int] = []
+    positions: list[int] = []
+    pending = [(head, 0, 0)]
     while pending:
-        node, depth = pending.pop()
-        if depth:
-            path[depth - 1 :] = [builder.frame(from_wire(node["callFrame"]))]
-        if size := round(node["selfSize"]):
-            builder.add(path, size)
-        pending += [(child, depth + 1) for child in reversed(node["children"])]
+        node, depth, position = pending.pop()
+        positions[depth:] = [position]
+        try:
+            size, children = _parts(node, is_head=not depth)
+            if depth:
+                frames[depth - 1 :] = [builder.frame(from_wire(node["callFrame"]))]
+        except InvalidProfile as fault:
+            path = "".join(f".children[{each}]" for each in positions[1:])
+            raise InvalidProfile(f"$.head{path}: {fault}") from None
+        if size:
+            builder.add(frames, size)
+        pending += [(children[i], depth + 1, i) for i in reversed(range(len(children)))]
     return builder.build()
+
+
+def _parts(node: Any, is_head: bool) -> tuple[int, list[Any]]:
+    """Its size and children. Ids are not needed, and a missing size or list can only be empty."""
+    if not isinstance(node, dict) or not node:
+        raise InvalidProfile("should be a node, with callFrame, selfSize and children")
+    if not is_head and not isinstance(node.get("callFrame"), dict):
+        raise InvalidProfile("its callFrame should be an object")
+    size, children = node.get("selfSize"), node.get("children")
+    if size is not None and (type(size) not in (int, float) or size < 0):
+        raise InvalidProfile("its selfSize should be a number, 0 or more")
+    if children is not None and not isinstance(children, list):
+        raise InvalidProfile("its children should be a list")
+    return round(size or 0), children or []

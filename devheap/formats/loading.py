@@ -8,6 +8,7 @@ from devheap.model.cpu_profile import CpuProfile
 from devheap.model.notes import Note
 from devheap.model.profile import Profile
 from devheap.model.sampling_info import SamplingInfo
+from devheap.model.variances import exact
 from devheap.units import parse_seconds
 
 LARGEST_NUMBER = 2**63 - 1
@@ -90,7 +91,7 @@ def _read(source: Source, format: Format) -> Profile:
             raise InvalidProfile(f"this is not {format.name} data; leave out --from") from error
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InvalidProfile(f"this is not valid {format.name} data ({cause:.120})") from error
-    return profile
+    return exact(profile) if format.is_exact else profile
 
 
 def check_range(profile: Profile) -> None:
@@ -98,5 +99,6 @@ def check_range(profile: Profile) -> None:
     columns = [[max(frame.line or 0, frame.column or 0) for frame in profile.frames]]
     for view in profile.views.values():
         columns += [view.values, view.counts or [], *map(list, view.blocks or ())]
+    columns += [column.values for column in (profile.pprof.columns if profile.pprof else ())]
     if any(sum(map(abs, column)) > LARGEST_NUMBER for column in columns):
         raise InvalidProfile("its numbers add up to more than 64 bits hold; it is damaged")

@@ -18,6 +18,8 @@ class Format(NamedTuple):
     """The endings of the file names that are written in this format."""
     only_unit: Unit | None = None
     keeps_negatives: bool = False
+    is_exact: bool = False
+    """Whether its tool records every allocation, and takes no samples."""
 
     @property
     def module(self) -> ModuleType:
@@ -27,19 +29,19 @@ class Format(NamedTuple):
 # In order of detection: magic numbers, JSON, protobuf, text with a header, and text without one.
 FORMATS = (
     Format("recording"),
-    Format("memray"),
-    Format("tracemalloc"),
+    Format("memray", is_exact=True),
+    Format("tracemalloc", is_exact=True),
     Format("heapprofile", (".heapprofile",), only_unit="bytes"),
     Format("heapsnapshot"),
     Format("cpuprofile", (".cpuprofile",), only_unit="microseconds"),
     Format("chrome-trace"),
     Format("speedscope", (".speedscope.json",)),
-    Format("dhat"),
+    Format("dhat", is_exact=True),
     Format("pprof", (".pb.gz", ".pprof", ".pprof.gz"), keeps_negatives=True),
     Format("pprof-legacy"),
     Format("jemalloc"),
-    Format("massif"),
-    Format("heaptrack"),
+    Format("massif", is_exact=True),
+    Format("heaptrack", is_exact=True),
     Format("folded", (".folded", ".collapsed")),
 )
 

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, BinaryIO
 from devheap.errors import Error, UsageError
 from devheap.files import StrPath, whole_file
 from devheap.formats.registry import WRITABLE, Format
-from devheap.model.profile import UNLABELLED, Profile, View
+from devheap.model.combining import without_numeric_labels
+from devheap.model.profile import UNLABELLED, PprofSource, Profile, View
 from devheap.model.sampling_info import SamplingInfo
 from devheap.units import format_amount
 
 if TYPE_CHECKING:
     from devheap.model.cpu_profile import CpuProfile
+
+_SNAPSHOT_ENDINGS = (".heapsnapshot", ".heaptimeline")
 
 
 def save(
@@ -38,7 +41,19 @@ def save(
     else:
         raise UsageError(f"cannot save a {type(info).__name__}; pass what `.profile()` returns")
     with whole_file(path) as stream:
-        return write_profile(profile, view, chosen, stream, keep_all)
+        return write_profile(profile, view, chosen, stream, keep_all) + _name_notes(path, chosen)
+
+
+def _name_notes(path: StrPath, format: Format) -> list[str]:
+    """Tools go by the ending, so a file under another format's name will not load."""
+    name = os.fspath(path).lower()
+    known = [*_SNAPSHOT_ENDINGS, *(end for each in WRITABLE.values() for end in each.extensions)]
+    if name.endswith(format.extensions) or not name.endswith(tuple(known)):
+        return []
+    return [
+        f"{os.fspath(path)} holds {format.name} data under another format's name, so other tools "
+        f"will refuse it; end the name in {format.extensions[0]}"
+    ]
 
 
 def output_format(path: StrPath, name: str | None = None) -> Format:
@@ -66,17 +81,25 @@ def write_profile(
     chosen = profile.choose_view(view)
     if view and chosen == UNLABELLED and profile.unit == "bytes":
         # The user has said what the numbers are, which pprof's sample types need to know.
-        profile, chosen = replace(profile, views={view: profile.views[chosen]}), view
+        profile, chosen = replace(profile, views={view: profile.views[chosen]}, pprof=None), view
+    elif profile.pprof and chosen != profile.choose_view():
+        profile = replace(profile, pprof=_showing(profile.pprof, profile.views[chosen]))
     notes = []
     if not format.keeps_negatives and any(
         min(v.values, default=0) < 0 for v in profile.views.values()
     ):
+        profile = without_numeric_labels(profile)
         if shrank := -sum(value for value in profile.views[chosen].values if value < 0):
             amount = format_amount(shrank, profile.unit)
             notes.append(f"{format.name} has no negative values: {amount} that shrank is left out")
         growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
         profile = replace(profile, views=growth)
     return [*notes, *format.module.write(profile, chosen, stream, keep_all)]
+
+
+def _showing(source: PprofSource, view: View) -> PprofSource:
+    names = (column.name for column in source.columns if column.values == view.values)
+    return source._replace(default=next(names, source.default))
 
 
 def _growth(view: View) -> View:

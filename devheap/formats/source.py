@@ -6,12 +6,12 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from itertools import chain
-from typing import Any, BinaryIO
+from itertools import accumulate
+from typing import IO, Any
 
-from devheap.devtools.encoding import loads
+from devheap.devtools.encoding import loads, loads_leniently
 from devheap.errors import Error, InvalidProfile
 from devheap.files import StrPath
 from devheap.units import format_size
@@ -26,6 +26,7 @@ STOPS_EARLY = "the recording stops early, as after a kill; live is where it stop
 
 _CHUNK = 2**18
 _HEAD = 2**16
+_PIPE_IN_MEMORY = 2**25
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 Progress = Callable[[int, int | None], None]
@@ -37,9 +38,11 @@ class CutOff(InvalidProfile):
 
 
 class Source:
-    """`head` is for detection. The content can be taken once, unless first taken as `data`."""
+    """`head` is for detection. `kept` is `stream` if that can seek, and else room for a copy."""
 
-    def __init__(self, stream: BinaryIO, path: str | None, progress: Progress | None) -> None:
+    def __init__(
+        self, stream: IO[bytes], kept: IO[bytes], path: str | None, progress: Progress | None
+    ) -> None:
         self.place = ""
         """Where the reader is, for error messages."""
         self.line_number = 0
@@ -48,34 +51,58 @@ class Source:
         self.microseconds_per_count: float | None = None
         """What the user said of numbers that have no unit; None means bytes."""
         self._size = os.path.getsize(path) if path else None
+        self._stream, self._kept, self._progress = stream, kept, progress
         self._pending: InvalidProfile | None = None
-        self._rest = self._read(stream, progress)
+        self._layers: list[bool] = []
+        """For each compression, outermost first, whether it is gzip."""
         self.head = self._take_head()
-        self._plain_path = None if self.head.startswith((_GZIP, _ZSTD)) else path
         # Twice, since a server may compress what was compressed already.
-        for _ in range(2):
-            if self.head.startswith((_GZIP, _ZSTD)):
-                self._rest = _unpack(chain([self.head], self._rest), self.head.startswith(_GZIP))
-                self.head = self._take_head()
+        while self.head.startswith((_GZIP, _ZSTD)) and len(self._layers) < 2:
+            self._layers.append(self.head.startswith(_GZIP))
+            self.head = self._take_head()
+        self._plain_path = None if self._layers else path
 
-    def _read(self, stream: BinaryIO, progress: Progress | None) -> Iterator[bytes]:
+    def _read(self, progress: Progress | None) -> Iterator[bytes]:
         done = 0
-        while chunk := stream.read(_CHUNK):
+        while True:
+            self._kept.seek(done)
+            chunk = self._kept.read(_CHUNK)
+            if not chunk and self._kept is not self._stream:
+                self._kept.write(chunk := self._stream.read(_CHUNK))
+            if not chunk:
+                return
             yield chunk
             done += len(chunk)
             if progress:
                 progress(done, self._size)
 
+    def _content(self, progress: Progress | None = None) -> Iterator[bytes]:
+        chunks = self._read(progress)
+        for is_gzip in self._layers:
+            chunks = _unpack(chunks, is_gzip)
+        return chunks
+
     def _take_head(self) -> bytes:
         head = b""
         try:
-            while len(head) < _HEAD:
-                head += next(self._rest)
-        except StopIteration:
-            pass
+            for chunk in self._content():
+                if len(head := head + chunk) >= _HEAD:
+                    break
         except CutOff as error:
             self._pending = error
         return head
+
+    def _check_size(self, limit: int) -> None:
+        """Unpacking twice is cheap beside parsing, so what is too large is refused unparsed."""
+        size = self._size or 0
+        if not self._plain_path:
+            size = 0
+            with suppress(CutOff):
+                for size in accumulate(map(len, self._content(self._progress))):
+                    if size > limit:
+                        break
+        if size > limit:
+            raise InvalidProfile(f"it holds more than {format_size(limit)}, our limit")
 
     @property
     def is_plain_file(self) -> bool:
@@ -89,13 +116,8 @@ class Source:
         if "data" in vars(self):  # Detection had to look at all of it.
             yield from (self.data[at : at + _CHUNK] for at in range(0, len(self.data), _CHUNK))
             return
-        size = 0
-        for chunk in chain([self.head], self._rest):
-            size += len(chunk)
-            if max(size, (self._plain_path and self._size) or 0) > limit:
-                raise InvalidProfile(f"it holds more than {format_size(limit)}, our limit")
-            yield chunk
-        self.raise_if_cut_off()
+        self._check_size(limit)
+        yield from self._content(self._progress)
 
     @cached_property
     def data(self) -> bytes:
@@ -121,13 +143,19 @@ class Source:
         lines = map(str.strip, text.replace("\r", "\n").split("\n"))
         return [line for line in lines if line and not line.startswith("#")]
 
+    @property
+    def is_json(self) -> bool:
+        """Whether the content begins as JSON does."""
+        start = b"".join(self.head[:4096].removeprefix(b"\xef\xbb\xbf").split())
+        return start.startswith((b'{"', b"{}", b"[{", b"[]", b"[[")) or start in (b"{", b"[")
+
     @cached_property
     def json(self) -> Any:
-        """The parsed document, or None if the content does not begin as JSON does."""
-        start = b"".join(self.head[:4096].removeprefix(b"\xef\xbb\xbf").split())
-        if start.startswith((b'{"', b"{}", b"[{", b"[]", b"[[")) or start in (b"{", b"["):
-            return loads(self.data)
-        return None
+        """The document as readers want it, with `1.0` read as 1; None if this is not JSON."""
+        return loads_leniently(self.data) if self.is_json else None
+
+    def exact_json(self) -> Any:
+        return loads(self.data) if self.is_json else None
 
     def json_has(self, *keys: str) -> bool:
         return isinstance(self.json, dict) and all(key in self.json for key in keys)
@@ -207,7 +235,10 @@ def open_source(path: StrPath, progress: Progress | None = None) -> Iterator[Sou
         with ExitStack() as opened:
             stream = sys.stdin.buffer if path == "-" else opened.enter_context(open(path, "rb"))
             is_regular = path != "-" and os.path.isfile(path)
-            source = Source(stream, name if is_regular else None, progress)
+            kept: IO[bytes] = stream
+            if not is_regular:
+                kept = opened.enter_context(tempfile.SpooledTemporaryFile(_PIPE_IN_MEMORY))
+            source = Source(stream, kept, name if is_regular else None, progress)
             if not source.head.strip():
                 source.raise_if_cut_off()
                 if len(source.head) < _HEAD:

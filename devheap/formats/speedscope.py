@@ -92,7 +92,7 @@ def _spans(events: list[dict[str, Any]]) -> Iterator[tuple[Any, Any]]:
 
 
 def _read_time(source: Source, frames: dict[int, CallFrame]) -> Profile:
-    timeline = CpuProfile()
+    ordered = CpuProfile()
     elapsed = 0.0
     for profile in _profiles(source, set(_MICROSECONDS)):
         for stack, weight in _weighted_stacks(profile, frames):
@@ -100,20 +100,20 @@ def _read_time(source: Source, frames: dict[int, CallFrame]) -> Profile:
                 raise InvalidProfile("a sample lasts less than no time")
             # Rounding the clock, and not each sample, keeps very short ones in the total.
             elapsed += weight * _MICROSECONDS[profile["unit"]]
-            node = timeline.node_for(map(frames.__getitem__, stack))
-            timeline.add_sample(node, round(elapsed) - timeline.end_time)
-    return timeline.as_profile()
+            node = ordered.node_for(map(frames.__getitem__, stack))
+            ordered.add_sample(node, round(elapsed) - ordered.end_time)
+    return ordered.as_profile()
 
 
 def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:
     frames = profile.frames
     pairs: Any = zip(profile.stacks, profile.views[view].values, strict=True)
-    if (timeline := profile.timeline) and timeline.samples:
+    if (ordered := profile.cpu_profile) and ordered.samples:
         numbers = {frame: index for index, frame in enumerate(frames)}
-        parents = [node.parent for node in timeline.nodes]
-        indexes = [numbers[node.call_frame] for node in timeline.nodes]
-        stacks = {node: stack_of(node, parents, indexes) for node in set(timeline.samples)}
-        pairs = zip(map(stacks.get, timeline.samples), timeline.durations(), strict=True)
+        parents = [node.parent for node in ordered.nodes]
+        indexes = [numbers[node.call_frame] for node in ordered.nodes]
+        stacks = {node: stack_of(node, parents, indexes) for node in set(ordered.samples)}
+        pairs = zip(map(stacks.get, ordered.samples), ordered.durations(), strict=True)
     pairs = [(stack, weight) for stack, weight in pairs if weight]
     weights = [weight for _, weight in pairs]
     sampled = {

@@ -27,9 +27,9 @@ def find_faults(profile: Any, progress: Progress | None = None) -> tuple[str, li
     if not isinstance(profile, str | os.PathLike):
         return _check(profile)
     with open_source(profile, progress) as source:
-        if not kind_of(source.json):
+        if not kind_of(document := source.exact_json()):
             _explain_foreign(source, os.fspath(profile))
-        name, faults = _check(source.json)
+        name, faults = _check(document)
     return name, [f"{display_name(profile)}: {fault}" for fault in faults]
 
 

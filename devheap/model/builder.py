@@ -6,7 +6,7 @@ from typing import Any
 from devheap.errors import InvalidProfile
 from devheap.model.frames import TRUNCATED, CallFrame, synthetic
 from devheap.model.notes import Note
-from devheap.model.profile import MAX_DEPTH, UNLABELLED, Labels, Profile, Stack, Unit, View
+from devheap.model.profile import MAX_DEPTH, UNLABELLED, Column, Labels, Profile, Stack, Unit, View
 
 NO_STACK = synthetic("(no stack)")
 
@@ -23,6 +23,7 @@ class ProfileBuilder:
         unit: Unit = "bytes",
         counted: bool = False,
         with_variances: bool = False,
+        other_columns: Sequence[Column] | None = None,
     ) -> None:
         self._unit = unit
         self._frames: dict[CallFrame, int] = {}
@@ -39,6 +40,7 @@ class ProfileBuilder:
             for view in self._views.values()
             if (column := getattr(view, name)) is not None
         ]
+        self._columns += [column.values for column in other_columns or ()]
         self._entries = 0
         self._was_cut = False
 
@@ -48,7 +50,8 @@ class ProfileBuilder:
     def add(self, stack: Iterable[int], *numbers: float, labels: Labels = ()) -> int:
         """Add to the entry for a stack, given outermost first, and return the entry's index.
 
-        `numbers` are each view's value, then each view's count, then each view's variance.
+        `numbers` are each view's value, then each view's count, then each view's variance, then
+        one for each of `other_columns`.
         """
         stack = tuple(stack) or (self.frame(NO_STACK),)
         if len(stack) > MAX_DEPTH:

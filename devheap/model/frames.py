@@ -54,6 +54,16 @@ def script_id(url: str) -> int:
     return zlib.crc32(url.encode(errors="surrogatepass")) % (2**31 - 1) + 1 if url else 0
 
 
+def valid_text(text: str) -> str:
+    """`text` as we spell it everywhere: a byte that was not UTF-8 is an escape like `\\xe9`."""
+    if text.isascii():
+        return text
+    try:
+        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace").decode()
+
+
 def synthetic(name: str) -> CallFrame:
     return CallFrame(name, code_type=CodeType.SYNTHETIC)
 

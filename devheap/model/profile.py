@@ -1,11 +1,11 @@
 """The centre of devheap: every recorder and reader makes a Profile, and every writer takes one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from devheap.errors import Error, UsageError
-from devheap.model.frames import CallFrame
+from devheap.model.frames import CallFrame, Mapping
 
 if TYPE_CHECKING:
     from devheap.model.cpu_profile import CpuProfile
@@ -37,7 +37,7 @@ Labels = tuple[Label, ...]
 """Sorted by key."""
 
 
-def make_labels(values: Mapping[str, str]) -> Labels:
+def make_labels(values: dict[str, str]) -> Labels:
     return tuple(Label(key, values[key]) for key in sorted(values))
 
 
@@ -51,6 +51,24 @@ class Period(NamedTuple):
     kind: str
     unit: str
     amount: int
+
+
+class Column(NamedTuple):
+    name: str
+    unit: str
+    values: list[int]
+    """Parallel to `Profile.stacks`."""
+
+
+class PprofSource(NamedTuple):
+    """What a pprof file held beyond our views, so that writing it as pprof loses nothing."""
+
+    columns: list[Column]
+    default: str
+    mappings: dict[Mapping, tuple[bool, ...]]
+    """Whether each has functions, file names, line numbers and inlined frames."""
+    comments: list[str]
+    doc_url: str = ""
 
 
 @dataclass
@@ -102,7 +120,7 @@ class Profile:
     """About the run, as JSON values: interval, command, pid, peak_rss and the like."""
     notes: list[str] = field(default_factory=list)
     """What whoever reads this profile should be told, a line each; see `Note`."""
-    timeline: "CpuProfile | None" = None
+    cpu_profile: "CpuProfile | None" = None
     """The same time with its samples in order, where the file kept them."""
     labels: list[Labels] | None = None
     """Parallel to `stacks`, or None if no entry has any."""
@@ -111,6 +129,11 @@ class Profile:
     """When recording began, since 1970."""
     duration_ns: int | None = None
     period: Period | None = None
+    pprof: PprofSource | None = None
+
+    @property
+    def end_ns(self) -> int | None:
+        return self.start_ns and self.start_ns + (self.duration_ns or 0)
 
     def labels_of(self, index: int) -> Labels:
         return self.labels[index] if self.labels else ()

@@ -1,25 +1,41 @@
 """Users' names and paths, made safe and short for a terminal."""
 
 import os
+import shlex
+
+from devheap.model.frames import valid_text
 
 
 def printable(text: str) -> str:
     """`text` with whatever a terminal would act on spelled as an escape."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in valid_text(text))
 
 
 def location(file: str | None, line: int | None = None) -> str:
     """`file:line`, relative to the current folder if it lies there."""
     if not file:
         return ""
+    return printable(f"{_relative(file)}:{line}" if line else _relative(file))
+
+
+def shell_word(path: str) -> str:
+    """`path` as it must be typed in a command, whatever bytes it holds."""
+    path = _relative(path)
+    path = os.path.join(os.curdir, path) if path.startswith("-") and path != "-" else path
+    if path.isprintable():
+        return shlex.quote(path)
+    plain = set(range(32, 127)) - set(b"\\'")
+    return "$'" + "".join(chr(b) if b in plain else f"\\x{b:02x}" for b in os.fsencode(path)) + "'"
+
+
+def _relative(path: str) -> str:
     try:
         here = os.path.join(os.getcwd(), "")
     except OSError:
-        here = os.sep
-    short = file.removeprefix(here) if here != os.sep else file
-    return printable(f"{short}:{line}" if line else short)
+        return path
+    return path.removeprefix(here) if here != os.sep else path
 
 
 def explanation(file: str | None) -> str:

@@ -71,6 +71,16 @@ def test_an_address_opens_the_running_program(tmp_path_factory):
         wait_until(lambda: "Heap snapshot" in text() and "MB" in text())
 
 
+@pytest.mark.one_python
+def test_a_snapshot_with_sorted_keys_is_put_in_order(tmp_path_factory):
+    document = json.loads((FIXTURES / "heapsnapshot/devheap-version-1.heapsnapshot").read_text())
+    path = (folder := tmp_path_factory.mktemp("d")) / "sorted.heapsnapshot"
+    path.write_text(json.dumps(document, sort_keys=True))
+    assert "jq -c '{snapshot, nodes, edges," in by_hand(path)
+    with opened(path, folder) as text:
+        wait_until(lambda: "Order" in text())
+
+
 def by_hand(*arguments, **env):
     env = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "DEVHEAP_BROWSER": "", **env}
     return commands.devheap("open", *arguments, env=env).stdout
@@ -78,7 +88,7 @@ def by_hand(*arguments, **env):
 
 def test_without_a_display_it_prints_the_steps():
     steps = by_hand(MASSIF, "--view", "live")
-    assert f"devheap convert {MASSIF} --view live -o massif.out-converted.heapprofile" in steps
+    assert f"{MASSIF.name} --view live -o massif.out-converted.heapprofile" in steps
     assert "In the Memory panel" in steps
     assert "In the Performance panel" in by_hand(FIXTURES / "cpuprofile/cart.cpuprofile")
     with devheap.listen(0) as server:

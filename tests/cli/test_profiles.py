@@ -134,3 +134,21 @@ def test_slow_work_shows_a_bar_on_a_terminal():
     os.close(terminal)
     assert b"reading standard input" in shown
     assert output.startswith(b"total: 5 B\n")
+
+
+def test_another_format_s_ending_draws_a_warning():
+    done = devheap("convert", NODES, "-o", "a.heapsnapshot", "--to", "heapprofile")
+    assert_one_line(done, "end the name in .heapprofile")
+    assert devheap("convert", NODES, "-o", "a.out", "--to", "heapprofile").stderr == ""
+
+
+def test_a_name_that_is_not_utf_8_is_spelt_one_way(tmp_path):
+    name = b"caf\xe9"
+    tree = b'{"head":{"children":[{"callFrame":{"functionName":"%b"},"selfSize":5}]}}' % name
+    (tmp_path / "a").write_bytes(tree)
+    (tmp_path / "b").write_bytes(name + b" 5\n")
+    for file in "ab":
+        assert r"caf\xe9" in devheap("top", file).stdout
+        assert devheap_json("top", file)["rows"][0]["function"] == r"caf\xe9"
+    assert devheap_json("diff", "a", "b")["rows"] == []
+    assert_one_line(devheap("top", os.fsdecode(name), status=1), r"caf\xe9")

@@ -1,6 +1,7 @@
 """The checks that every format goes through. A new fixture needs only its manifest entry."""
 
 import gzip
+import json
 
 import pytest
 import zstandard
@@ -70,6 +71,16 @@ def test_text_survives_editors(entry, tmp_path):
     for name, change in changes.items():
         (path := tmp_path / "resaved").write_bytes(change(data))
         assert read_entry(entry, path) == expected, name
+
+
+@each([entry for entry in FILES if unpacked(entry["path"]).startswith((b'{"', b"{\n"))])
+def test_json_survives_tools_that_write_every_number_as_a_float(entry, tmp_path):
+    def as_float(text):
+        return float(text) if len(text) < 16 else int(text)
+
+    document = json.loads(unpacked(entry["path"]), parse_int=as_float)
+    (path := tmp_path / "floats").write_text(json.dumps(document))
+    assert read_entry(entry, path) == read_entry(entry)
 
 
 @each(FILES)

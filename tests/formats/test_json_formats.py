@@ -113,7 +113,7 @@ def test_evented_speedscope(read):
     events = ["O 0 0", "O 1 1", "C 1 3.5", "C 0 4", "O 1 9", "C 1 10"]
     profile = read(speedscope("milliseconds", events))
     assert named_stacks(profile) == {"a": 1500, "a;b": 2500, "b": 1000}
-    assert profile.timeline.durations() == [1000, 2500, 500, 1000]
+    assert profile.cpu_profile.durations() == [1000, 2500, 500, 1000]
     assert "--unit" in read(speedscope("none", events)).notes[0]
     for broken, message in [
         (events[:2], "never closed"),
@@ -146,3 +146,34 @@ def test_snapshots_need_stacks(read):
         read({**document, "trace_tree": []})
     with pytest.raises(devheap.InvalidProfile, match="which is missing"):
         read({**document, "trace_tree": [*document["trace_tree"][:4], []]})
+
+
+def test_a_heap_profile_is_read_wherever_it_has_one_meaning(read):
+    frame = {"functionName": None, "scriptId": 7, "url": "a.js", "lineNumber": 4.0}
+    leaves = [
+        {"callFrame": frame, "selfSize": 8.0},
+        {"callFrame": {}, "selfSize": 1, "children": None},
+    ]
+    document = {"head": {"children": [{"callFrame": {"functionName": "f"}, "children": leaves}]}}
+    assert named_stacks(read(document), places=True) == {"f;a.js 5": 8, "f;": 1}
+    with pytest.raises(devheap.InvalidProfile):
+        devheap.validate(document)
+    leaves[1]["selfSize"] = "1"
+    with pytest.raises(devheap.InvalidProfile, match=r"children\[0\].children\[1\]: its selfSize"):
+        read(document)
+
+
+def test_two_profilers_of_one_thread_count_once(read):
+    def profile(number, start, name, **data):
+        nodes = [node(1, "(root)"), {"id": 2, "parent": 1, "callFrame": {"functionName": name}}]
+        chunk = {"cpuProfile": {"nodes": nodes, "samples": [2, 2]}, "timeDeltas": [0, 50]}
+        common = {"ph": "P", "pid": 1, "id": number, "ts": start}
+        return [
+            {**common, "name": "Profile", "tid": 1, "args": {"data": data}},
+            {**common, "name": "ProfileChunk", "tid": 1 + number, "args": {"data": chunk}},
+        ]
+
+    first = profile(1, 100, "a")
+    assert named_stacks(read(first + profile(2, 110, "b"))) == {"a": 100}
+    assert named_stacks(read(first + profile(2, 110, "b", source="Internal"))) == {"b": 100}
+    assert named_stacks(read(first + profile(2, 900, "b"))) == {"a": 100, "b": 100}

@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 import subprocess
 
@@ -7,9 +8,10 @@ import pytest
 import devheap
 from devheap.formats.support.pprof_messages import ProfileMessage
 from devheap.model.frames import CallFrame
-from tests.support.profiles import FIXTURES, make_profile, named_stacks
+from tests.support.profiles import FIXTURES, full_profile, make_profile, named_stacks
 
 needs_go = pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
+TCMALLOC = ["objects/count", "space/bytes", "resident_space/bytes", "locked_space/bytes"]
 
 
 def go_top(path, *options):
@@ -32,15 +34,68 @@ def test_go_reads_every_view_that_we_write(tmp_path):
     assert go_top(out, "-unit=B", "-alloc_space", "-lines")["load app.py:4"] == f"{2**34}B"
 
 
+def go_raw(path):
+    """All that the real pprof knows of a file, with each location in place of its number."""
+    command = ["go", "tool", "pprof", "-raw", "-symbolize=none", path]
+    text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
+    before, locations, mappings = re.split(r"^(?:Locations|Mappings)\n", text, flags=re.M)
+    places = dict(re.findall(r"^ +(\d+): (.*\n(?: {13}.*\n)*)", locations, re.M))
+    header, *samples = re.split(r"^(?= *-?\d[-\d ]*:)", before, flags=re.M)
+    totals = {}
+    for sample in samples:
+        values, numbers, labels = re.fullmatch(r"(.*?):(.*?)\n(.*)", sample, re.S).groups()
+        key = tuple(places[number] for number in numbers.split()), labels
+        totals.setdefault(key, []).append(list(map(int, values.split())))
+    sums = {key: list(map(sum, zip(*rows, strict=True))) for key, rows in totals.items()}
+    return header, {key: values for key, values in sums.items() if any(values)}, mappings
+
+
 @needs_go
-@pytest.mark.parametrize(
-    ("file", "option"), [("queue-heap.pb.gz", "-alloc_objects"), ("queue-cpu.pb.gz", "-unit=ms")]
-)
-def test_go_sees_its_own_profile_unchanged(tmp_path, file, option):
-    devheap.save(devheap.load(FIXTURES / "pprof" / file), out := tmp_path / "out.pb.gz")
-    original = go_top(FIXTURES / "pprof" / file, option, "-symbolize=none")
-    assert len(original) > 3
-    assert go_top(out, option) == {k.removesuffix(" (inline)"): v for k, v in original.items()}
+@pytest.mark.parametrize("path", sorted((FIXTURES / "pprof").iterdir()), ids=lambda path: path.name)
+def test_pprof_to_pprof_loses_nothing(tmp_path, path):
+    devheap.save(devheap.load(path), out := tmp_path / "out.pb.gz")
+    original = go_raw(path)
+    assert len(original[1]) > 2
+    assert go_raw(out) == original
+
+
+@needs_go
+def test_labels_addresses_and_build_ids_travel_both_ways(tmp_path):
+    devheap.save(profile := full_profile(), out := tmp_path / "out.pb.gz")
+    header, samples, mappings = go_raw(out)
+    assert "0x7000/0x9000/0x1000 /lib/libz.so ab12" in mappings
+    assert "Duration" not in header and "Comment: mind the gap" in header
+    assert any("route:[GET /]" in labels for _, labels in samples)
+    back = devheap.load(out).profile
+    assert back.labels == profile.labels
+    assert back.frames[back.stacks[2][-1]] == profile.frames[2]
+
+
+def test_a_time_profile_gets_a_duration(tmp_path):
+    devheap.save(devheap.load(FIXTURES / "cpuprofile/cart.cpuprofile"), out := tmp_path / "a.pb.gz")
+    assert ProfileMessage.FromString(gzip.decompress(out.read_bytes())).duration_nanos > 8e8
+
+
+@needs_go
+def test_drop_frames_cuts_where_pprof_does(tmp_path):
+    stacks = {"main;load;tc_malloc(int);inner": 5, "tc_start;main;tc_keep": 7, "main;malloc2": 9}
+    path = tmp_path / "a.pb.gz"
+    devheap.save(make_profile(stacks), path)
+    message = ProfileMessage.FromString(gzip.decompress(path.read_bytes()))
+    message.drop_frames, message.keep_frames = (
+        len(message.string_table),
+        len(message.string_table) + 1,
+    )
+    message.string_table.extend([b"malloc|tc_.*", b"tc_keep"])
+    path.write_bytes(message.SerializeToString())
+    kept = {"main;load": 5, "tc_start;main;tc_keep": 7, "main;malloc2": 9}
+    assert named_stacks(devheap.load(path).profile) == kept
+    assert go_top(path, "-unit=B")["load"] == "5B"
+
+    message.string_table[-2] = b"(a*)*b"
+    path.write_bytes(message.SerializeToString())
+    profile = devheap.load(path).profile
+    assert named_stacks(profile) == stacks and "drop_frames" in profile.notes[0]
 
 
 def profile_of(*types, default=""):
@@ -70,6 +125,10 @@ def profile_of(*types, default=""):
         (["heap-space/bytes", "wall/milliseconds"], "", None, ("bytes", "live", 100)),
         (["heap-space/bytes", "wall/milliseconds"], "", "1us", ("microseconds", "", 200_000)),
         (["cpu/seconds", "heap-space/bytes"], "cpu", None, ("microseconds", "", 100_000_000)),
+        (TCMALLOC, "space", None, ("bytes", "", 200)),
+        (TCMALLOC, "resident_space", None, ("bytes", "", 300)),
+        (TCMALLOC, "", None, ("bytes", "", 200)),
+        (["inuse_space/bytes", "inuse_other/bytes"], "inuse_space", None, ("bytes", "live", 100)),
         (["samples/count"], "", "10ms", ("microseconds", "", 1_000_000)),
     ],
 )

@@ -1,11 +1,15 @@
 import gzip
 import json
+import sys
 
 import pytest
 import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
 
 import devheap
-from devheap.devtools.encoding import MAX_NESTING
+from devheap.devtools import deep_json
+from devheap.devtools.deep_json import MAX_NESTING
 from devheap.formats import source
 from devheap.formats.loading import read_profile
 from devheap.model.profile import MAX_DEPTH
@@ -95,3 +99,33 @@ def test_a_title_above_json_is_named(tmp_path):
     (path := tmp_path / "titled").write_text('Nightly job\n{\n "head": {}}')
     with pytest.raises(devheap.InvalidProfile, match="other text comes before its JSON"):
         devheap.load(path)
+
+
+def test_what_unpacks_past_the_limit_is_refused_before_any_is_parsed(read):
+    """The first line is wrong, so a reader that had begun would name that."""
+    lines = zstandard.compress(b"a 1\n" * 2**22) * 65
+    for start in (b"a 1\noops\n", b'{"head":,'):
+        with pytest.raises(devheap.InvalidProfile, match=r"more than 1\.0 GiB"):
+            read(zstandard.compress(start) + lines)
+
+
+def test_deep_json_leaves_the_recursion_limit_alone(read, monkeypatch):
+    monkeypatch.delattr(sys, "setrecursionlimit")
+    assert sum(read(chain(4000)).views[""].values) == 5
+
+
+JSON = st.recursive(
+    st.integers() | st.text('[]{}"\\Na', max_size=4) | st.none(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text('["', max_size=2), inner),
+)
+
+
+@given(JSON, st.integers(55, 130), st.integers(0, 400))
+def test_the_deep_parser_agrees_with_json_on_values_and_on_faults(value, depth, cut):
+    text = "[1," * depth + json.dumps(value) + ",2]" * depth
+    assert deep_json.parse(text) == json.loads(text)
+    with pytest.raises(json.JSONDecodeError) as theirs:
+        json.loads(text[: cut % len(text)])
+    with pytest.raises(json.JSONDecodeError) as ours:
+        deep_json.parse(text[: cut % len(text)])
+    assert ours.value.pos == theirs.value.pos

@@ -195,3 +195,11 @@ def test_a_fresh_heaptrack_recording(tmp_path):
     for view, size in (("live", 1800 * 700), ("allocated", 9000 * 700)):
         stacks = named_stacks(profile, view)
         assert [stacks[stack] for stack in stacks if stack.endswith("main;tokens")] == [size]
+
+
+def test_gperftools_negative_counts_leave_the_bytes_good(read):
+    profile = read(
+        "heap profile: -1: 4096 [1: 8192] @ heapprofile\n-1: 4096 [1: 8192] @ 0x2\n"
+        "MAPPED_LIBRARIES:\n"
+    )
+    assert (profile.views["live"].values, profile.views["live"].counts) == ([4096], None)

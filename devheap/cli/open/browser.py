@@ -29,7 +29,7 @@ _USUAL = (
         for name in ("Google Chrome", "Chromium", "Microsoft Edge")
     ),
 )
-_PATIENCE_SECONDS = 90
+_START_TIMEOUT = 90
 
 _FIND = """(function find(selector, root = document) {
     for (const element of root.querySelectorAll('*')) {
@@ -44,7 +44,8 @@ _FILE_INPUT = f"{_FIND}('.panel input[type=file]')"
 _CHOOSE_PROFILE = f"""{{
     const find = {_FIND}, timer = setInterval(() => {{
         if (!find('.profile-launcher-view')) return clearInterval(timer);
-        for (const item of ['.profile-launcher-view-tree-item', '.profile-sidebar-tree-item'])
+        const saved = '.profile-sidebar-tree-item, .heap-snapshot-sidebar-tree-item';
+        for (const item of ['.profile-launcher-view-tree-item', saved])
             find(item)?.dispatchEvent(new MouseEvent('mousedown', {{bubbles: true, clientX: 99}}));
     }}, 200);
 }}"""
@@ -76,7 +77,7 @@ class Browser:
         self._unread = b""
         self._ids = count(1)
         self._session: dict[str, str] = {}
-        self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._deadline = time.monotonic() + _START_TIMEOUT
 
     def show(self, url: str, file: Path | None) -> None:
         others = [t for t in self._call("Target.getTargets")["targetInfos"] if t["type"] == "page"]

@@ -6,17 +6,17 @@ import os
 import socket
 from contextlib import closing
 from pathlib import Path
-from shlex import quote
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from devheap.cli.profiles import Inputs
-from devheap.devtools.encoding import loads
+from devheap.devtools.encoding import dumps, loads
 from devheap.devtools.kinds import kind_of
 from devheap.devtools.protocol import front_end_url
 from devheap.errors import Error
 from devheap.formats.saving import save
 from devheap.formats.source import open_source
+from devheap.report.text import shell_word
 from devheap.server.address import LOOPBACK, Address
 
 _PANELS = {"Memory": "heap-profiler", "Performance": "timeline"}
@@ -27,6 +27,10 @@ _PLACES = {
     "cpuprofile": ("Performance", ".cpuprofile"),
     "trace": ("Performance", ".json"),
 }
+_SNAPSHOT_KEYS = (
+    *("snapshot", "nodes", "edges", "trace_function_infos", "trace_tree"),
+    *("samples", "locations", "strings"),
+)
 
 
 class Subject(NamedTuple):
@@ -39,7 +43,7 @@ class Subject(NamedTuple):
 def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
     given = options.what
     is_reinterpreted = options.view or options.input_format or given == "-"
-    kind, file = (None, None) if is_reinterpreted else _as_devtools_file(given, scratch)
+    kind, file, order = (None, None, []) if is_reinterpreted else _as_devtools_file(given, scratch)
     name, steps = given, []
     if kind is None or file is None:
         inputs = Inputs([given], options)
@@ -48,13 +52,21 @@ def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
         inputs.report_notes(*save(inputs.profiles[0], file, view=options.view))
         name = f"{Path(given).stem}-converted.{kind}"
         flags = {"--view": options.view, "--from": options.input_format, "--unit": options.unit}
-        chosen = "".join(f" {flag} {quote(value)}" for flag, value in flags.items() if value)
-        steps.append(f"Convert it: devheap convert {quote(given)}{chosen} -o {quote(name)}")
+        chosen = "".join(f" {flag} {shell_word(value)}" for flag, value in flags.items() if value)
+        steps.append(
+            f"Convert it: devheap convert {shell_word(given)}{chosen} -o {shell_word(name)}"
+        )
+    elif order:
+        name = f"{file.stem}-ordered{file.suffix}"
+        steps.append(
+            "DevTools needs its keys in V8's order. Unpack it if need be, and then: "
+            f"jq -c '{{{', '.join(order)}}}' {shell_word(given)} > {shell_word(name)}"
+        )
     elif file.parent == scratch:
         name = file.name
-        steps.append(f"Copy it to {quote(name)}, unpacked and with nothing before its JSON")
+        steps.append(f"Copy it to {shell_word(name)}, unpacked and with nothing before its JSON")
     panel = _PLACES[kind][0]
-    source = quote(f"{socket.gethostname()}:{os.path.abspath(name)}")
+    source = shell_word(f"{socket.gethostname()}:{os.path.abspath(name)}")
     steps += [
         f"If your browser is on another machine, fetch it from there: scp {source} .",
         "In Chrome or Edge, open a blank tab and press F12",
@@ -64,22 +76,31 @@ def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
     return Subject(url, _numbered(steps), file)
 
 
-def _as_devtools_file(path: str, scratch: Path) -> tuple[str | None, Path | None]:
-    """DevTools goes by the name, and takes only plain JSON, so a copy may have to stand in."""
+def _as_devtools_file(path: str, scratch: Path) -> tuple[str | None, Path | None, list[str]]:
+    """DevTools goes by the name, and takes only plain JSON, so a copy may have to stand in.
+
+    Returns the kind, the file, and the new order of a snapshot's keys if they had to be moved.
+    """
     with open_source(path) as source:
         # A snapshot can be huge, and DevTools itself demands that this key comes first.
         is_snapshot = b"".join(source.head[:64].split()).startswith(b'{"snapshot":')
         kind = "heapsnapshot" if is_snapshot else kind_of(source.json)
         if kind is None:
-            return None, None
+            return None, None, []
         endings = _PLACES[kind][1:]
-        if path.endswith(endings) and source.is_plain_file and source.head[:1] in b"{[":
-            return kind, Path(path).resolve()
+        is_misordered = kind == "heapsnapshot" and not is_snapshot
+        order = [key for key in _SNAPSHOT_KEYS if is_misordered and key in source.json]
+        is_plain = source.is_plain_file and source.head[:1] in b"{["
+        if path.endswith(endings) and is_plain and not order:
+            return kind, Path(path).resolve(), []
         ending = next((ending for ending in endings if ending in path), endings[0])
         copy = scratch / (Path(path).name.partition(".")[0] + ending)
         with copy.open("wb") as stream:
-            stream.writelines(source.chunks())
-        return kind, copy
+            if order:
+                stream.write(dumps({key: source.json[key] for key in order}))
+            else:
+                stream.writelines(source.chunks())
+        return kind, copy, order
 
 
 def live_subject(address: Address) -> Subject:

@@ -12,8 +12,9 @@ from devheap.formats.support.symbols import address_frame, native_frame, without
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
 from devheap.model.profile import Profile
+from devheap.model.variances import derive_variances
 
-PAIRS = r"(\d+):\s*(\d+)\s*\[\s*(\d+):\s*(\d+)\s*\]"
+PAIRS = r"(-?\d+):\s*(\d+)\s*\[\s*(-?\d+):\s*(\d+)\s*\]"
 """Live blocks and bytes, then allocated blocks and bytes."""
 MAP_HEADINGS = ("MAPPED_LIBRARIES:", "--- Memory map")
 
@@ -39,7 +40,7 @@ class Record:
 
 def unsample(count: int, size: int, rate: int) -> tuple[int, int]:
     """Undo Poisson sampling with a mean of `rate` bytes between samples."""
-    if rate <= 1 or not count or not size:
+    if rate <= 1 or count <= 0 or not size:
         return count, size
     scale = 1 / (1 - math.exp(-size / count / rate))
     return int(count * scale), int(size * scale)
@@ -120,7 +121,11 @@ class HeapDump:
         profile = builder.build(notes=notes)
         if self.rate > 1:
             profile.facts["interval"] = self.rate
-        return profile
+        # gperftools counts each munmap as a free, even of a part. Its bytes are right even so.
+        if any(min(record.numbers) < 0 for record in self.records):
+            for view in profile.views.values():
+                view.counts = None
+        return derive_variances(profile, self.rate)
 
 
 def _is_allocator(frame: CallFrame) -> bool:

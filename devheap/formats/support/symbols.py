@@ -6,6 +6,7 @@ from devheap.model.frames import CallFrame, CodeType, synthetic
 
 _POSITION = re.compile(r":(-?\d{1,9})(?::(\d{1,9}))?$")
 _LIKE_A_FILE = re.compile(r"/|\.\w|^<|^\w+:\w")
+_BARE_ADDRESS = re.compile(r"(.*\+)?0x[0-9a-f]+")
 _JEPROF_ADDRESS = re.compile(r"<[0-9a-f]{8,16}>$")
 
 
@@ -20,6 +21,11 @@ def address_frame(offset: int, module: str = "") -> CallFrame:
     """`module+0xoffset`, or the bare address where the module is unknown."""
     name = module.replace("\\", "/").rpartition("/")[2]
     return native_frame(f"{name}+{offset:#x}" if name else f"{offset:#x}", module)
+
+
+def is_bare_address(frame: CallFrame) -> bool:
+    """Whether the frame is machine code for which no name was found."""
+    return bool(frame.address and _BARE_ADDRESS.fullmatch(frame.function_name))
 
 
 def without_address(name: str) -> str:
