@@ -14,7 +14,7 @@ class Recorder:
         """Returns whether it sees malloc and mmap."""
     def stop(self) -> None: ...
     def image(self) -> bytes:
-        """A copy of its tables, which `devheap.model.recording` reads."""
+        """A copy of its tables, which `devheap.recording.heap` reads."""
     def totals(self) -> tuple[int, int]:
         """The live and the peak bytes."""
     def keep_in_file(
@@ -51,7 +51,7 @@ class CpuRecorder:
     def stop(self) -> None: ...
     def is_running(self) -> bool: ...
     def image(self) -> bytes | None:
-        """What `devheap.model.cpu_recording` reads. None if it was running at a fork."""
+        """What `devheap.recording.cpu` reads. None if it was running at a fork."""
     def write_at_ending(self) -> None: ...
 
 # bindings/trace.c
@@ -65,7 +65,7 @@ class TraceRecorder:
     def name_thread(self, native_id: int, name: bytes, /) -> None: ...
     def stop(self) -> None: ...
     def image(self) -> bytes | None:
-        """The CPU recorder's image, and after it what `devheap.model.trace` reads."""
+        """The CPU recorder's image, and after it what `devheap.recording.trace` reads."""
     def write_at_ending(self) -> None: ...
 
 # bindings/process.c

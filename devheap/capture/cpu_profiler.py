@@ -82,6 +82,6 @@ class CpuProfiler:
             image = self._recorder.image()
             if image is None:
                 raise Error("this profile belongs to the parent process; call start() again here")
-            from devheap.model.cpu_recording import CpuRecording
+            from devheap.recording.cpu import CpuRecording
 
             return CpuRecording(image).profile()

@@ -101,8 +101,8 @@ class Sampler:
         """The `live`, `peak` or `allocated` view, while running or after."""
         with unobserved():
             image = self._image()
-            from devheap.model.recording import read_recording
             from devheap.model.sampling_info import SamplingInfo
+            from devheap.recording.heap import read_recording
 
             profile = read_recording(image)
             if self.native and not self._sees_native:

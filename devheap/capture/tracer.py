@@ -89,8 +89,8 @@ class Tracer:
             image = self.recorder.image()
             if image is None:
                 raise Error("this trace belongs to the parent process; start another here")
-            from devheap.model.cpu_recording import CpuRecording
-            from devheap.model.trace import read_trace
+            from devheap.recording.cpu import CpuRecording
+            from devheap.recording.trace import read_trace
 
             return read_trace(CpuRecording(image))
 

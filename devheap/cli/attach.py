@@ -10,8 +10,8 @@ from pathlib import Path
 
 import devheap
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.errors import Error
+from devheap.report.messages import report
 from devheap.server.address import Address
 from devheap.units import parse_seconds
 

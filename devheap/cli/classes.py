@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
 from devheap.formats.class_statistics import read_class_history
@@ -15,6 +14,7 @@ from devheap.model.class_statistics import (
     ClassStatistics,
     growing_classes,
 )
+from devheap.report.messages import report
 from devheap.report.text import printable
 from devheap.units import format_size, format_time
 

@@ -5,7 +5,7 @@ import sys
 
 from devheap import __version__
 from devheap.errors import Error, UsageError
-from devheap.report.text import printable
+from devheap.report.messages import report
 
 # Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
 COMMANDS = {
@@ -44,15 +44,6 @@ def _dispatch(arguments: list[str]) -> int:
     status: int = __import__(f"devheap.cli.{name}", fromlist=["main"]).main(arguments[1:])
     sys.stdout.flush()
     return status
-
-
-def one_line(message: object) -> str:
-    """What we say of `message`, whatever characters a file name put in it."""
-    return f"devheap: {printable(str(message))}"
-
-
-def report(message: object) -> None:
-    print(one_line(message), file=sys.stderr, flush=True)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Sequence
 
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
 from devheap.formats.loading import check_range, read_profile
@@ -15,6 +14,7 @@ from devheap.formats.saving import output_format, save, write_profile
 from devheap.formats.source import display_name
 from devheap.model.profile import HEAP_VIEWS, Profile
 from devheap.model.rows import GROUPINGS
+from devheap.report.messages import report
 
 
 def add_input_options(parser: Parser) -> None:

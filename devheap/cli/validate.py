@@ -1,11 +1,11 @@
 """`devheap validate`: checks DevTools files, and gives each fault with its JSON path."""
 
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
 from devheap.errors import Error
 from devheap.formats.source import display_name
 from devheap.formats.validating import MAX_FAULTS, find_faults
+from devheap.report.messages import report
 from devheap.report.text import printable
 
 

@@ -8,12 +8,12 @@ from devheap.analysis.class_names import PYTHON_NAMES
 from devheap.analysis.groups import Group, Heap, Holder, Origin
 from devheap.analysis.paths import path_text
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
 from devheap.formats.object_graphs import load_object_graph
 from devheap.formats.source import display_name
 from devheap.model.frames import CallFrame
+from devheap.report.messages import report
 from devheap.report.text import explanation, location, printable
 from devheap.units import format_size
 

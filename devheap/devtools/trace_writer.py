@@ -9,8 +9,7 @@ from devheap.devtools.cpu_profile_writer import FORMAT_VERSION
 from devheap.devtools.encoding import dumps
 from devheap.model.class_statistics import ClassStatistics, Space
 from devheap.model.cpu_profile import CpuProfile
-from devheap.model.cpu_recording import GRAIN
-from devheap.model.trace import OLDEST_GENERATION, Collection, Trace
+from devheap.model.trace import GRAIN, OLDEST_GENERATION, Collection, Trace, without_samples
 from devheap.model.tracks import Track, tracks_of
 
 CLASS_STATISTICS = "ClassStatistics"
@@ -42,15 +41,15 @@ def _event(name: str, category: str, phase: str, time: int, args: Event, **more:
 
 
 def _events(trace: Trace, pid: int) -> Iterator[Event]:
-    start = trace.cpu.tree.start_time - GRAIN
+    start = trace.tree.start_time - GRAIN
     # With anything but a URL here, DevTools drops the whole process.
-    url = Path("/", trace.facts["cwd"], trace.cpu.script).as_uri()
+    url = Path("/", trace.facts["cwd"], trace.script).as_uri()
     page = {"frame": "main", "url": url, "name": "", "processId": pid}
     yield _event(
         "TracingStartedInBrowser", _DETAILS, "I", start, {"data": {"frames": [page]}}, s="t"
     )
 
-    tree = trace.cpu.copy_of_tree()
+    tree = without_samples(trace.tree)
     for track in tracks_of(trace, tree):
         # Only a thread of this name gets the memory curve.
         name = "CrRendererMain" if track.thread == pid else track.name

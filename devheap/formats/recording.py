@@ -5,7 +5,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from devheap.model.profile import Profile
-from devheap.model.recording import MAGIC, read_recording
+from devheap.recording.heap import MAGIC, read_recording
 
 if TYPE_CHECKING:
     from devheap.formats.source import Source

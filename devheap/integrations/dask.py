@@ -5,8 +5,8 @@ from typing import Any, Self
 from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL, Sampler
 from devheap.errors import Error
 from devheap.model.combining import merge
-from devheap.model.recording import read_recording
 from devheap.model.sampling_info import SamplingInfo
+from devheap.recording.heap import read_recording
 
 
 class ClusterSampler:

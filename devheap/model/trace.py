@@ -1,19 +1,34 @@
-"""A run on one timeline, read from a tracer's image, whose layout `_native/trace` gives.
+"""CPU time, collections and the heap's size over one run. Times are microseconds."""
 
-Times are microseconds.
-"""
-
-import struct
-from dataclasses import dataclass
-from operator import add
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from devheap.model.class_statistics import ClassCounts, ClassStatistics, read_pools
-from devheap.model.cpu_recording import CpuRecording
-from devheap.units import format_time
+from devheap.model.class_statistics import ClassStatistics
+from devheap.model.cpu_profile import IDLE, CpuProfile
+from devheap.model.frames import CallFrame
 
 OLDEST_GENERATION = 2
-_MOST_NAMES = 4096
+SHORTEST_IDLE = 1000
+"""Microseconds. A shorter wait counts with the next one, so that it breaks no bar."""
+GRAIN = 125
+"""DevTools adds times up as floating-point milliseconds, where only such microseconds are exact.
+With others, a bar can seem to overlap the next, and Bottom-up then loses its time."""
+
+
+def on_grain(time: float) -> int:
+    return round(time / GRAIN) * GRAIN
+
+
+class Run(NamedTuple):
+    """A stretch of one thread's CPU time, in microseconds."""
+
+    start: int
+    duration: int
+    node: int
+    thread: int
+    gap: CallFrame
+    """What the thread did since its run before, if time has passed."""
 
 
 class Collection(NamedTuple):
@@ -30,7 +45,10 @@ class Collection(NamedTuple):
 
 @dataclass
 class Trace:
-    cpu: CpuRecording
+    tree: CpuProfile
+    """The nodes with their hits, and no samples."""
+    runs: list[Run]
+    script: str
     thread_names: dict[int, str]
     heap_sizes: list[tuple[int, int]]
     """Times and bytes."""
@@ -40,82 +58,22 @@ class Trace:
     notes: list[str]
 
 
-class _Logs:
-    def __init__(self, logs: memoryview) -> None:
-        self._rest = logs
-
-    def table(self, layout: str, count: int) -> list[Any]:
-        size = struct.calcsize(f"<{layout}") * count
-        taken, self._rest = self._rest[:size], self._rest[size:]
-        return list(struct.iter_unpack(f"<{layout}", taken))
-
-    def numbers(self, count: int) -> Any:
-        return self.table(f"{count}Q", 1)[0]
+def without_samples(tree: CpuProfile) -> CpuProfile:
+    """A copy that can take more nodes."""
+    nodes, children = list(map(replace, tree.nodes)), tree._children.copy()
+    return replace(tree, nodes=nodes, samples=[], time_deltas=[], _children=children)
 
 
-def _text(field: bytes) -> str:
-    return field.partition(b"\0")[0].decode(errors="ignore")  # It may be cut in mid-letter.
+def lay_out(
+    runs: Iterable[Run], now: int, only_waits: bool
+) -> Iterator[tuple[int | CallFrame, int]]:
+    """The runs' nodes and the gaps between them, end to end from `now`, with their durations.
 
-
-def read_trace(cpu: CpuRecording) -> Trace:
-    logs = _Logs(cpu.rest)
-    full_collections, too_costly, too_large, name_count = logs.numbers(4)
-    names = logs.table("i60s", _MOST_NAMES)
-    oldest = name_count % _MOST_NAMES
-    thread_names = {thread: _text(name) for thread, name in names[oldest:] + names[:oldest]}
-
-    period_count, doublings = logs.numbers(2)
-    points = dict.fromkeys(logs.table("2Q", 2 * period_count))
-    heap_sizes = [(time // 1000, size) for time, size in points]
-
-    count, dropped, dropped_duration, _ = logs.numbers(4)
-    collections = [
-        Collection(start // 1000, max(1, duration // 1000), *rest)
-        for start, duration, *rest in logs.table("5QiH?x", count)
-    ]
-
-    count, _, dropped_statistics = logs.numbers(3)
-    statistics = [_read_statistics(logs) for _ in range(count)]
-
-    facts = {
-        **cpu.tree.facts,
-        "collections": len(collections) + dropped,
-        "full_collections": full_collections,
-        "collection_time": sum(each.duration for each in collections) + dropped_duration // 1000,
-        "dropped_collections": dropped,
-        "skipped_class_statistics": too_costly + too_large,
-        "dropped_class_statistics": dropped_statistics,
-        "heap_size_period": (1 << 20 + doublings) // 1000,
-    }
-    of_all = f"of {full_collections:,} full collections"
-    notes = {
-        f"to bound memory, the {dropped:,} shortest of {facts['collections']:,} collections "
-        f"are left out ({format_time(dropped_duration / 1000)} in all)": dropped,
-        "to bound memory, the heap's size is thinned to its highest and last in every "
-        + format_time(facts["heap_size_period"]): doublings,
-        f"class statistics were skipped at {too_costly:,} {of_all}, to keep them to a tenth "
-        "of the time": too_costly,
-        f"class statistics were skipped at {too_large:,} {of_all}, where the objects were "
-        "too many for memory": too_large,
-        f"to bound memory, the class statistics of {dropped_statistics:,} {of_all} "
-        "are left out": dropped_statistics,
-    }
-    all_notes = [*cpu.tree.notes, *(note for note, applies in notes.items() if applies)]
-    return Trace(cpu, thread_names, heap_sizes, collections, statistics, facts, all_notes)
-
-
-def _read_statistics(logs: _Logs) -> ClassStatistics:
-    time, collection, cost, class_count = logs.numbers(4)
-    [(before, after)] = logs.table("4096s4096s", 1)
-    classes: dict[str, ClassCounts] = {}
-    for field, live, live_size, dead, dead_size, *ages in logs.table("128s12Q", class_count):
-        if live or dead:
-            counts = classes.setdefault(_text(field), ClassCounts(_text(field)))
-            counts.live_count += live
-            counts.live_size += live_size
-            counts.dead_count += dead
-            counts.dead_size += dead_size
-            counts.generations = list(map(add, counts.generations, ages))
-    heaviest = sorted(classes.values(), key=lambda each: -each.live_size - each.dead_size)
-    pools = read_pools(_text(before), _text(after))
-    return ClassStatistics(time // 1000, collection, cost // 1000, heaviest, *pools)
+    With `only_waits`, any other gap counts with the next wait.
+    """
+    for start, duration, node, _, gap in runs:
+        if start - now >= SHORTEST_IDLE and (gap is IDLE or not only_waits):
+            yield gap, on_grain(start) - on_grain(now)
+            now = start
+        yield node, on_grain(now + duration) - on_grain(now)
+        now += duration

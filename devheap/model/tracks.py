@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from devheap.model.cpu_profile import GARBAGE_COLLECTOR, IDLE, CpuProfile
-from devheap.model.cpu_recording import GRAIN, Run, lay_out
-from devheap.model.trace import Collection, Trace
+from devheap.model.trace import GRAIN, Collection, Run, Trace, lay_out
 
 MOST_TRACKS = 100
 _OTHER_THREADS = 2**22 + 1
@@ -31,14 +30,14 @@ def tracks_of(trace: Trace, tree: CpuProfile) -> Iterator[Track]:
     """
     main = trace.facts["pid"]
     busy = Counter({main: 2**62})
-    for stretches in trace.cpu.runs, trace.collections:
+    for stretches in trace.runs, trace.collections:
         for stretch in stretches:
             busy[stretch.thread] += stretch.duration
     busiest = dict(busy.most_common(MOST_TRACKS))
     track_of = {thread: thread if thread in busiest else _OTHER_THREADS for thread in busy}
     runs: dict[int, list[Run]] = defaultdict(list)
     collections: dict[int, list[Collection]] = defaultdict(list)
-    for run in trace.cpu.runs:
+    for run in trace.runs:
         runs[track_of[run.thread]].append(run)
     for collection in trace.collections:
         collections[track_of[collection.thread]].append(collection)

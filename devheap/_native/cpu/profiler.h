@@ -16,6 +16,6 @@ void profiler_free(Profiler *profiler);
 bool profiler_is_running(const Profiler *profiler);
 bool profiler_was_forked(const Profiler *profiler);
 
-/* A copy of the tree, then a summary and the log, as devheap/model/cpu_recording.py reads them,
+/* A copy of the tree, then a summary and the log, as devheap/recording/cpu.py reads them,
  * then `extra` zero bytes. Safe in a signal handler. Free it with `pages_free`. */
 Header *profiler_image(Profiler *profiler, size_t extra, size_t *size);

@@ -1,5 +1,5 @@
 /* A recorder's call tree, in one piece of memory that can be a mapped file, so that it outlives
- * SIGKILL. devheap/model/recording.py reads this layout; a change to it needs a new version.
+ * SIGKILL. devheap/recording/heap.py reads this layout; a change to it needs a new version.
  *
  * An entry is whole before its table's count rises, so the file can be read whenever we die.
  */

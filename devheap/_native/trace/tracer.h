@@ -19,6 +19,6 @@ void tracer_end_collection(Tracer *tracer, uint64_t collected);
 
 void tracer_name_thread(Tracer *tracer, int thread, const char *name);
 
-/* The profiler's image followed by our logs, as devheap/model/trace.py reads them. Safe in a
+/* The profiler's image followed by our logs, as devheap/recording/trace.py reads them. Safe in a
  * signal handler that has not interrupted the countdown's lock. Free it with `pages_free`. */
 Header *tracer_image(Tracer *tracer, size_t *size);

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
-from devheap.cli.main import report
 from devheap.cli.open.browser import NoBrowser, find_browser, launch
 from devheap.cli.open.subjects import file_subject, live_subject
+from devheap.report.messages import report
 from devheap.report.text import printable
 from devheap.server.address import Address
 

@@ -9,7 +9,8 @@ from devheap.capture.timelines import Timeline
 from devheap.capture.unpatched import time
 from devheap.devtools import protocol
 from devheap.devtools.heap_profile_writer import write_heap_profile
-from devheap.model import recording, sampling_info  # noqa: F401  As in profiler.py.
+from devheap.model import sampling_info  # noqa: F401  As in profiler.py.
+from devheap.recording import heap  # noqa: F401
 from devheap.server.domains.base import Domain, Result, as_profile, command
 
 _SHORTEST_TICK_SECONDS = 0.18

@@ -5,7 +5,7 @@ import io
 from devheap.capture.cpu_profiler import DEFAULT_CPU_INTERVAL, CpuProfiler
 from devheap.devtools import protocol
 from devheap.devtools.cpu_profile_writer import write_cpu_profile
-from devheap.model import cpu_recording  # noqa: F401  `profile` would import it in our thread.
+from devheap.recording import cpu  # noqa: F401  `profile` would import it in our thread.
 from devheap.server.domains.base import Domain, Result, as_profile, command
 
 

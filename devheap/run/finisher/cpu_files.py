@@ -6,15 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import BinaryIO, cast
 
-from devheap.cli.main import report
-from devheap.cli.run.settings import Settings, is_device
 from devheap.devtools.trace_writer import write_trace
 from devheap.errors import Error
 from devheap.files import whole_file
 from devheap.formats.saving import save
-from devheap.model.cpu_recording import CpuRecording
-from devheap.model.trace import Trace, read_trace
+from devheap.model.trace import Trace
+from devheap.recording.cpu import CpuRecording
+from devheap.recording.trace import read_trace
+from devheap.report.messages import report
 from devheap.report.text import location, printable
+from devheap.run.settings import Settings, is_device
 from devheap.units import format_time
 
 

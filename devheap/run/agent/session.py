@@ -5,9 +5,9 @@ import os
 import posix
 import threading
 
-from devheap.capture.extension import core, unobserved
+from devheap.capture.extension import core
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
-from devheap.cli.run.settings import Settings, forget_run, is_device
+from devheap.run.settings import Settings, forget_run, is_device
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _FINISHER = (
     "import os, sys; sys.path[:] = os.environ['DEVHEAP_RUN_PYTHON_PATH'].split(os.pathsep); "
-    "from devheap.cli.run.finish import main; main(*sys.argv[1:])"
+    "from devheap.run.finisher.finish import main; main(*sys.argv[1:])"
 )
 _FINISHER_KEEPS = ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONUTF8")
 
@@ -43,7 +43,7 @@ class Session:
 
     def say(self, message: object) -> None:
         """One line on standard error, which the program may have replaced. Children are silent."""
-        from devheap.cli.main import one_line
+        from devheap.report.messages import one_line
 
         try:
             if self.is_main:
@@ -95,29 +95,3 @@ def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
         if not name.startswith("PYTHON") or name in _FINISHER_KEEPS
     ]
     return list(map(os.fsencode, command)), list(map(os.fsencode, environment))
-
-
-def start_session(is_main: bool) -> None:
-    # On 3.11, only this tells a subinterpreter from the main one.
-    if core.ending_is_arranged():
-        return
-    with unobserved():
-        settings = Settings.from_environment()
-        session = Session(settings, is_main)
-        snapshotter = None
-        if settings.snapshot:
-            from devheap.cli.run.snapshots import Snapshotter
-
-            snapshotter = Snapshotter(session)
-        if settings.every or settings.signal:
-            from devheap.cli.run.dumps import Dumper
-
-            Dumper(session, snapshotter)
-        if is_main and settings.inspect:
-            from devheap.cli.run.inspecting import start_inspector
-
-            start_inspector(session)
-        if is_main and (settings.cpu or settings.trace):
-            from devheap.cli.run.timeline import record_timeline
-
-            record_timeline(session)

@@ -3,8 +3,8 @@
 import errno
 import os
 
-from devheap.cli.run.settings import Settings, is_device
 from devheap.errors import Error, UsageError
+from devheap.run.settings import Settings, is_device
 
 
 def check_outputs(settings: Settings) -> None:

@@ -3,7 +3,7 @@
 import _signal  # type: ignore[import-not-found]
 import os
 
-from devheap.cli.run.session import Session
+from devheap.run.agent.session import Session
 from devheap.errors import Error
 from devheap.server.private_imports import private_imports
 

@@ -7,9 +7,9 @@ import errno
 import os
 import sys
 
-from devheap.cli.run.outputs import check_outputs
-from devheap.cli.run.settings import BOOT_FOLDER, Settings, forget_run
 from devheap.errors import Error
+from devheap.run.launcher.outputs import check_outputs
+from devheap.run.settings import BOOT_FOLDER, Settings, forget_run
 
 
 def launch(settings: Settings, program: list[str]) -> int:

@@ -7,7 +7,7 @@ from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL
 PREFIX = "DEVHEAP_RUN_"
 OVER_DISK_LIMIT = 200
 """The exit status of a finisher whose file had to go again."""
-BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "_boot")
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_boot")
 
 
 class Settings:

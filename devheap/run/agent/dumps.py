@@ -6,12 +6,12 @@ from time import monotonic
 
 from devheap.capture.extension import core
 from devheap.capture.threads import start_unseen_thread
-from devheap.cli.run.session import Session
-from devheap.cli.run.settings import OVER_DISK_LIMIT
+from devheap.run.agent.session import Session
+from devheap.run.settings import OVER_DISK_LIMIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from devheap.cli.run.snapshots import Snapshotter
+    from devheap.run.agent.snapshots import Snapshotter
 
 
 class Dumper:

@@ -2,13 +2,12 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from devheap.model.cpu_profile import IDLE, CpuProfile
 from devheap.model.frames import CallFrame, CodeType, synthetic
-from devheap.model.recording import Flag, Recording, facts_of
+from devheap.model.trace import GRAIN, SHORTEST_IDLE, Run, lay_out, on_grain, without_samples
+from devheap.recording.heap import Flag, Recording, facts_of
 from devheap.units import format_time
 
 _SUMMARY = struct.Struct("<9Q")
@@ -16,16 +15,7 @@ _ENTRY = struct.Struct("<QQIiIHH")
 
 _GAPS = (synthetic("(preempted)"), IDLE, synthetic("(devheap)"), IDLE)
 
-SHORTEST_IDLE = 1000
-"""Microseconds. A shorter wait counts with the next one, so that it breaks no bar."""
 _MOST_IDLE_SAMPLES = 100_000
-GRAIN = 125
-"""DevTools adds times up as floating-point milliseconds, where only such microseconds are exact.
-With others, a bar can seem to overlap the next, and Bottom-up then loses its time."""
-
-
-def on_grain(time: float) -> int:
-    return round(time / GRAIN) * GRAIN
 
 
 class _Summary(NamedTuple):
@@ -38,17 +28,6 @@ class _Summary(NamedTuple):
     has_log: int
     lost_signal: int
     missed_thread: int
-
-
-class Run(NamedTuple):
-    """A stretch of one thread's CPU time, in microseconds."""
-
-    start: int
-    duration: int
-    node: int
-    thread: int
-    gap: CallFrame
-    """What the thread did since its run before, if time has passed."""
 
 
 class CpuRecording:
@@ -133,13 +112,9 @@ class CpuRecording:
         }
         return [note for note, applies in notes.items() if applies]
 
-    def copy_of_tree(self) -> CpuProfile:
-        nodes, children = list(map(replace, self.tree.nodes)), self.tree._children.copy()
-        return replace(self.tree, nodes=nodes, samples=[], time_deltas=[], _children=children)
-
     def profile(self) -> CpuProfile:
         """All threads on one timeline, which is longer than the run if they ran side by side."""
-        tree, profile = self.tree, self.copy_of_tree()
+        tree, profile = self.tree, without_samples(self.tree)
         idle_time = max(0, tree.end_time - tree.start_time - self._times.total())
         if not self._summary.has_log:
             self._weigh_hits(profile, idle_time)
@@ -165,21 +140,6 @@ class CpuRecording:
             profile.nodes[index].hit_count = round(time / unit)
         profile.nodes[profile.child(0, IDLE)].hit_count = round(idle_time / unit)
         profile.end_time = profile.start_time + unit * sum(n.hit_count for n in profile.nodes)
-
-
-def lay_out(
-    runs: Iterable[Run], now: int, only_waits: bool
-) -> Iterator[tuple[int | CallFrame, int]]:
-    """The runs' nodes and the gaps between them, end to end from `now`, with their durations.
-
-    With `only_waits`, any other gap counts with the next wait.
-    """
-    for start, duration, node, _, gap in runs:
-        if start - now >= SHORTEST_IDLE and (gap is IDLE or not only_waits):
-            yield gap, on_grain(start) - on_grain(now)
-            now = start
-        yield node, on_grain(now + duration) - on_grain(now)
-        now += duration
 
 
 def _add_idle(profile: CpuProfile, duration: int, step: int) -> None:

@@ -5,12 +5,12 @@ import os
 import shlex
 from typing import NamedTuple
 
-from devheap.cli.run.settings import Settings, is_device
-from devheap.cli.run.side_files import SideFile
 from devheap.model.profile import Profile
-from devheap.model.residency import is_about_high_rss
 from devheap.report.lines import heavy_lines, render_lines
+from devheap.report.residency import is_about_high_rss
 from devheap.report.text import location, printable
+from devheap.run.finisher.side_files import SideFile
+from devheap.run.settings import Settings, is_device
 from devheap.units import format_size
 
 _MOST_CHILDREN = 5

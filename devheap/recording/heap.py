@@ -14,7 +14,7 @@ from devheap.errors import InvalidProfile
 from devheap.model.builder import ProfileBuilder, stack_of
 from devheap.model.frames import CallFrame, CodeType, synthetic
 from devheap.model.profile import HEAP_VIEWS, Blocks, Profile
-from devheap.model.residency import Residency, explain_residency
+from devheap.report.residency import Residency, explain_residency
 
 MAGIC = b"devheap recording"
 VERSION = 1

@@ -1,8 +1,8 @@
 """The part of `--cpu` and `--trace` that lives in the profiled process."""
 
 from devheap.capture.cpu_profiler import DEFAULT_CPU_INTERVAL, CpuProfiler
-from devheap.cli.run.session import Session
 from devheap.errors import Error
+from devheap.run.agent.session import Session
 
 
 def record_timeline(session: Session) -> None:

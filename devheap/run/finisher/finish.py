@@ -6,15 +6,15 @@ import os
 import sys
 from contextlib import suppress
 
-from devheap.cli.main import report
-from devheap.cli.run.settings import OVER_DISK_LIMIT, Settings
-from devheap.cli.run.side_files import SideFile, keep_within_limit
-from devheap.cli.run.summary import Child, summary
 from devheap.errors import Error
 from devheap.formats.recording import is_unfinished
 from devheap.formats.saving import save
 from devheap.model.profile import Profile
-from devheap.model.recording import Flag, read_header, read_recording
+from devheap.recording.heap import Flag, read_header, read_recording
+from devheap.report.messages import report
+from devheap.run.finisher.side_files import SideFile, keep_within_limit
+from devheap.run.finisher.summary import Child, summary
+from devheap.run.settings import OVER_DISK_LIMIT, Settings
 
 
 def main(task: str, path: str) -> None:
@@ -26,7 +26,7 @@ def main(task: str, path: str) -> None:
         image = sys.stdin.buffer.read()
         may_complain &= not read_header(image).flags & Flag.COMPLAINED
         if task == "timeline":
-            from devheap.cli.run.finish_timeline import finish_timeline
+            from devheap.run.finisher.cpu_files import finish_timeline
 
             finish_timeline(image, settings)
         elif task == "main":

@@ -4,8 +4,8 @@ import os
 
 from devheap.capture.sampler import Sampler
 from devheap.capture.snapshots import is_timeline, write_heap_snapshot
-from devheap.cli.run.session import Session
 from devheap.errors import Error
+from devheap.run.agent.session import Session
 
 
 class Snapshotter:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from devheap.cli.run.settings import Settings
+from devheap.run.settings import Settings
 
 
 class SideFile(NamedTuple):

@@ -3,8 +3,8 @@
 import os
 
 from devheap.capture.sampler import check_depth
-from devheap.cli.run.settings import Settings
 from devheap.errors import UsageError
+from devheap.run.settings import Settings
 from devheap.units import parse_seconds, parse_size
 
 TYPE_CHECKING = False

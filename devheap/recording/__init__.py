@@ -1,0 +1,1 @@
+"""Decodes the tables that the C extension records into the model."""

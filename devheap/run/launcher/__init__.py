@@ -1,0 +1,1 @@
+"""Checks a run's options and outputs, then becomes the program."""
