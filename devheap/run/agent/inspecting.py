@@ -3,8 +3,8 @@
 import _signal  # type: ignore[import-not-found]
 import os
 
-from devheap.run.agent.session import Session
 from devheap.errors import Error
+from devheap.run.agent.session import Session
 from devheap.server.private_imports import private_imports
 
 
