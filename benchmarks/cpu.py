@@ -19,7 +19,7 @@ import devheap
 from benchmarks.support import print_table, result_of
 from benchmarks.workloads import WORKLOADS
 from devheap.capture.tracer import Tracer
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 
 Profiler = Callable[[], AbstractContextManager[object]]
 SAMPLES_IN_AN_HOUR = 250 * 3600

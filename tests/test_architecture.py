@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "devtools": {"model", "orjson", "pydantic"},
     "models": {"devtools"},
     "formats": {"devtools", "model", "recording", "google", "memray", "zstandard"},
-    "server": {"capture", "devtools", "model", "websockets"},
+    "server": {"capture", "devtools", "model", "recording", "websockets"},
     "integrations": {
         "capture",
         "formats",

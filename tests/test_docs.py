@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from devheap.run.launcher.options import OPTIONS
 
 import devheap
 from devheap.cli.main import COMMANDS
+from devheap.run.options import OPTIONS
 from tests.support.commands import python
 from tests.support.docs import examples
 from tests.support.profiles import ROOT

@@ -14,7 +14,7 @@ from devheap.analysis.paths import Path, PathPatterns, shortest_path
 from devheap.analysis.retention import Retention
 from devheap.model.frames import CallFrame
 from devheap.model.object_graph import Column, ObjectGraph, objects_per_sample
-from devheap.model.rows import is_library
+from devheap.model.ownership import is_library
 
 
 @dataclass

@@ -12,6 +12,7 @@ COMMANDS = {
     "run": "run a Python program and write its heap profile",
     "open": "open a file or a running program in Chrome DevTools",
     "top": "print the heaviest rows of a profile",
+    "tree": "print a profile's call tree",
     "why": "say what holds the memory in a heap snapshot",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",

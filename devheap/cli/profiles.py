@@ -5,6 +5,7 @@ import gc
 import sys
 from collections.abc import Callable, Sequence
 
+from devheap.cli import filters
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
@@ -13,7 +14,7 @@ from devheap.formats.registry import READABLE, WRITABLE, Format
 from devheap.formats.saving import output_format, save, write_profile
 from devheap.formats.source import display_name
 from devheap.model.profile import HEAP_VIEWS, Profile
-from devheap.model.rows import GROUPINGS
+from devheap.report.grouping import GROUPINGS
 from devheap.report.messages import report
 
 
@@ -31,10 +32,15 @@ def add_input_options(parser: Parser) -> None:
     parser.add_argument(
         "--unit", help="what 1 means in folded stacks: bytes (the default), or a time such as 10ms"
     )
+    parser.add_argument(
+        "--native-frames", action="store_true", help="keep the C frames of a memray file"
+    )
+    filters.add_options(parser)
 
 
-def add_table_options(parser: Parser) -> None:
-    parser.add_argument("--by", choices=GROUPINGS, default="line", help="default: line")
+def add_table_options(parser: Parser, by: str = "line") -> None:
+    rows = f"what makes a row: {', '.join(GROUPINGS)} or label:KEY ({by})"
+    parser.add_argument("--by", type=filters.grouping, default=by, help=rows)
     parser.add_listing_options(rows=20)
 
 
@@ -63,7 +69,7 @@ class Inputs:
         # Readers make millions of tuples and no cycles; collecting them would double the time.
         gc.disable()
         self.names = list(map(display_name, paths))
-        self.profiles = []
+        self.profiles: list[Profile] = []
         with showing_progress("reading") as activity:
             for path, name in zip(paths, self.names, strict=True):
                 activity.label, activity.total = f"reading {name}", None
@@ -72,9 +78,11 @@ class Inputs:
                     options.view,
                     format=options.input_format,
                     unit=options.unit,
+                    native_frames=options.native_frames,
                     progress=activity.advance,
                 )
                 self.profiles.append(profile)
+        self.profiles = filters.apply(self.profiles, options)
 
     def combined(self, combine: Callable[[list[Profile], list[str]], Profile]) -> Profile:
         with showing_progress("matching stacks"):

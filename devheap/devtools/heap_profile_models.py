@@ -104,6 +104,7 @@ class Facts(WireModel):
     peak_rss: Count | None = None
     rss: Count | None = None
     library_paths: list[str] | None = None
+    own_paths: list[str] | None = None
 
 
 class DevheapKey(WireModel):

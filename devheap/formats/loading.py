@@ -33,6 +33,7 @@ def read_profile(
     *,
     format: str | None = None,
     unit: str | None = None,
+    native_frames: bool = False,
     progress: Progress | None = None,
 ) -> Profile:
     """The whole profile, which is sure to answer to `view`."""
@@ -42,6 +43,7 @@ def read_profile(
     with open_source(path, progress) as source:
         source.microseconds_per_count = microseconds
         source.unit_was_given = unit is not None
+        source.wants_native_frames = native_frames
         profile = _read(source, READABLE[format] if format else detect(source))
     try:
         check_range(profile)

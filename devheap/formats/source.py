@@ -48,6 +48,7 @@ class Source:
         self.line_number = 0
         self.ends_mid_line = False
         self.unit_was_given = False
+        self.wants_native_frames = False
         self.microseconds_per_count: float | None = None
         """What the user said of numbers that have no unit; None means bytes."""
         self._size = os.path.getsize(path) if path else None

@@ -16,7 +16,8 @@ from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL, Sampler
 from devheap.errors import Error
 from devheap.formats.saving import output_format, save
 from devheap.model.profile import HEAP_VIEWS, Profile
-from devheap.report.lines import HeavyLine, Origin, heavy_lines, render_lines
+from devheap.report.lines import HeavyLine, heavy_lines, render_lines
+from devheap.report.origins import Origin
 from devheap.report.text import location
 from devheap.units import format_size
 

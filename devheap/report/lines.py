@@ -1,27 +1,22 @@
-"""The few heaviest lines of a profile, with their source text."""
+"""Rows as lines of text: what `top`, the summary of `run` and the integrations have in common."""
 
-import linecache
-import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from devheap.model.profile import Profile
-from devheap.model.rows import heaviest_rows
-from devheap.report.text import explanation, location, printable
+from devheap.report.origins import Origin, Origins
+from devheap.report.rows import Row, heaviest_rows
+from devheap.report.text import printable
 from devheap.units import format_size
 
-_LONGEST_SOURCE = 100
+INDENT = " " * 20
+TOO_FEW_SAMPLES = "too few samples"
+_ABOUT_PAGES = (
+    "Rows marked `pages` count resident pages, not blocks: memory that a library's own allocator "
+    "took while that line ran."
+)
 _SMALLEST_SHARE = 0.005
-
-
-class Origin(NamedTuple):
-    """A place in the source, safe to print."""
-
-    function: str
-    place: str
-    source: str
-
-    def __str__(self) -> str:
-        return f"{self.place} in {self.function}" if self.place else self.function
+_SMALLEST_KIND = 0.1
 
 
 class HeavyLine(NamedTuple):
@@ -30,44 +25,59 @@ class HeavyLine(NamedTuple):
     origin: Origin
     caller: Origin | None
     """The user's own line, where `origin` lies in a library."""
+    caller_share: float
+    kind: str
+    is_noise: bool
 
 
-def heavy_lines(profile: Profile, view: str, limit: int = 5) -> list[HeavyLine]:
-    total = sum(profile.views[view].values)
+def heavy_lines(profile: Profile, view: str, limit: int = 5, by: str = "line") -> list[HeavyLine]:
+    total, origins = sum(profile.views[view].values), Origins(profile)
     lines: list[HeavyLine] = []
-    for row in heaviest_rows(profile, view, limit=limit):
+    for row in heaviest_rows(profile, view, by, limit):
         if row.self > (total * _SMALLEST_SHARE if lines else 0):
-            origin = _origin(profile, row.function, row.file, row.line)
-            frame = row.caller
-            caller = frame and _origin(profile, frame.function_name, frame.url, frame.line)
-            lines.append(HeavyLine(row.self, row.self / total, origin, caller))
+            lines.append(line_of(row, total, origins))
     return lines
 
 
-def _origin(profile: Profile, function: str | None, file: str | None, line: int | None) -> Origin:
-    command = profile.facts.get("command", [])
-    if file == "<string>" and line and "-c" in command[:-1]:
-        source = "".join(command[command.index("-c") + 1].splitlines()[line - 1 : line])
-    elif file and line and (os.path.isfile(file) or file in linecache.cache):
-        source = linecache.getline(file, line)
-    else:
-        source = explanation(file)
-    source = printable(source.strip().expandtabs())
-    if len(source) > _LONGEST_SOURCE:
-        source = source[: _LONGEST_SOURCE - 3] + "..."
-    libraries = sorted(profile.facts.get("library_paths", ()), key=len, reverse=True)
-    for library in libraries:
-        file = file and file.removeprefix(os.path.join(library, ""))
-    return Origin(printable(function or ""), location(file, line), source)
+def line_of(row: Row, whole: int, origins: Origins) -> HeavyLine:
+    return HeavyLine(
+        row.self,
+        abs(row.self) / (whole or 1),
+        origins.of(row.function, row.file, row.line),
+        row.caller and origins.of_frame(row.caller),
+        row.caller_share,
+        kind_name(row.memory),
+        row.is_noise,
+    )
+
+
+def kind_name(memory: dict[str, int] | None) -> str:
+    """Such as `python` or `native+python`, heaviest first. Pages are named however few."""
+    least = _SMALLEST_KIND * sum(map(abs, (memory or {}).values()))
+    kinds = (
+        k for k, size in (memory or {}).items() if abs(size) >= least or (size and k == "pages")
+    )
+    return printable("+".join(kinds))
+
+
+def about_pages(kinds: Iterable[str]) -> list[str]:
+    return [_ABOUT_PAGES] if any("pages" in kind for kind in kinds) else []
+
+
+def details(line: HeavyLine) -> list[str]:
+    """What goes under a row: its source, and its caller with that one's source."""
+    text = [INDENT + line.origin.source] if line.origin.source else []
+    if line.caller:
+        share = f"{line.caller_share:.0%} " if line.caller_share < 0.995 else ""
+        text.append(f"{INDENT[2:]}{share}called from {line.caller}")
+        text += [INDENT + line.caller.source] if line.caller.source else []
+    return text
 
 
 def render_lines(lines: list[HeavyLine]) -> list[str]:
     text = []
-    indent = " " * 20
     for line in lines:
-        text.append(f"{format_size(line.size):>11} {line.share:4.0%}  {line.origin}")
-        text += [indent + line.origin.source] if line.origin.source else []
-        if line.caller:
-            text.append(f"{indent[2:]}called from {line.caller}")
-            text += [indent + line.caller.source] if line.caller.source else []
-    return text
+        remarks = ", ".join(filter(None, (line.kind, TOO_FEW_SAMPLES * line.is_noise)))
+        heading = f"{format_size(line.size):>11} {line.share:4.0%}  {line.origin}"
+        text += [f"{heading}  ({remarks})" if remarks else heading, *details(line)]
+    return text + about_pages(line.kind for line in lines)

@@ -5,6 +5,10 @@ import shlex
 
 from devheap.model.frames import valid_text
 
+BARS = "▁▂▃▄▅▆▇█"
+_DRAWING = BARS + "├└│─"
+_PLAIN_DRAWING = str.maketrans(_DRAWING, "_.:-=+*#+`|-")
+
 
 def printable(text: str) -> str:
     """`text` with whatever a terminal would act on spelled as an escape."""
@@ -41,3 +45,10 @@ def _relative(path: str) -> str:
 def explanation(file: str | None) -> str:
     """What goes on in a file that has no source to show, where we know."""
     return "(importing modules)" if file and file.startswith("<frozen importlib") else ""
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    """`text` with only what `encoding` has: our drawing goes plain, and the rest is escaped."""
+    if _DRAWING.encode(encoding, errors="replace").decode(encoding) != _DRAWING:
+        text = text.translate(_PLAIN_DRAWING)
+    return text.encode(encoding, errors="backslashreplace").decode(encoding)

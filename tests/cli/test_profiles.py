@@ -27,14 +27,16 @@ def two_profiles(tmp_path, monkeypatch):
 
 
 def test_top_json():
+    unknown = dict.fromkeys(["line", "key", "count", "error", "caller", "memory"])
     assert devheap_json("top", "old.heapprofile", "--by", "function", "-n", "0") == {
         "unit": "bytes",
         "view": "peak",
         "total": 6000,
+        "error": None,
         "rows": [
-            {"function": "cache", "file": "a.py", "line": None, "self": 5000, "total": 5000},
-            {"function": "leak", "file": "a.py", "line": None, "self": 1000, "total": 1000},
-            {"function": "main", "file": "a.py", "line": None, "self": 0, "total": 6000},
+            {"function": "cache", "file": "a.py", "self": 5000, "total": 5000, **unknown},
+            {"function": "leak", "file": "a.py", "self": 1000, "total": 1000, **unknown},
+            {"function": "main", "file": "a.py", "self": 0, "total": 6000, **unknown},
         ],
     }
 
@@ -49,9 +51,9 @@ def test_top_shows_callers_and_notes_and_keeps_names_as_text():
     assert [" ".join(line.split()) for line in done.stdout.splitlines()] == [
         "total: 2.0 KiB",
         "",
-        "self % total function location",
-        r"2.0 KiB 100.0% 2.0 KiB [red]\x1b[2J\n\U0001f40d /env/site-packages/x.py:3",
-        "called from main app.py:7",
+        "self % total location",
+        r"2.0 KiB 100.0% 2.0 KiB x.py:3 in [red]\x1b[2J\n\U0001f40d",
+        "called from app.py:7 in main",
     ]
 
 

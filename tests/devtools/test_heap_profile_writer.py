@@ -90,7 +90,7 @@ def test_saving_imports_nothing_heavy(out):
     program = f"""
 import sys, devheap
 from devheap.model.builder import ProfileBuilder
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 devheap.save(ProfileBuilder().build(), {str(out)!r})
 print([name for name in ("pydantic", "rich", "google", "zstandard") if name in sys.modules])
 """

@@ -9,7 +9,7 @@ import zstandard
 
 import devheap
 from devheap.formats.loading import read_profile
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 
 
 def entries(folder):

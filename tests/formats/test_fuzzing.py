@@ -22,7 +22,7 @@ from devheap.formats.loading import read_profile
 from devheap.formats.object_graphs import load_object_graph
 from devheap.formats.registry import WRITABLE
 from devheap.formats.saving import write_profile
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 from tests.formats.expectations import entries, unpacked
 from tests.support.profiles import FIXTURES
 

@@ -9,7 +9,7 @@ import pytest
 
 import devheap
 from devheap.formats.loading import read_profile
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 from tests.support.commands import python, write_program
 from tests.support.profiles import FIXTURES, named_stacks
 
@@ -70,6 +70,25 @@ def test_a_killed_memray_is_read_with_a_warning(tmp_path):
     (row,) = heaviest_rows(profile, "live", limit=1)
     assert (row.line, row.self) == (1, pytest.approx(20e6, rel=0.01))
     assert "stops early" in profile.notes[0]
+
+
+def test_memray_s_c_frames_are_kept_on_request_and_rows_name_their_memory(tmp_path):
+    pytest.importorskip("memray")
+    source = """
+        from sqlite3 import connect
+        table = connect(":memory:").execute("create table t as select randomblob(20000000)")
+        names = [str(n) for n in range(100_000)]
+    """
+    flags = ["-q", "--native", "--trace-python-allocators", "--aggregate", "-o", "out.bin"]
+    python("-m", "memray", "run", *flags, write_program(tmp_path, source), cwd=tmp_path)
+    plain, mixed = (read_profile(tmp_path / "out.bin", native_frames=on) for on in (False, True))
+    assert sum(plain.views["peak"].values) == sum(mixed.views["peak"].values)
+    kinds = {row.line: next(iter(row.memory)) for row in heaviest_rows(plain, by="own", limit=2)}
+    assert kinds == {2: "native", 3: "python"}
+    heaviest = max(stacks := named_stacks(mixed), key=stacks.get)
+    assert "<module>" in heaviest and "sqlite3_step" in heaviest
+    assert "_PyEval_EvalFrameDefault" not in heaviest
+    assert not any("sqlite3_step" in stack for stack in named_stacks(plain))
 
 
 def test_a_damaged_memray_file(read):

@@ -175,7 +175,7 @@ def test_a_command_of_this_environment_runs_by_name(tmp_path):
     done = commands.devheap("run", "pytest", "--help", cwd=tmp_path)
     assert done.stdout.startswith("usage: pytest")
     # No code is the user's, so a line without source gets its nearest caller that has some.
-    assert re.search(r"\(importing modules\)\n +called from [\w/]+\.py:\d+", done.stderr)
+    assert re.search(r"\(importing modules\)\n +(\d+% )?called from [\w/]+\.py:\d+", done.stderr)
     [profile] = tmp_path.glob("*.heapprofile")
     assert "(importing modules)" in commands.devheap("top", profile).stdout
 

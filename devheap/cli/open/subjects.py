@@ -6,6 +6,7 @@ import os
 import socket
 from contextlib import closing
 from pathlib import Path
+from shlex import quote
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -42,7 +43,8 @@ class Subject(NamedTuple):
 
 def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
     given = options.what
-    is_reinterpreted = options.view or options.input_format or given == "-"
+    flags = _reading_flags(options)
+    is_reinterpreted = flags or given == "-"
     kind, file, order = (None, None, []) if is_reinterpreted else _as_devtools_file(given, scratch)
     name, steps = given, []
     if kind is None or file is None:
@@ -51,8 +53,7 @@ def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
         file = scratch / f"{Path(given).stem}.{kind}"
         inputs.report_notes(*save(inputs.profiles[0], file, view=options.view))
         name = f"{Path(given).stem}-converted.{kind}"
-        flags = {"--view": options.view, "--from": options.input_format, "--unit": options.unit}
-        chosen = "".join(f" {flag} {shell_word(value)}" for flag, value in flags.items() if value)
+        chosen = "".join(f" {quote(word)}" for word in flags)
         steps.append(
             f"Convert it: devheap convert {shell_word(given)}{chosen} -o {shell_word(name)}"
         )
@@ -74,6 +75,17 @@ def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
     ]
     url = f"devtools://devtools/bundled/devtools_app.html?panel={_PANELS[panel]}"
     return Subject(url, _numbered(steps), file)
+
+
+def _reading_flags(options: argparse.Namespace) -> list[str]:
+    """Those that change what is shown, as they were typed."""
+    pairs = [("--view", options.view), ("--from", options.input_format), ("--unit", options.unit)]
+    pairs += [("--focus", each.pattern) for each in options.focus]
+    pairs += [("--ignore", each.pattern) for each in options.ignore]
+    pairs += [("--label", "=".join(each)) for each in options.label]
+    pairs += [("--map-path", "=".join(each)) for each in options.map_path]
+    words = [word for pair in pairs if pair[1] for word in pair]
+    return words + ["--native-frames"] * options.native_frames
 
 
 def _as_devtools_file(path: str, scratch: Path) -> tuple[str | None, Path | None, list[str]]:

@@ -11,7 +11,7 @@ from devheap.capture.snapshot_scope import module_namespaces
 from devheap.devtools.encoding import dumps
 from devheap.devtools.protocol import Refusal, ScriptParsed
 from devheap.model.frames import script_id
-from devheap.model.rows import is_library
+from devheap.model.ownership import is_library
 
 _LARGEST_SOURCE = 2**23
 _MOST_COLOURED = 100

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devheap.model.rows import heaviest_rows
+from devheap.report.rows import heaviest_rows
 from tests.support.profiles import make_profile
 
 PROFILE = make_profile(
@@ -53,6 +53,36 @@ def test_a_library_row_names_its_heaviest_own_caller():
     assert (ones.caller[:3], load.caller) == (("load", "/envoy/x.py", 7), None)
 
 
-def test_usual_library_folders_are_known_without_facts():
-    profile = make_profile({"<module> <string> 1;loads /usr/lib/python3.11/json/x.py 5": 1})
-    assert heaviest_rows(profile)[0].caller.url == "<string>"
+def test_the_caller_comes_with_its_share_and_is_never_generated_code():
+    loads = "loads /usr/lib/python3.11/json/x.py 5"
+    stacks = {f"a /app.py 1;{loads}": 5, f"b /app.py 2;{loads}": 3, f"made <string> 1;{loads}": 12}
+    row = heaviest_rows(make_profile(stacks))[0]
+    assert (row.caller[:3], row.caller_share) == (("a", "/app.py", 1), 0.25)
+
+
+MIXED = make_profile(
+    {
+        "main /app/shop.py 1;query /env/site-packages/orm/query.py 5": 10,
+        "main /app/shop.py 1;load /env/site-packages/orm/rows.py 7;__init__ <string> 2": 20,
+        "main /app/shop.py 2": 3,
+        "run /usr/lib/python3.11/threading.py 9;get /usr/lib/python3.11/queue.py 4": 4,
+    }
+)
+
+
+def test_by_own_a_stack_with_no_own_frame_keeps_its_innermost():
+    assert [row[:4] for row in heaviest_rows(MIXED, by="own")] == [
+        ("main", "/app/shop.py", 1, 30),
+        ("get", "/usr/lib/python3.11/queue.py", 4, 4),
+        ("main", "/app/shop.py", 2, 3),
+    ]
+
+
+def test_by_package_generated_code_counts_for_the_package_that_ran_it():
+    rows = heaviest_rows(MIXED, by="package")
+    assert [(row.key, row.self, row.total) for row in rows] == [
+        ("orm", 30, 30),
+        ("queue", 4, 4),
+        ("shop", 3, 33),
+        ("threading", 0, 4),
+    ]

@@ -1,0 +1,74 @@
+"""Whose code a frame is: the user's own, or which package's."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from devheap.model.frames import CallFrame, CodeType
+from devheap.model.profile import Profile
+
+_INSTALLED = re.compile(r".*[/\\](?:site-packages|dist-packages|node_modules)[/\\]")
+# For files that do not say where the profiled program's libraries were.
+_STANDARD = re.compile(r".*[/\\]lib(?:64)?/python3[.\dt]*/(?:lib-dynload/)?")
+_SYSTEM = re.compile(
+    r"node:|/(usr/)?(lib|lib64|include)/|/usr/local/go/|/rustc/|.*/(\.cargo/registry|pkg/mod)/"
+)
+# Other names in angle brackets are frozen modules and generated code.
+_TYPED_BY_HAND = ("<stdin>", "<python-input-", "<ipython-input-")
+
+
+def is_library(url: str, library_paths: Iterable[str] = ()) -> bool:
+    """Whether a file belongs to the standard library, the system or an installed package."""
+    if url.startswith("<frozen ") or _INSTALLED.match(url) or _SYSTEM.match(url):
+        return True
+    folders = _as_folders(library_paths)
+    return url.startswith(folders) if folders else bool(_STANDARD.match(url))
+
+
+def is_under(file: str, path: str) -> bool:
+    return file == path or file.startswith(os.path.join(path, ""))
+
+
+def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
+    """Longest first, since site-packages may lie inside the standard library."""
+    return tuple(sorted((os.path.join(path, "") for path in paths), key=len, reverse=True))
+
+
+class Ownership:
+    """Goes by the profile's facts: `library_paths`, and `own_paths` from `--own`."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._libraries = _as_folders(profile.facts.get("library_paths") or ())
+        self._own_paths = profile.facts.get("own_paths") or ()
+        self._is_own_file = cache(self._judge_file)
+
+    def is_own(self, frame: CallFrame) -> bool:
+        if frame.code_type == CodeType.SYNTHETIC or not self._is_own_file(frame.url):
+            return False
+        # Machine code names the sources on the machine that built it, so ask where it was loaded.
+        binary = frame.mapping and frame.mapping.path
+        return not binary or (frame.line is not None and self._is_own_file(binary))
+
+    def _judge_file(self, url: str) -> bool:
+        if url[:1] in "<":
+            return url.startswith(_TYPED_BY_HAND)
+        is_claimed = any(is_under(url, path) for path in self._own_paths)
+        return is_claimed or not is_library(url, self._libraries)
+
+    def inside_library(self, url: str) -> str | None:
+        """The path below site-packages or the standard library, if the file lies there."""
+        if found := _INSTALLED.match(url):
+            return url[found.end() :]
+        if folder := next(filter(url.startswith, self._libraries), None):
+            return url[len(folder) :].removeprefix("lib-dynload/")
+        return url[found.end() :] if (found := _STANDARD.match(url)) else None
+
+    def package(self, frame: CallFrame) -> str | None:
+        """The top-level package or module; None for frozen, generated and system code."""
+        binary = frame.mapping.path if frame.mapping else ""
+        if inside := self.inside_library(binary) or self.inside_library(frame.url):
+            return re.split(r"[/\\.]", inside)[0]
+        if not self.is_own(frame):
+            return None
+        return (frame.module or os.path.basename(frame.url)).partition(".")[0] or None

@@ -1,0 +1,144 @@
+"""A profile in the user's terms: some of its stacks, under the paths that the user knows."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TypeVar
+
+from devheap.model.frames import CallFrame
+from devheap.model.notes import Note
+from devheap.model.ownership import is_under
+from devheap.model.profile import Blocks, History, Labels, Profile, View
+from devheap.units import format_amount
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """As in pprof, a pattern is looked for in each frame's function, file and binary."""
+
+    focus: Sequence[re.Pattern[str]] = ()
+    """Keep only stacks that match one of these."""
+    ignore: Sequence[re.Pattern[str]] = ()
+    labels: dict[str, set[str]] = field(default_factory=dict)
+    """Keep only entries that have, for each key, one of its values."""
+
+    def __bool__(self) -> bool:
+        return bool(self.focus or self.ignore or self.labels)
+
+
+def select(profile: Profile, selection: Selection, view: str | None = None) -> Profile:
+    """A note says how much of `view` is left."""
+    focused, ignored = (_matching(profile, each) for each in (selection.focus, selection.ignore))
+
+    @cache
+    def has_labels(labels: Labels) -> bool:
+        return all(
+            any(label.key == key and str(label.value) in values for label in labels)
+            for key, values in selection.labels.items()
+        )
+
+    kept = [
+        index
+        for index, stack in enumerate(profile.stacks)
+        if not (selection.focus and focused.isdisjoint(stack))
+        and ignored.isdisjoint(stack)
+        and has_labels(profile.labels_of(index))
+    ]
+    part = _only(profile, kept)
+    left, whole = (
+        format_amount(sum(each.views[each.choose_view(view)].values), profile.unit)
+        for each in (part, profile)
+    )
+    text = f"the filters keep {left} of {whole}" if kept else "no stack passes the filters"
+    part.notes = [*profile.notes, Note("filtered", text)]
+    return part
+
+
+def _matching(profile: Profile, patterns: Sequence[re.Pattern[str]]) -> set[int]:
+    @cache
+    def matches(text: str) -> bool:
+        return any(pattern.search(text) for pattern in patterns)
+
+    return {
+        index
+        for index, frame in enumerate(profile.frames if patterns else ())
+        if matches(frame.function_name)
+        or matches(frame.url)
+        or (frame.mapping and matches(frame.mapping.path))
+    }
+
+
+def _only(profile: Profile, kept: list[int]) -> Profile:
+    new_index = {old: new for new, old in enumerate(kept)}
+
+    def picked(column: list[_Item]) -> list[_Item]:
+        return [column[index] for index in kept]
+
+    def picked_view(view: View) -> View:
+        blocks = view.blocks and _only_blocks(view.blocks, new_index)
+        counts, variances = view.counts, view.variances
+        return View(
+            picked(view.values), counts and picked(counts), blocks, variances and picked(variances)
+        )
+
+    stacks = picked(profile.stacks)
+    new_frame = {old: new for new, old in enumerate(sorted(set().union(*stacks)))}
+    source = profile.pprof
+    if source:
+        source = source._replace(
+            columns=[c._replace(values=picked(c.values)) for c in source.columns]
+        )
+    return replace(
+        profile,
+        frames=[profile.frames[index] for index in new_frame],
+        stacks=[tuple(map(new_frame.__getitem__, stack)) for stack in stacks],
+        views={name: picked_view(view) for name, view in profile.views.items()},
+        labels=profile.labels and picked(profile.labels),
+        history=profile.history and _only_history(profile.history, new_index),
+        pprof=source,
+        cpu_profile=None,
+    )
+
+
+def _only_blocks(blocks: Blocks, new_index: dict[int, int]) -> Blocks:
+    rows = [at for at, stack in enumerate(blocks.stacks) if stack in new_index]
+    stacks, *others = ([column[at] for at in rows] for column in blocks)
+    return Blocks([new_index[stack] for stack in stacks], *others)
+
+
+def _only_history(history: History, new_index: dict[int, int]) -> History:
+    """The totals stay those of the whole process."""
+    levels, floors = (
+        {new_index[stack]: series for stack, series in table.items() if stack in new_index}
+        for table in (history.levels, history.floors)
+    )
+    return replace(history, levels=levels, floors=floors)
+
+
+def map_paths(profile: Profile, prefixes: Sequence[tuple[str, str]]) -> Profile:
+    """Replace the start of each path. Where several fit, the longest wins."""
+    longest_first = sorted(prefixes, key=lambda pair: len(pair[0]), reverse=True)
+
+    @cache
+    def moved(path: str) -> str:
+        for old, new in longest_first:
+            if is_under(path, old):
+                return os.path.join(new, path[len(old) :].lstrip("/")) if path != old else new
+        return path
+
+    facts = dict(profile.facts)
+    for key in facts.keys() & {"library_paths", "own_paths"}:
+        facts[key] = list(map(moved, facts[key] or ()))
+    if ordered := profile.cpu_profile:
+        nodes = [replace(n, call_frame=_at(n.call_frame, moved)) for n in ordered.nodes]
+        ordered = replace(ordered, nodes=nodes, facts=facts)
+    frames = [_at(frame, moved) for frame in profile.frames]
+    return replace(profile, frames=frames, facts=facts, cpu_profile=ordered)
+
+
+def _at(frame: CallFrame, moved: Callable[[str], str]) -> CallFrame:
+    return frame._replace(url=moved(frame.url))

@@ -1,0 +1,72 @@
+"""The one way in which we print a place in the source: a short path, and the line's text."""
+
+import linecache
+import os
+from typing import NamedTuple
+
+from devheap.model.frames import CallFrame
+from devheap.model.ownership import Ownership
+from devheap.model.profile import Profile
+from devheap.report.text import explanation, location, printable
+
+_LONGEST_SOURCE = 100
+_LARGEST_FILE = 2**22
+_CLOCK_SLACK_NS = 2 * 10**9
+# A profile can name any file, and what we quote may be sent on.
+_SOURCE_ENDINGS = (
+    *(".py", ".pyw", ".pyx", ".pxd", ".js", ".mjs", ".cjs", ".ts", ".go", ".rs"),
+    *(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
+)
+
+
+class Origin(NamedTuple):
+    """A place in the source, safe to print."""
+
+    function: str
+    place: str
+    source: str
+
+    def __str__(self) -> str:
+        return " in ".join(filter(None, (self.place, self.function))) or "(anonymous)"
+
+
+class Origins:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._ownership = Ownership(profile)
+        self._is_quotable: dict[str, bool] = {}
+
+    def of_frame(self, frame: CallFrame) -> Origin:
+        return self.of(frame.function_name, frame.url, frame.line)
+
+    def of(self, function: str | None, file: str | None, line: int | None) -> Origin:
+        source = printable((self._source(file, line) or explanation(file)).strip().expandtabs())
+        if len(source) > _LONGEST_SOURCE:
+            source = source[: _LONGEST_SOURCE - 3] + "..."
+        short = file and (self._ownership.inside_library(file) or file)
+        return Origin(printable(function or ""), location(short, line), source)
+
+    def _source(self, file: str | None, line: int | None) -> str:
+        if not file or not line:
+            return ""
+        command = self._profile.facts.get("command") or []
+        if file == "<string>" and "-c" in command[:-1]:
+            return "".join(command[command.index("-c") + 1].splitlines()[line - 1 : line])
+        if file not in self._is_quotable:
+            self._is_quotable[file] = self._may_quote(file)
+        return linecache.getline(file, line) if self._is_quotable[file] else ""
+
+    def _may_quote(self, file: str) -> bool:
+        if not os.path.isfile(file):
+            return file in linecache.cache  # Such as a notebook's cell.
+        if not file.endswith(_SOURCE_ENDINGS) and not _is_script(file):
+            return False
+        # In a file that was edited after the run, the number may now mean another line.
+        status, ended = os.stat(file), self._profile.duration_ns and self._profile.end_ns
+        is_edited = ended and status.st_mtime_ns > ended + _CLOCK_SLACK_NS
+        return status.st_size <= _LARGEST_FILE and not is_edited
+
+
+def _is_script(file: str) -> bool:
+    first = os.path.getsize(file) <= _LARGEST_FILE and linecache.getline(file, 1)
+    return bool(first and first.startswith("#!") and "python" in first)
