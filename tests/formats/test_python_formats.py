@@ -76,15 +76,15 @@ def test_memray_s_c_frames_are_kept_on_request_and_rows_name_their_memory(tmp_pa
     pytest.importorskip("memray")
     source = """
         from sqlite3 import connect
-        table = connect(":memory:").execute("create table t as select randomblob(20000000)")
         names = [str(n) for n in range(100_000)]
+        table = connect(":memory:").execute("create table t as select randomblob(20000000)")
     """
     flags = ["-q", "--native", "--trace-python-allocators", "--aggregate", "-o", "out.bin"]
     python("-m", "memray", "run", *flags, write_program(tmp_path, source), cwd=tmp_path)
     plain, mixed = (read_profile(tmp_path / "out.bin", native_frames=on) for on in (False, True))
     assert sum(plain.views["peak"].values) == sum(mixed.views["peak"].values)
     kinds = {row.line: next(iter(row.memory)) for row in heaviest_rows(plain, by="own", limit=2)}
-    assert kinds == {2: "native", 3: "python"}
+    assert kinds == {2: "python", 3: "native"}
     heaviest = max(stacks := named_stacks(mixed), key=stacks.get)
     assert "<module>" in heaviest and "sqlite3_step" in heaviest
     assert "_PyEval_EvalFrameDefault" not in heaviest
