@@ -1,6 +1,7 @@
 """Who may import whom."""
 
 import ast
+import graphlib
 import sys
 
 import pytest
@@ -17,7 +18,7 @@ MAY_IMPORT = {
     "model": set(),
     "report": {"model"},
     "analysis": {"_native", "model"},
-    "recording": {"model", "report"},
+    "recording": {"model"},
     "capture": {"_native", "model", "recording"},
     "run": {"capture", "devtools", "formats", "model", "recording", "report", "server"},
     "devtools": {"model", "orjson", "pydantic"},
@@ -70,6 +71,30 @@ def test_each_part_imports_only_what_it_may(part):
     place, name = ROOT / "devheap" / part, part.removesuffix(".py")
     for path in place.rglob("*.py") if place.is_dir() else [place]:
         assert set(imported_by(path)) <= {name, *FOR_ANYONE, *MAY_IMPORT[name]}, path
+
+
+def modules_imported_by(path, modules):
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            node.body = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            names = {f"{node.module}.{alias.name}" for alias in node.names}
+            yield from {name if name in modules else node.module for name in names} & set(modules)
+        elif isinstance(node, ast.Import):
+            yield from {alias.name for alias in node.names} & set(modules)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.glob("devheap/**/*.py")
+    }
+    # The package's own `__init__` loads its names on first use, so it closes no circle.
+    del modules["devheap"]
+    imports = {name: set(modules_imported_by(path, modules)) for name, path in modules.items()}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(modules)
 
 
 def test_recording_and_saving_load_no_heavy_library(tmp_path):

@@ -5,7 +5,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from devheap.model.profile import Profile
-from devheap.recording.heap import MAGIC, read_recording
+from devheap.recording.heap import read_recording
+from devheap.recording.tables import MAGIC
 
 if TYPE_CHECKING:
     from devheap.formats.source import Source

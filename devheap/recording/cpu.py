@@ -1,17 +1,14 @@
 """Reads a CPU recorder's image, whose layout the headers in `_native/cpu` give."""
 
-import struct
 from collections import Counter
 from typing import Any, NamedTuple
 
 from devheap.model.cpu_profile import IDLE, CpuProfile
 from devheap.model.frames import CallFrame, CodeType, synthetic
 from devheap.model.trace import GRAIN, SHORTEST_IDLE, Run, lay_out, on_grain, without_samples
-from devheap.recording.heap import Flag, Recording, facts_of
+from devheap.recording.call_tree import Recording
+from devheap.recording.tables import Flag, Kind
 from devheap.units import format_time
-
-_SUMMARY = struct.Struct("<9Q")
-_ENTRY = struct.Struct("<QQIiIHH")
 
 _GAPS = (synthetic("(preempted)"), IDLE, synthetic("(devheap)"), IDLE)
 
@@ -34,17 +31,14 @@ class CpuRecording:
     def __init__(self, image: bytes) -> None:
         recording = Recording(image)
         self.script = "".join(recording.fields["script"])
-        at = recording.header.blocks_offset
-        self._summary = summary = _Summary(*_SUMMARY.unpack_from(image, at))
-        log_end = at + _SUMMARY.size + summary.entry_count * _ENTRY.size
-        self.rest = memoryview(image)[log_end:]
-        """What a tracer has put after it."""
+        self.sections = recording.sections
+        self._summary = summary = _Summary(*self.sections.only_entry(Kind.CPU_SUMMARY, "9Q"))
         start, end = on_grain(summary.start_time / 1000), on_grain(summary.end_time / 1000)
         self.tree = CpuProfile(start, end)
         """The nodes with their hits, and no samples."""
         self._times: Counter[int] = Counter()
         nodes = self._read_tree(recording)
-        entries = list(_ENTRY.iter_unpack(image[at + _SUMMARY.size : log_end]))
+        entries = list(self.sections.entries(Kind.CPU_LOG, "QQIiIHH"))
         self.runs = sorted(
             Run((end - spent) // 1000, (spent + 500) // 1000, nodes[node], thread, _GAPS[breaks])
             for end, spent, node, thread, _, _, breaks in entries
@@ -55,15 +49,16 @@ class CpuRecording:
 
     def _read_tree(self, recording: Recording) -> list[int]:
         """Returns, for each node of the recording, the node of the tree that has its samples."""
-        is_hit = [bool(node[5]) for node in recording.nodes]
+        is_hit = [bool(node.allocated_count) for node in recording.nodes]
         for number in range(len(is_hit) - 1, 0, -1):
             is_hit[recording.parents[number]] |= is_hit[number]
         nodes = [0] * len(is_hit)
         unspecialised: Counter[tuple[int, str, int]] = Counter()
-        for number, (parent, frame_id, _, _, spent, hits, *_) in enumerate(recording.nodes):
+        for number, entry in enumerate(recording.nodes):
             if number == 0 or not is_hit[number]:
                 continue
-            frame, index = recording.frames[frame_id], nodes[parent]
+            frame, index = recording.frames[entry.frame], nodes[entry.parent]
+            spent, hits = entry.allocated, entry.allocated_count
             if frame.line and not frame.url and frame.code_type is CodeType.PYTHON:
                 ticks = self.tree.nodes[index].position_ticks
                 ticks[frame.line] = ticks.get(frame.line, 0) + hits
@@ -81,10 +76,10 @@ class CpuRecording:
         return nodes
 
     def _facts(self, recording: Recording, merged: int) -> dict[str, Any]:
-        facts = facts_of(recording)
+        facts = recording.facts()
         return {
             **{name: facts[name] for name in ("pid", "cwd", "python", "command", "library_paths")},
-            "interval": recording.header.interval / 1000,
+            "interval": recording.state.interval / 1000,
             "achieved_interval": round(self._interval) or None,
             "sample_count": self._summary.sample_count,
             "merged_samples": merged,
@@ -103,7 +98,7 @@ class CpuRecording:
                 summary.missed_thread
             ),
             "the program had more distinct stacks than we keep, so some time is under (other)": (
-                recording.header.flags & Flag.FOLDED
+                recording.state.flags & Flag.FOLDED
             ),
             f"to bound memory, {facts['merged_samples']:,} of {summary.sample_count:,} CPU samples "
             "were merged into their neighbours; no time is lost": facts["merged_samples"],
@@ -113,7 +108,7 @@ class CpuRecording:
         return [note for note, applies in notes.items() if applies]
 
     def profile(self) -> CpuProfile:
-        """All threads on one timeline, which is longer than the run if they ran side by side."""
+        """All threads on one axis of time: longer than the run, if they ran side by side."""
         tree, profile = self.tree, without_samples(self.tree)
         idle_time = max(0, tree.end_time - tree.start_time - self._times.total())
         if not self._summary.has_log:

@@ -7,6 +7,7 @@ from typing import Any
 from devheap.model.class_statistics import ClassCounts, ClassStatistics, read_pools
 from devheap.model.trace import Collection, Trace
 from devheap.recording.cpu import CpuRecording
+from devheap.recording.tables import Kind
 from devheap.units import format_time
 
 _MOST_NAMES = 4096
@@ -30,7 +31,7 @@ def _text(field: bytes) -> str:
 
 
 def read_trace(cpu: CpuRecording) -> Trace:
-    logs = _Logs(cpu.rest)
+    logs = _Logs(cpu.sections.raw(Kind.TRACE))
     full_collections, too_costly, too_large, name_count = logs.numbers(4)
     names = logs.table("i60s", _MOST_NAMES)
     oldest = name_count % _MOST_NAMES

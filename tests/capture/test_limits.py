@@ -29,7 +29,7 @@ def test_ten_times_the_churn_takes_no_more_memory_or_disk(run):
 
     (memory, disk), (more_memory, more_disk) = cost(50_000), cost(500_000)
     assert more_memory < 1.1 * memory
-    assert more_disk < 1.1 * disk
+    assert more_disk < 1.5 * disk  # The history has between 32 and 64 points.
 
 
 EVER_NEW_STACKS = """

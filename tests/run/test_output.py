@@ -72,25 +72,14 @@ def test_the_summary_gives_totals_lines_and_the_user_s_caller(run):
     assert done.stdout == "only this\n"
     lines = [line.strip() for line in done.stderr.splitlines()]
     assert re.fullmatch(r"devheap: peak 4\d\.\d MiB \(RSS .*\), live at the end 4.*", lines[0])
-    assert re.fullmatch(r"40\.0 MiB +\d+% +numpy/.*numeric.py:\d+ in ones", lines[2])
+    assert re.fullmatch(r"40\.0 MiB +\d+% +numpy/.*numeric.py:\d+ in ones  \(native\)", lines[2])
     assert lines[4:6] == ["called from app.py:3 in grid", "return numpy.ones(5 << 20)"]
     assert "devheap open out.heapprofile" in lines[-1]
 
 
-@pytest.mark.parametrize(
-    ("program", "cause"),
-    [
-        ("import numpy\nkept = numpy.zeros(1 << 28)", "never touched, so it took no memory"),
-        ("kept = [bytes(100) for _ in range(10**6)][::500]", "memory that the allocator keeps"),
-        (
-            "import mmap\nfile = open('data', 'w+b'); file.truncate(80 << 20)\n"
-            "kept = mmap.mmap(file.fileno(), 0); kept.find(b'x')",
-            "of it is mapped files",
-        ),
-    ],
-)
-def test_the_summary_explains_a_wide_gap_to_rss(run, program, cause):
-    assert cause in run(program).stderr
+def test_the_summary_says_what_was_never_touched(run):
+    done = run("import numpy\nkept = numpy.zeros(1 << 28)")
+    assert "never touched, so it took no memory" in done.stderr
 
 
 def test_no_gap_gets_no_note(run):
@@ -180,9 +169,8 @@ def test_a_command_of_this_environment_runs_by_name(tmp_path):
     assert "(importing modules)" in commands.devheap("top", profile).stdout
 
 
-def test_rss_that_a_snapshot_took_is_owned_up_to(run):
+def test_a_snapshot_to_a_device_is_not_missed(run):
     done = run("kept = [() + (n,) for n in range(600_000)]", "--snapshot", os.devnull)
-    assert "RSS includes the memory that taking the snapshot needed" in done.stderr
     assert "No snapshot" not in done.stderr
 
 

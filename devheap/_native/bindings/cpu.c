@@ -28,8 +28,9 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     CpuRecorderObject *self = (CpuRecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    Header settings = {.interval = interval, .facts_size = PyBytes_GET_SIZE(facts)};
-    self->profiler = profiler_start(settings, PyBytes_AS_STRING(facts), record_samples);
+    Settings settings = {
+        .interval = interval, .facts = PyBytes_AS_STRING(facts), .facts_size = PyBytes_GET_SIZE(facts)};
+    self->profiler = profiler_start(settings, record_samples);
     if (self->profiler != NULL)
         return (PyObject *)self;
     PyErr_SetFromErrno(PyExc_OSError);
@@ -79,7 +80,7 @@ static PyObject *image(CpuRecorderObject *self, PyObject *unused)
 static PyObject *write_at_ending(CpuRecorderObject *self, PyObject *unused)
 {
     Py_INCREF(self);
-    ending_add_timeline(take_image, self->profiler);
+    ending_add_cpu_image(take_image, self->profiler);
     Py_RETURN_NONE;
 }
 

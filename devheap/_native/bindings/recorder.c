@@ -34,10 +34,10 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     RecorderObject *self = (RecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    Header settings = {.interval = interval, .depth = depth, .facts_size = PyBytes_GET_SIZE(facts)};
+    Settings settings = {0, interval, depth, PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
     self->facts = Py_NewRef(facts);
     self->native = native;
-    self->recorder = recorder_new(settings, PyBytes_AS_STRING(facts), seed);
+    self->recorder = recorder_new(settings, seed);
     if (self->recorder != NULL)
         return (PyObject *)self;
     Py_DECREF(self);
@@ -181,9 +181,8 @@ static PyObject *unpause_thread(PyObject *module, PyObject *unused)
 
 static PyObject *prepare_for_shutdown(PyObject *module, PyObject *unused)
 {
-    countdown_lock(); /* Stacks are read under it, so none is being read when we return. */
     stack_forbid_detached_reads();
-    countdown_unlock();
+    stack_copies_wait();
     Py_RETURN_NONE;
 }
 

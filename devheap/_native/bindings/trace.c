@@ -91,7 +91,7 @@ static PyObject *image(TraceRecorderObject *self, PyObject *unused)
 static PyObject *write_at_ending(TraceRecorderObject *self, PyObject *unused)
 {
     Py_INCREF(self);
-    ending_add_timeline(take_image, self->tracer);
+    ending_add_cpu_image(take_image, self->tracer);
     Py_RETURN_NONE;
 }
 

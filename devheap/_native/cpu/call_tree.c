@@ -33,10 +33,10 @@ static uint32_t named_state(Store *store, const char *name)
     return frame_without_file(store, name, 0, FRAME_SYNTHETIC);
 }
 
-CallTree *call_tree_new(const Header *settings, const char *facts)
+CallTree *call_tree_new(const Settings *settings)
 {
     CallTree *tree = pages_new(sizeof *tree);
-    if (tree == NULL || !store_open(&tree->store, settings, facts)) {
+    if (tree == NULL || !store_open(&tree->store, settings)) {
         pages_free(tree, sizeof *tree);
         return NULL;
     }

@@ -11,8 +11,8 @@
 
 typedef struct CallTree CallTree;
 
-/* `facts` are as for `store_open`. NULL without memory. */
-CallTree *call_tree_new(const Header *settings, const char *facts);
+/* NULL without memory. */
+CallTree *call_tree_new(const Settings *settings);
 void call_tree_free(CallTree *tree);
 Store *call_tree_store(CallTree *tree);
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cpu/call_tree.h"
 #include "cpu/sample_log.h"
@@ -33,13 +32,13 @@ struct Profiler {
 
 static void begin_thread(Listener *listener, const Tick *tick)
 {
-    ((Profiler *)listener)->tracks[tick->seat] = (Track){tick->cpu_time, tick->wait_count, UNSEEN};
+    ((Profiler *)listener)->tracks[tick->slot] = (Track){tick->cpu_time, tick->wait_count, UNSEEN};
 }
 
 /* Gives the thread's time since its last sample to `node`, and returns that time. */
 static uint64_t charge(Profiler *profiler, const Tick *tick, uint32_t node)
 {
-    Track *track = &profiler->tracks[tick->seat];
+    Track *track = &profiler->tracks[tick->slot];
     uint64_t spent = tick->cpu_time - track->cpu_time;
     track->cpu_time = tick->cpu_time;
     if (node == OWN_WORK) {
@@ -50,10 +49,10 @@ static uint64_t charge(Profiler *profiler, const Tick *tick, uint32_t node)
                       (track->state == IN_OWN_WORK ? BREAK_OWN_WORK : 0);
     track->wait_count = tick->wait_count;
     track->state = IN_PROGRAM;
-    store_add(call_tree_store(profiler->tree), node, (Tally){spent, 1});
+    store_add(call_tree_store(profiler->tree), node, (Tally){spent, 1, 0});
     if (profiler->log != NULL)
         sample_log_add(profiler->log, (LogEntry){tick->time, spent, node, tick->thread, 1,
-                                                 (uint16_t)tick->seat, breaks});
+                                                 (uint16_t)tick->slot, breaks});
     return spent;
 }
 
@@ -61,7 +60,7 @@ static void take_sample(Listener *listener, const Tick *tick)
 {
     Profiler *profiler = (Profiler *)listener;
     /* The timers follow the profiler with the shortest interval. */
-    if (tick->cpu_time < profiler->tracks[tick->seat].cpu_time + listener->interval / 8 * 7)
+    if (tick->cpu_time < profiler->tracks[tick->slot].cpu_time + listener->interval / 8 * 7)
         return;
     uint32_t node =
         tick->is_paused ? OWN_WORK : call_tree_find(profiler->tree, tick->stack, tick->in_collector);
@@ -73,23 +72,22 @@ static void take_sample(Listener *listener, const Tick *tick)
 static void end_thread(Listener *listener, const Tick *tick, bool is_caller)
 {
     Profiler *profiler = (Profiler *)listener;
-    const Track *track = &profiler->tracks[tick->seat];
+    const Track *track = &profiler->tracks[tick->slot];
     bool is_program =
         track->state == IN_PROGRAM || (track->state == UNSEEN && is_caller && !tick->is_paused);
     if (is_program && tick->cpu_time > track->cpu_time)
         charge(profiler, tick, call_tree_find(profiler->tree, NULL, false));
 }
 
-Profiler *profiler_start(Header settings, const char *facts, bool record_samples)
+Profiler *profiler_start(Settings settings, bool record_samples)
 {
     Profiler *profiler = pages_new(sizeof *profiler);
     if (profiler == NULL)
         return NULL;
-    settings.pid = (uint64_t)getpid();
     settings.depth = DEEPEST_STACK;
     profiler->listener = (Listener){
         .interval = settings.interval, .tick = take_sample, .begin = begin_thread, .end = end_thread};
-    profiler->tree = call_tree_new(&settings, facts);
+    profiler->tree = call_tree_new(&settings);
     profiler->log = record_samples ? pages_new(sizeof *profiler->log) : NULL;
     profiler->summary = (Summary){.start_time = ticks_now(), .has_log = record_samples};
     profiler->process_time_at_start = ticks_process_time();
@@ -151,10 +149,11 @@ Header *profiler_image(Profiler *profiler, size_t extra, size_t *size)
     Header *image =
         store_copy(call_tree_store(profiler->tree), sizeof summary + log_size + extra, size);
     if (image != NULL) {
-        char *tail = (char *)image + image->blocks_offset;
-        memcpy(tail, &summary, sizeof summary);
+        memcpy(image_add_section(image, SECTION_CPU_SUMMARY, sizeof summary, 1), &summary,
+               sizeof summary);
+        void *log = image_add_section(image, SECTION_CPU_LOG, sizeof(LogEntry), summary.entry_count);
         if (log_size > 0)
-            memcpy(tail + sizeof summary, profiler->log->entries, log_size);
+            memcpy(log, profiler->log->entries, log_size);
     }
     ticker_unlock();
     return image;

@@ -6,9 +6,9 @@
 
 typedef struct Profiler Profiler;
 
-/* It runs from here on. `settings` gives the interval, in nanoseconds, and the size of `facts`.
+/* It runs from here on. The interval is in nanoseconds.
  * Needs the GIL. NULL, with errno set, if it cannot start. */
-Profiler *profiler_start(Header settings, const char *facts, bool record_samples);
+Profiler *profiler_start(Settings settings, bool record_samples);
 void profiler_stop(Profiler *profiler);
 void profiler_free(Profiler *profiler);
 
@@ -16,6 +16,6 @@ void profiler_free(Profiler *profiler);
 bool profiler_is_running(const Profiler *profiler);
 bool profiler_was_forked(const Profiler *profiler);
 
-/* A copy of the tree, then a summary and the log, as devheap/recording/cpu.py reads them,
- * then `extra` zero bytes. Safe in a signal handler. Free it with `pages_free`. */
+/* A copy of the tree with a summary and the log, and room for `extra` bytes of later sections.
+ * Safe in a signal handler. Free it with `pages_free`. */
 Header *profiler_image(Profiler *profiler, size_t extra, size_t *size);

@@ -10,7 +10,7 @@ static uint64_t random_below(uint64_t limit, uint64_t time)
 
 static void merge_or_append(SampleLog *log, LogEntry entry)
 {
-    uint32_t *latest = &log->latest[entry.seat];
+    uint32_t *latest = &log->latest[entry.slot];
     LogEntry *last = *latest ? &log->entries[*latest - 1] : NULL;
     if (last == NULL || last->sample_count + entry.sample_count > UINT32_C(1) << log->halvings) {
         log->entries[log->count] = entry;

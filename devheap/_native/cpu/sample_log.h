@@ -19,14 +19,14 @@ typedef struct {
     uint32_t node;
     int32_t thread;
     uint32_t sample_count;
-    uint16_t seat;
+    uint16_t slot;
     uint16_t breaks; /* Since its entry before. */
 } LogEntry;
 
 /* Start it zeroed. */
 typedef struct {
     uint32_t count, halvings;
-    uint32_t latest[MOST_THREADS]; /* For each seat, its last entry plus 1. */
+    uint32_t latest[MOST_THREADS]; /* For each slot, its last entry plus 1. */
     LogEntry entries[LOG_CAPACITY];
 } SampleLog;
 

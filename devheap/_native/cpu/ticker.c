@@ -10,29 +10,29 @@
 #include "platform/ticks.h"
 #include "sampler/countdown.h"
 
-enum { NO_SEAT = MOST_THREADS, SPINS = 4096 };
+enum { NO_SLOT = MOST_THREADS, SPINS = 4096 };
 
 typedef struct {
-    int thread; /* 0 while the seat is free. */
+    int thread; /* 0 while the slot is free. */
     int timer;
     CollectionSighting sighting;
-} Seat;
+} ThreadSlot;
 
 static atomic_bool held;
 static sigset_t mask_before_lock;
 static Listener *listeners;
-static Seat seats[MOST_THREADS];
-static uint32_t seats_used;
+static ThreadSlot slots[MOST_THREADS];
+static uint32_t slots_used;
 static InterruptedStack *stack;
 static int signal_number;
 static _Atomic uint64_t interval; /* The shortest of any listener, or 0. */
 static void (*_Atomic after_each)(void);
 static pthread_key_t thread_end;
 
-/* Rises whenever all seats are given up, so that a thread knows to ask for one again. */
+/* Rises whenever all slots are given up, so that a thread knows to ask for one again. */
 static atomic_uint era = 1;
-LANE_STORAGE unsigned seated_era;
-LANE_STORAGE uint32_t likely_seat;
+LANE_STORAGE unsigned added_in_era;
+LANE_STORAGE uint32_t likely_slot;
 
 static bool try_lock(void)
 {
@@ -60,21 +60,21 @@ void ticker_unlock(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static uint32_t seat_of(int thread)
+static uint32_t slot_of(int thread)
 {
-    if (likely_seat < seats_used && seats[likely_seat].thread == thread)
-        return likely_seat;
-    for (uint32_t seat = 0; seat < seats_used; seat++) {
-        if (seats[seat].thread == thread)
-            return seat;
+    if (likely_slot < slots_used && slots[likely_slot].thread == thread)
+        return likely_slot;
+    for (uint32_t slot = 0; slot < slots_used; slot++) {
+        if (slots[slot].thread == thread)
+            return slot;
     }
-    return NO_SEAT;
+    return NO_SLOT;
 }
 
-static Tick tick_of(uint32_t seat)
+static Tick tick_of(uint32_t slot)
 {
-    int thread = seats[seat].thread;
-    Tick tick = {.seat = seat, .thread = thread, .cpu_time = ticks_thread_time(thread)};
+    int thread = slots[slot].thread;
+    Tick tick = {.slot = slot, .thread = thread, .cpu_time = ticks_thread_time(thread)};
     tick.time = ticks_now();
     if (thread == ticks_this_thread()) {
         tick.wait_count = ticks_wait_count();
@@ -85,13 +85,13 @@ static Tick tick_of(uint32_t seat)
 
 static void sample_this_thread(void)
 {
-    uint32_t seat = seat_of(ticks_this_thread());
-    if (seat == NO_SEAT)
+    uint32_t slot = slot_of(ticks_this_thread());
+    if (slot == NO_SLOT)
         return;
-    likely_seat = seat;
-    Tick tick = tick_of(seat);
+    likely_slot = slot;
+    Tick tick = tick_of(slot);
     interrupted_read(tick.stack = stack, DEEPEST_STACK);
-    tick.in_collector = interrupted_in_collector(stack, &seats[seat].sighting);
+    tick.in_collector = interrupted_in_collector(stack, &slots[slot].sighting);
     for (Listener *listener = listeners; listener; listener = listener->next)
         listener->tick(listener, &tick);
 }
@@ -113,69 +113,69 @@ static void on_signal(int number, siginfo_t *information, void *context)
     errno = saved_errno;
 }
 
-static void vacate(uint32_t seat)
+static void free_slot(uint32_t slot)
 {
-    ticks_free_timer(seats[seat].timer);
-    seats[seat].thread = 0;
-    while (seats_used > 0 && seats[seats_used - 1].thread == 0)
-        seats_used--;
+    ticks_free_timer(slots[slot].timer);
+    slots[slot].thread = 0;
+    while (slots_used > 0 && slots[slots_used - 1].thread == 0)
+        slots_used--;
 }
 
-static void seat_thread(int thread)
+static void add_thread(int thread)
 {
-    uint32_t seat = seat_of(thread);
-    if (seat != NO_SEAT) {
-        if (ticks_set_timer(seats[seat].timer, interval))
+    uint32_t slot = slot_of(thread);
+    if (slot != NO_SLOT) {
+        if (ticks_set_timer(slots[slot].timer, interval))
             return;
-        vacate(seat); /* It belongs to an earlier thread with this id. */
+        free_slot(slot); /* It belongs to an earlier thread with this id. */
     }
-    seat = seat_of(0);
-    seat = seat == NO_SEAT ? seats_used : seat;
-    int timer = seat < MOST_THREADS ? ticks_new_timer(thread, signal_number) : -1;
+    slot = slot_of(0);
+    slot = slot == NO_SLOT ? slots_used : slot;
+    int timer = slot < MOST_THREADS ? ticks_new_timer(thread, signal_number) : -1;
     if (timer < 0) {
         for (Listener *listener = listeners; listener; listener = listener->next)
             listener->missed_thread |= ticks_thread_time(thread) != 0;
         return;
     }
-    seats[seat] = (Seat){.thread = thread, .timer = timer};
-    seats_used += seat == seats_used;
-    Tick tick = tick_of(seat);
+    slots[slot] = (ThreadSlot){.thread = thread, .timer = timer};
+    slots_used += slot == slots_used;
+    Tick tick = tick_of(slot);
     for (Listener *listener = listeners; listener; listener = listener->next)
         listener->begin(listener, &tick);
     ticks_set_timer(timer, interval);
 }
 
-static void lock_and_seat(int thread)
+static void lock_and_add_thread(int thread)
 {
     ticker_lock();
     ticker_check_signal();
     if (listeners != NULL && !listeners->lost_signal)
-        seat_thread(thread);
+        add_thread(thread);
     ticker_unlock();
 }
 
 static void notice_thread(void)
 {
-    if (interval == 0 || seated_era == era)
+    if (interval == 0 || added_in_era == era)
         return;
     int saved_errno = errno;
-    seated_era = era;
-    pthread_setspecific(thread_end, seats);
-    lock_and_seat(ticks_this_thread());
+    added_in_era = era;
+    pthread_setspecific(thread_end, slots);
+    lock_and_add_thread(ticks_this_thread());
     errno = saved_errno;
 }
 
 static void on_thread_end(void *unused)
 {
     ticker_lock();
-    uint32_t seat = seat_of(ticks_this_thread());
-    if (seat != NO_SEAT) {
-        Tick tick = tick_of(seat);
+    uint32_t slot = slot_of(ticks_this_thread());
+    if (slot != NO_SLOT) {
+        Tick tick = tick_of(slot);
         for (Listener *listener = listeners; listener; listener = listener->next)
             listener->end(listener, &tick, true);
-        vacate(seat);
+        free_slot(slot);
     }
-    seated_era = 0;
+    added_in_era = 0;
     ticker_unlock();
 }
 
@@ -187,7 +187,7 @@ static void on_fork(void)
         listener->was_forked = true;
     }
     listeners = NULL;
-    seats_used = 0;
+    slots_used = 0;
     interval = 0;
     era++;
     atomic_store(&held, false);
@@ -204,10 +204,10 @@ static bool prepare(void)
     return stack != NULL;
 }
 
-static void vacate_all(void)
+static void free_slot_all(void)
 {
-    while (seats_used > 0)
-        vacate(seats_used - 1);
+    while (slots_used > 0)
+        free_slot(slots_used - 1);
     era++;
 }
 
@@ -232,7 +232,7 @@ static bool take_signal(void)
     ticker_check_signal();
     if (signal_number != 0 && ticks_signal_has(signal_number, on_signal))
         return true;
-    vacate_all();
+    free_slot_all();
     signal_number = ticks_take_signal(on_signal);
     errno = EBUSY;
     return signal_number != 0;
@@ -250,9 +250,9 @@ bool ticker_add(Listener *listener)
         atomic_thread_fence(memory_order_release); /* A fork may copy the list at any moment. */
         listeners = listener;
         choose_interval();
-        for (uint32_t seat = 0; seat < seats_used; seat++) {
-            if (seats[seat].thread != 0) {
-                Tick tick = tick_of(seat);
+        for (uint32_t slot = 0; slot < slots_used; slot++) {
+            if (slots[slot].thread != 0) {
+                Tick tick = tick_of(slot);
                 listener->begin(listener, &tick);
             }
         }
@@ -261,7 +261,7 @@ bool ticker_add(Listener *listener)
     if (is_ready) {
         python_threads_watch(notice_thread);
         notice_thread();
-        python_threads_visit(lock_and_seat);
+        python_threads_visit(lock_and_add_thread);
     }
     errno = error;
     return is_ready;
@@ -272,9 +272,9 @@ void ticker_remove(Listener *listener)
     ticker_lock();
     if (listener->listening) {
         ticker_check_signal();
-        for (uint32_t seat = 0; seat < seats_used; seat++) {
-            if (seats[seat].thread != 0) {
-                Tick tick = tick_of(seat);
+        for (uint32_t slot = 0; slot < slots_used; slot++) {
+            if (slots[slot].thread != 0) {
+                Tick tick = tick_of(slot);
                 listener->end(listener, &tick, tick.thread == ticks_this_thread());
             }
         }
@@ -285,7 +285,7 @@ void ticker_remove(Listener *listener)
         listener->listening = false;
         choose_interval();
         if (listeners == NULL)
-            vacate_all();
+            free_slot_all();
     }
     ticker_unlock();
 }

@@ -10,7 +10,7 @@
 enum { MOST_THREADS = 1 << 15, DEEPEST_STACK = 1024 };
 
 typedef struct {
-    uint32_t seat; /* Below MOST_THREADS. A later thread may have it again. */
+    uint32_t slot; /* Below MOST_THREADS. A later thread may have it again. */
     int thread;
     uint64_t time, cpu_time;
     uint64_t wait_count;

@@ -1,6 +1,6 @@
 #include <Python.h>
 
-#include "hooks/hooks.h"
+#include "hooks/parts.h"
 
 #include "sampler/countdown.h"
 
@@ -15,7 +15,7 @@ static void *allocate_arena(void *context, size_t size)
 }
 
 /* An arena's bytes are counted as its blocks, and must not count again as a mapping. */
-void python_arenas_hide(void)
+void arena_hooks_install(void)
 {
     if (inner_arenas.alloc != NULL)
         return;

@@ -2,22 +2,31 @@
 
 #include "hooks/hooks.h"
 
+#include "hooks/parts.h"
 #include "platform/imports.h"
 #include "sampler/recorder.h"
-#include "snapshot/survivors.h"
-#include "trace/ages.h"
 
 static unsigned users;
 static bool dense_user_seen;
 
 #ifdef Py_GIL_DISABLED
 static PyMutex changing;
-#define BEGIN_CHANGE() PyMutex_Lock(&changing)
-#define END_CHANGE() PyMutex_Unlock(&changing)
-#else
-#define BEGIN_CHANGE()
-#define END_CHANGE()
 #endif
+
+/* Where there is a GIL, that is enough. */
+void hooks_lock(void)
+{
+#ifdef Py_GIL_DISABLED
+    PyMutex_Lock(&changing);
+#endif
+}
+
+void hooks_unlock(void)
+{
+#ifdef Py_GIL_DISABLED
+    PyMutex_Unlock(&changing);
+#endif
+}
 
 static void flag_lost_hooks(void)
 {
@@ -26,18 +35,12 @@ static void flag_lost_hooks(void)
     countdown_unlock();
 }
 
-static void resume_others(void)
-{
-    survivors_resume();
-    ages_resume();
-}
-
 static void install_python_hooks(void)
 {
     countdown_pause();
     if (!python_hooks_install(dense_user_seen))
         flag_lost_hooks();
-    resume_others();
+    frees_hook_install();
     countdown_unpause();
 }
 
@@ -54,34 +57,34 @@ static void check_libc_hooks(void)
 bool hooks_acquire(bool native, bool dense)
 {
     if (native) {
-        BEGIN_CHANGE();
-        python_arenas_hide();
-        END_CHANGE();
+        hooks_lock();
+        arena_hooks_install();
+        hooks_unlock();
         check_libc_hooks();
         Py_BEGIN_ALLOW_THREADS
         native = libc_hooks_install();
         Py_END_ALLOW_THREADS
     }
-    BEGIN_CHANGE();
+    hooks_lock();
     users++;
     dense_user_seen |= dense;
     install_python_hooks();
-    END_CHANGE();
+    hooks_unlock();
     return native;
 }
 
 void hooks_release(bool native)
 {
-    BEGIN_CHANGE();
+    hooks_lock();
     if (--users == 0) {
         python_hooks_remove();
-        resume_others();
+        frees_hook_install();
         dense_user_seen = false;
     }
-    END_CHANGE();
+    hooks_unlock();
     if (native) {
         Py_BEGIN_ALLOW_THREADS
-        imports_restore();
+        libc_hooks_remove();
         Py_END_ALLOW_THREADS
     }
 }
@@ -89,15 +92,8 @@ void hooks_release(bool native)
 void hooks_check(void)
 {
     check_libc_hooks();
-    BEGIN_CHANGE();
+    hooks_lock();
     if (users > 0)
         install_python_hooks();
-    END_CHANGE();
-}
-
-void hooks_change(void (*change)(void))
-{
-    BEGIN_CHANGE();
-    change();
-    END_CHANGE();
+    hooks_unlock();
 }

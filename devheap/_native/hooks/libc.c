@@ -1,7 +1,7 @@
 /* Hooks on the malloc family and on anonymous mappings.
  *
  * This library's own calls are never redirected, so each hook simply calls the real function.
- * It must not take such a function's address: see `learn_real` in platform/elf.c.
+ * It must not take such a function's address: see `slots_learn_real` in platform/slots.c.
  */
 #undef _FILE_OFFSET_BITS /* It would turn our `mmap` into `mmap64`, and we need both. */
 #include <dlfcn.h>
@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "hooks/hooks.h"
+#include "hooks/parts.h"
 #include "platform/imports.h"
 #include "sampler/recorder.h"
 
@@ -24,7 +24,7 @@
 #define RETURN_COUNTED(call, size)                                                                 \
     int64_t left = countdown_suspend();                                                            \
     void *block = (call);                                                                          \
-    countdown_resume(left, block, (size), FROM_MALLOC);                                            \
+    countdown_resume(left, block, (size), MEMORY_MALLOC);                                            \
     return block
 
 /* Too large for any lane when it overflows, and then the real call fails. */
@@ -68,7 +68,7 @@ static int hook_posix_memalign(void **block, size_t alignment, size_t size)
 {
     int64_t left = countdown_suspend();
     int error = posix_memalign(block, alignment, size);
-    countdown_resume(left, error ? NULL : *block, size, FROM_MALLOC);
+    countdown_resume(left, error ? NULL : *block, size, MEMORY_MALLOC);
     return error;
 }
 
@@ -80,7 +80,7 @@ static void *hook_realloc(void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = realloc(old, size);
     settle_sample(aside, old, block != NULL || size == 0);
-    countdown_resume(left, block, size, FROM_MALLOC);
+    countdown_resume(left, block, size, MEMORY_MALLOC);
     return block;
 }
 
@@ -106,7 +106,7 @@ static size_t in_pages(size_t size)
 
 static void count_mapping(void *mapping, size_t size)
 {
-    countdown_cross(countdown_suspend(), mapping, in_pages(size), FROM_MMAP);
+    countdown_cross(countdown_suspend(), mapping, in_pages(size), MEMORY_MAPPING);
 }
 
 static void *note_mapping(void *mapping, size_t size, int protection, int flags)
@@ -163,22 +163,23 @@ static int hook_dlclose(void *handle)
 static void *hook_dlsym(void *handle, const char *name);
 
 static Import imports[] = {
-    {.name = "malloc", .hook = hook_malloc},
-    {.name = "calloc", .hook = hook_calloc},
-    {.name = "realloc", .hook = hook_realloc},
-    {.name = "free", .hook = hook_free},
-    {.name = "posix_memalign", .hook = hook_posix_memalign},
-    {.name = "aligned_alloc", .hook = hook_aligned_alloc},
-    {.name = "memalign", .hook = hook_memalign},
-    {.name = "valloc", .hook = hook_valloc},
-    {.name = "mmap", .hook = hook_mmap, .spares_allocator = true},
-    {.name = "mmap64", .hook = hook_mmap64, .spares_allocator = true},
-    {.name = "munmap", .hook = hook_munmap, .spares_allocator = true},
-    {.name = "mremap", .hook = hook_mremap, .spares_allocator = true},
-    {.name = "dlsym", .hook = hook_dlsym},
-    {.name = "dlclose", .hook = hook_dlclose},
+    {"malloc", hook_malloc, IMPORT_ALLOCATES, NULL},
+    {"calloc", hook_calloc, IMPORT_ALLOCATES, NULL},
+    {"realloc", hook_realloc, IMPORT_ALLOCATES, NULL},
+    {"free", hook_free, IMPORT_ALLOCATES, NULL},
+    {"posix_memalign", hook_posix_memalign, IMPORT_ALLOCATES, NULL},
+    {"aligned_alloc", hook_aligned_alloc, IMPORT_ALLOCATES, NULL},
+    {"memalign", hook_memalign, IMPORT_ALLOCATES, NULL},
+    {"valloc", hook_valloc, IMPORT_ALLOCATES, NULL},
+    {"mmap", hook_mmap, IMPORT_NOT_IN_ALLOCATOR, NULL},
+    {"mmap64", hook_mmap64, IMPORT_NOT_IN_ALLOCATOR, NULL},
+    {"munmap", hook_munmap, IMPORT_NOT_IN_ALLOCATOR, NULL},
+    {"mremap", hook_mremap, IMPORT_NOT_IN_ALLOCATOR, NULL},
+    {"dlsym", hook_dlsym, 0, NULL},
+    {"dlclose", hook_dlclose, 0, NULL},
 };
 enum { IMPORT_COUNT = sizeof imports / sizeof *imports };
+static ImportGroup group = {.imports = imports, .count = IMPORT_COUNT};
 
 /* ctypes and cffi get `malloc` itself this way. */
 __attribute__((noinline)) static void *hook_for(void *handle, const char *name)
@@ -197,12 +198,18 @@ __attribute__((noinline)) static void *hook_for(void *handle, const char *name)
  * our work comes first, so the real call can be a jump that leaves no trace of us. */
 static void *hook_dlsym(void *handle, const char *name)
 {
-    imports_catch_up(handle);
+    if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
+        imports_catch_up(handle);
     void *hook = hook_for(handle, name);
     return hook ? hook : dlsym(handle, name);
 }
 
 bool libc_hooks_install(void)
 {
-    return imports_redirect(imports, IMPORT_COUNT);
+    return imports_redirect(&group);
+}
+
+void libc_hooks_remove(void)
+{
+    imports_restore(&group);
 }

@@ -5,7 +5,7 @@
  */
 #include <Python.h>
 
-#include "hooks/hooks.h"
+#include "hooks/parts.h"
 
 #include "cpython/allocator.h"
 #include "sampler/recorder.h"
@@ -30,7 +30,7 @@ HOOK_PART void *hook_malloc(int domain, void *context, size_t size)
 {
     int64_t left = countdown_suspend();
     void *block = inner[domain].malloc(context, padded(domain, size, left));
-    countdown_resume(left, block, size, FROM_PYTHON);
+    countdown_resume(left, block, size, MEMORY_PYTHON);
     return block;
 }
 
@@ -42,7 +42,7 @@ HOOK_PART void *hook_calloc(int domain, void *context, size_t count, size_t each
     int64_t left = countdown_suspend();
     size_t size = count * each;
     void *block = inner[domain].calloc(context, 1, padded(domain, size, left));
-    countdown_resume(left, block, size, FROM_PYTHON);
+    countdown_resume(left, block, size, MEMORY_PYTHON);
     return block;
 }
 
@@ -53,7 +53,7 @@ HOOK_PART void *hook_realloc(int domain, void *context, void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = inner[domain].realloc(context, old, padded(domain, size, left));
     settle_sample(aside, old, block != NULL);
-    countdown_resume(left, block, size, FROM_PYTHON);
+    countdown_resume(left, block, size, MEMORY_PYTHON);
     return block;
 }
 

@@ -2,95 +2,89 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "platform/pages.h"
+/* By system calls, since libc's wrappers would let a thread be cancelled under our lock. */
+static void read_small_file(const char *path, char *text, size_t capacity)
+{
+    long descriptor = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    long size = descriptor >= 0 ? syscall(SYS_read, descriptor, text, capacity - 1) : 0;
+    text[size > 0 ? size : 0] = '\0';
+    if (descriptor >= 0)
+        syscall(SYS_close, descriptor);
+}
 
 static uint64_t status_field(const char *status, const char *name)
 {
     const char *field = strstr(status, name);
-    return field ? strtoull(field + strlen(name), NULL, 10) * 1024 : 0;
+    return field ? strtoull(field + strlen(name), NULL, 10) : 0;
 }
 
 /* getrusage will not do: its peak includes that of the process that started this one. */
 Residency system_residency(void)
 {
     char status[4096] = "";
-    int descriptor = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        ssize_t size = read(descriptor, status, sizeof status - 1);
-        status[size > 0 ? size : 0] = '\0';
-        close(descriptor);
-    }
+    read_small_file("/proc/self/status", status, sizeof status);
     return (Residency){
-        .now = status_field(status, "VmRSS:"),
-        .in_files = status_field(status, "RssFile:"),
-        .peak = status_field(status, "VmHWM:"),
+        .now = status_field(status, "VmRSS:") * 1024,
+        .anonymous = status_field(status, "RssAnon:") * 1024,
+        .in_files = status_field(status, "RssFile:") * 1024,
+        .peak = status_field(status, "VmHWM:") * 1024,
     };
 }
 
-uint64_t system_untouched_bytes(uintptr_t address, size_t size)
+uint64_t system_rss(void)
+{
+    char pages[64] = "";
+    read_small_file("/proc/self/statm", pages, sizeof pages);
+    return status_field(pages, " ") * (uint64_t)getpagesize();
+}
+
+uint64_t system_faulted_bytes(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_minflt * (uint64_t)getpagesize();
+}
+
+static uint64_t bytes_of_pages(uintptr_t address, size_t size, bool are_present)
 {
     unsigned char present[1024];
     size_t page = (size_t)getpagesize();
     uintptr_t start = (address + page - 1) & ~(page - 1);
-    uint64_t absent = 0;
-    for (size_t left = (address + size - start) / page; left > 0;) {
+    uint64_t found = 0;
+    for (size_t left = address + size > start ? (address + size - start) / page : 0; left > 0;) {
         size_t count = left < sizeof present ? left : sizeof present;
         if (mincore((void *)start, count * page, present) < 0)
             return 0;
         for (size_t i = 0; i < count; i++)
-            absent += !(present[i] & 1);
+            found += (present[i] & 1) == are_present;
         start += count * page;
         left -= count;
     }
-    return absent * page;
+    return found * page;
+}
+
+uint64_t system_resident_bytes(uintptr_t address, size_t size)
+{
+    return bytes_of_pages(address, size, true);
+}
+
+uint64_t system_untouched_bytes(uintptr_t address, size_t size)
+{
+    return bytes_of_pages(address, size, false);
 }
 
 bool system_drop_pages(void *start, size_t size)
 {
     return madvise(start, size, MADV_DONTNEED) == 0;
-}
-
-typedef struct {
-    uint64_t inode, offset;
-    unsigned short size;
-    unsigned char type;
-    char name[];
-} FolderEntry;
-
-uint64_t system_disk_use(const char *stem, int64_t since)
-{
-    _Alignas(FolderEntry) char buffer[PATH_MAX];
-    const char *prefix = strrchr(stem, '/') + 1;
-    size_t prefix_size = strlen(prefix);
-    memcpy(buffer, stem, (size_t)(prefix - stem));
-    buffer[prefix - stem] = '\0';
-    int folder = open(buffer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return 0;
-    uint64_t total = 0;
-    for (long size; (size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
-        for (long at = 0; at < size; at += ((FolderEntry *)(buffer + at))->size) {
-            const char *name = ((FolderEntry *)(buffer + at))->name;
-            struct stat file;
-            if (strncmp(name, prefix, prefix_size) == 0 && name[prefix_size] == '.' &&
-                strspn(name + prefix_size + 1, "0123456789d") > 0 &&
-                fstatat(folder, name, &file, 0) == 0 && file.st_mtime >= since)
-                total += (uint64_t)file.st_size;
-        }
-    }
-    close(folder);
-    return total;
 }
 
 bool system_write_all(int descriptor, const void *bytes, size_t size)
@@ -114,75 +108,42 @@ void system_nap(long microseconds)
     errno = saved_errno;
 }
 
-enum { STACK_SIZE = 256 * 1024, LONGEST_RUN_SECONDS = 300 };
-
-typedef struct {
-    char *const *arguments, *const *environment;
-    const void *input;
-    size_t input_size;
-    char *stacks;
-} Launch;
-
-static int status_of(int (*process)(void *), char *stack, Launch *launch)
+static uint64_t read_clock(clockid_t clock)
 {
-    /* Sharing our memory costs nothing however large the heap is. No exit signal is named. */
-    pid_t pid = clone(process, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, launch);
-    int status;
-    if (pid < 0 || syscall(SYS_wait4, pid, &status, __WALL, NULL) != pid)
-        return errno;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* It never returns, so a sanitizer's marks on its stack would outlive that stack. */
-__attribute__((no_sanitize_address)) static int become_program(void *context)
+uint64_t system_time(void)
 {
-    Launch *launch = context;
-    /* Every other signal stays blocked, so that it finishes even if its group is told to stop. */
-    sigset_t alarm_only;
-    sigemptyset(&alarm_only);
-    sigaddset(&alarm_only, SIGALRM);
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-    alarm(LONGEST_RUN_SECONDS);
-    execve(launch->arguments[0], launch->arguments, launch->environment);
-    return errno;
+    return read_clock(CLOCK_MONOTONIC);
 }
 
-static void close_from(int first)
+uint64_t system_coarse_time(void)
 {
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-        return;
-#endif
-    for (int descriptor = first; descriptor < 4096; descriptor++)
-        close(descriptor);
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
-/* exec makes a process an ordinary child again, so one that never execs stands in between. */
-static int be_go_between(void *context)
+uint64_t system_date(void)
 {
-    Launch *launch = context;
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    close_from(STDERR_FILENO + 1);
-    close(STDIN_FILENO);
-    if (syscall(SYS_memfd_create, "devheap", 0) != STDIN_FILENO ||
-        !system_write_all(STDIN_FILENO, launch->input, launch->input_size))
-        return errno;
-    lseek(STDIN_FILENO, 0, SEEK_SET);
-    return status_of(become_program, launch->stacks + STACK_SIZE, launch);
+    return read_clock(CLOCK_REALTIME);
 }
 
-int system_run_unseen(char *const arguments[], char *const environment[], const void *input,
-                      size_t input_size)
+bool system_start_thread(pthread_t *thread, void *(*work)(void *))
 {
-    Launch launch = {arguments, environment, input, input_size, pages_new(2 * STACK_SIZE)};
-    if (launch.stacks == NULL)
-        return ENOMEM;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = status_of(be_go_between, launch.stacks, &launch);
+    int error = pthread_create(thread, NULL, work, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pages_free(launch.stacks, 2 * STACK_SIZE);
-    return status;
+    return error == 0;
+}
+
+/* A first thread that has ended stays in the count, as a zombie. */
+unsigned system_thread_count(void)
+{
+    char status[4096] = "";
+    read_small_file("/proc/self/status", status, sizeof status);
+    return (unsigned)status_field(status, "Threads:") - (strstr(status, "State:\tZ") != NULL);
 }

@@ -2,17 +2,13 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/mman.h>
 
 /* Zeroed memory, or NULL. */
-static inline void *pages_new(size_t size)
-{
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
+void *pages_new(size_t size);
+/* Also takes a mapping that did not come from `pages_new`. */
+void pages_free(void *pages, size_t size);
 
-static inline void pages_free(void *pages, size_t size)
-{
-    if (pages != NULL)
-        munmap(pages, size);
-}
+/* How much of all that is in RSS. */
+uint64_t pages_resident(void);

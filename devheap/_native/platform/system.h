@@ -1,33 +1,42 @@
-/* What we ask of the operating system. Nothing here allocates, and all is safe in a signal
- * handler. */
+/* What we ask of the operating system. Nothing here allocates, and all but `system_start_thread`
+ * is safe in a signal handler. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* In bytes; 0 where unknown. */
 typedef struct {
-    uint64_t now, in_files, peak;
+    uint64_t now, anonymous, in_files, peak;
 } Residency;
 
 Residency system_residency(void);
+/* The same as its `now`, for a fifth of the cost. */
+uint64_t system_rss(void);
+/* The page faults of this process so far, times the size of a page. */
+uint64_t system_faulted_bytes(void);
 
-/* How much of a range has no page in memory behind it. */
+/* How much of a range is in memory, and how much is not. Both count only whole pages, and are 0
+ * for a range that is not mapped. */
+uint64_t system_resident_bytes(uintptr_t address, size_t size);
 uint64_t system_untouched_bytes(uintptr_t address, size_t size);
 
 /* Zeroes static memory by giving its pages back. */
 bool system_drop_pages(void *start, size_t size);
 
-/* The size of the files STEM.PID* and STEM.dump* that have changed since then. */
-uint64_t system_disk_use(const char *stem, int64_t since);
-
 bool system_write_all(int descriptor, const void *bytes, size_t size);
+
+/* Nanoseconds. The coarse clock moves every few milliseconds, and is the cheapest to read. */
+uint64_t system_time(void);
+uint64_t system_coarse_time(void);
+uint64_t system_date(void);
 
 /* Unlike nanosleep, not a point at which a thread can be cancelled. */
 void system_nap(long microseconds);
 
-/* Runs a program with `input` as its standard input, and waits for it. Neither `wait` nor a
- * SIGCHLD handler of this process learns of it. Returns its exit status, or an errno. */
-int system_run_unseen(char *const arguments[], char *const environment[], const void *input,
-                      size_t input_size);
+/* The thread blocks all signals, so that the program's keep going to the program's threads. */
+bool system_start_thread(pthread_t *thread, void *(*work)(void *));
+/* The threads of this process that have not ended, or 0 if unknown. */
+unsigned system_thread_count(void);

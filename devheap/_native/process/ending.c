@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "platform/launch.h"
 #include "platform/pages.h"
 #include "platform/system.h"
 
@@ -13,8 +14,8 @@ enum { MOST_ARGUMENTS = 16 };
 
 static Recorder *recorder;
 static char **command, **environment;
-static Header *(*take_timeline)(void *, size_t *);
-static void *timeline_source;
+static Header *(*take_cpu_image)(void *, size_t *);
+static void *cpu_source;
 /* Pids rather than flags, so that a forked child starts afresh. */
 static atomic_int finishing_pid, finished_pid;
 
@@ -26,7 +27,7 @@ static int run_finisher(const char *task, const char *path, Header *image, size_
         arguments[count] = command[count];
     arguments[count] = (char *)task;
     arguments[count + 1] = (char *)path;
-    int status = image ? system_run_unseen(arguments, environment, image, size) : ENOMEM;
+    int status = image ? launch_unseen(arguments, environment, image, size) : ENOMEM;
     pages_free(image, size);
     return status;
 }
@@ -36,15 +37,15 @@ static void finish(bool to_die)
 {
     int pid = getpid();
     /* A child of vfork or of a bare clone has our memory but not a recording of its own. */
-    if (recorder->settings.pid != (uint64_t)pid)
+    if (recorder->pid != pid)
         return;
     if (atomic_exchange(&finishing_pid, pid) == pid) {
         while (atomic_load(&finished_pid) != pid)
             system_nap(10000);
         return;
     }
-    size_t timeline_size = 0;
-    Header *timeline = take_timeline ? take_timeline(timeline_source, &timeline_size) : NULL;
+    size_t cpu_size = 0;
+    Header *cpu_image = take_cpu_image ? take_cpu_image(cpu_source, &cpu_size) : NULL;
     countdown_lock();
     Backing *backing = &recorder->backing;
     const Header *header = recorder->store.header;
@@ -62,8 +63,8 @@ static void finish(bool to_die)
         countdown_unlock();
     if (is_wanted)
         run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
-    if (is_recorded && timeline != NULL)
-        run_finisher("timeline", "", timeline, timeline_size);
+    if (is_recorded && cpu_image != NULL)
+        run_finisher("cpu", "", cpu_image, cpu_size);
     if (!to_die)
         atomic_store(&finished_pid, pid);
 }
@@ -120,14 +121,15 @@ void ending_arrange(Recorder *which, char **finisher, char **finisher_environmen
     recorder = which;
     command = finisher;
     environment = finisher_environment;
+    launch_remember_streams();
     atexit(ending_finish);
     ending_watch_signals();
 }
 
-void ending_add_timeline(Header *(*take_image)(void *, size_t *), void *source)
+void ending_add_cpu_image(Header *(*take_image)(void *, size_t *), void *source)
 {
-    timeline_source = source;
-    take_timeline = take_image;
+    cpu_source = source;
+    take_cpu_image = take_image;
 }
 
 int ending_dump(const char *path)

@@ -17,7 +17,7 @@ void ending_watch_signals(void);
 
 /* Has a second finisher write the CPU profile and the trace, from what `take_image` returns. It
  * may be called in a signal handler, and gives NULL in a child. */
-void ending_add_timeline(Header *(*take_image)(void *source, size_t *size), void *source);
+void ending_add_cpu_image(Header *(*take_image)(void *source, size_t *size), void *source);
 
 /* Stops the recorder and waits for its file, once in each process. */
 void ending_finish(void);

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "platform/disk_use.h"
+#include "platform/launch.h"
 #include "platform/pages.h"
 #include "platform/system.h"
 
@@ -66,8 +68,7 @@ void backing_claim(Backing *backing, Store *store, bool within_limit)
     int cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     backing->awaits_floor = false;
-    bool fits = !within_limit || system_disk_use(backing->stem, backing->run_start) + store->size <=
-                                     backing->disk_limit;
+    bool fits = !within_limit || disk_use(backing->stem, backing->run_start) + store->size <= backing->disk_limit;
     if (fits && reserve_child_name(backing) && backing_attach(backing, store) != 0)
         unlink(backing->path);
     if (!backing->mapped)
@@ -93,13 +94,10 @@ void backing_follow(Backing *backing, Store *old, Store *new)
     if (backing->is_child || new->header->flags & RECORDING_COMPLAINED)
         return;
     new->header->flags |= RECORDING_COMPLAINED;
-    int cancelling, size = snprintf(scratch, sizeof scratch,
-                                    "devheap: cannot write %s: %s; sampling goes on in memory, "
-                                    "but will not outlive a kill\n",
-                                    backing->path, cause_of(error));
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    system_write_all(STDERR_FILENO, scratch, (size_t)size);
-    pthread_setcancelstate(cancelling, NULL);
+    snprintf(scratch, sizeof scratch,
+             "devheap: cannot write %s: %s; sampling goes on in memory, but will not outlive a kill\n",
+             backing->path, cause_of(error));
+    launch_say(scratch);
 }
 
 void backing_become_child(Backing *backing)

@@ -18,7 +18,8 @@ typedef struct {
 static inline Tally block_tally(const Block *block)
 {
     uint64_t bytes = block->size + (uint64_t)block->excess;
-    return (Tally){bytes, (uint64_t)(256.0 * (double)bytes / (double)block->size)};
+    return (Tally){bytes, (uint64_t)(256.0 * (double)bytes / (double)block->size),
+                   (double)bytes * (double)(uint64_t)block->excess};
 }
 
 /* A hash table, or for mappings an array in order of address. Empty when zeroed. */

@@ -35,6 +35,7 @@ static void become_child(void)
     lane.next = NULL;
     python_lanes = lane.listing == LISTED ? &lane : NULL;
     afterwards = NULL;
+    stack_copies_reset_after_fork();
     for (Observer *observer = observers; observer; observer = observer->next)
         observer->forked(observer, intact);
     countdown_settle();
@@ -64,11 +65,16 @@ static void after_fork_in_child(void)
         become_child();
 }
 
-void countdown_lock(void)
+/* Other libraries' fork handlers may allocate in the child before ours has run. */
+static inline void notice_fork(void)
 {
-    /* Other libraries' fork handlers may allocate in the child before ours has run. */
     if (UNLIKELY(lane.forking) && own_pid != getpid())
         become_child();
+}
+
+void countdown_lock(void)
+{
+    notice_fork();
     lane.locked = true;
     for (unsigned tries = 0; atomic_exchange_explicit(&held, true, memory_order_acquire);) {
         while (atomic_load_explicit(&held, memory_order_relaxed)) {
@@ -156,7 +162,7 @@ static int64_t next_span(void)
     return lane.span;
 }
 
-void countdown_cross(int64_t left, void *block, size_t size, Source source)
+void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
 {
     if (UNLIKELY(block == NULL || left > SUSPENDED / 2 || lane.pauses || lane.locked)) {
         lane.left = lane.pauses ? SUSPENDED : left;
@@ -165,16 +171,19 @@ void countdown_cross(int64_t left, void *block, size_t size, Source source)
     int saved_errno = errno;
     if (UNLIKELY(lane.listing == UNLISTED))
         list_lane();
+    notice_fork();
+    StackCopy *stack = stack_copy_take();
     countdown_lock();
     /* A mapping comes here even if it fits, because every one is recorded. */
     bool crossed = size > (uint64_t)left;
-    Crossing crossing = {(uintptr_t)block, size, crossed ? size - (size_t)left : 0, source,
-                         crossed ? lane.winner : 0};
+    Crossing crossing = {(uintptr_t)block, size, crossed ? size - (size_t)left : 0, memory,
+                         crossed ? lane.winner : 0, stack};
     report(&lane, left, &crossing);
     left = next_span();
     void (*task)(void) = afterwards;
     afterwards = NULL;
     countdown_unlock();
+    stack_copy_return(stack);
     if (UNLIKELY(task != NULL))
         task();
     lane.left = left;

@@ -13,6 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "sampler/layout.h"
+#include "sampler/stack_copy.h"
+
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -38,15 +41,14 @@ typedef struct Lane {
 #endif
 extern LANE_STORAGE Lane lane;
 
-typedef enum { FROM_PYTHON, FROM_MALLOC, FROM_MMAP } Source;
-
 /* The allocation at which a lane ran out. */
 typedef struct {
     uintptr_t address;
     size_t size;
     size_t overshoot; /* How many of its bytes lie past the deadline. */
-    Source source;
+    MemoryKind memory;
     uint32_t winner;
+    StackCopy *stack; /* NULL while no recorder runs. */
 } Crossing;
 
 /* Its functions run under the lock, inside an allocator, with or without the GIL. */
@@ -82,7 +84,7 @@ void countdown_afterwards(void (*task)(void));
 void countdown_pause(void);
 void countdown_unpause(void);
 
-void countdown_cross(int64_t left, void *block, size_t size, Source source);
+void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
 
 /* Counts a block that crosses no deadline, before it is allocated. */
 static inline bool countdown_fits(size_t size)
@@ -101,10 +103,10 @@ static inline int64_t countdown_suspend(void)
 }
 
 /* Ends a suspension, and counts the block that was allocated during it. */
-static inline void countdown_resume(int64_t left, void *block, size_t size, Source source)
+static inline void countdown_resume(int64_t left, void *block, size_t size, MemoryKind memory)
 {
     if (LIKELY(size <= (uint64_t)left))
         lane.left = left - (int64_t)size;
     else
-        countdown_cross(left, block, size, source);
+        countdown_cross(left, block, size, memory);
 }

@@ -6,10 +6,11 @@
 
 #include "platform/pages.h"
 #include "platform/system.h"
+#include "sampler/history.h"
 
 /* Blocks of this size or more are checked for pages that were never touched. */
 #define HUGE_BLOCK (8 << 20)
-#define PATIENCE (1 << 15)
+#define SAMPLES_BETWEEN_FOLDS (1 << 15)
 
 #define FOR_EACH_SAMPLE(recorder, block)                                                           \
     for (const Blocks *table = (recorder)->tables; table < (recorder)->tables + 2; table++)        \
@@ -124,38 +125,48 @@ static bool rebuild(Recorder *recorder)
     return rebuilt;
 }
 
-__attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder)
+__attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder, const StackCopy *stack,
+                                                          MemoryKind memory)
 {
     Store *store = &recorder->store;
     uint32_t node = NO_ROOM;
-    if (recorder->patience > 0) {
-        recorder->patience--;
+    if (recorder->samples_until_fold > 0) {
+        recorder->samples_until_fold--;
     } else {
         for (bool growing = true; growing && node == NO_ROOM;) {
             growing = store_can_grow(store);
             if (!rebuild(recorder))
                 break;
-            node = stacks_find_node(recorder->stacks, store);
+            node = stacks_find_node(recorder->stacks, store, stack, memory);
             if (!growing && store_is_crowded(store))
-                recorder->patience = PATIENCE;
+                recorder->samples_until_fold = SAMPLES_BETWEEN_FOLDS;
         }
         if (node == NO_ROOM)
-            recorder->patience = PATIENCE;
+            recorder->samples_until_fold = SAMPLES_BETWEEN_FOLDS;
     }
-    return node == NO_ROOM ? stacks_fallback_node(recorder->stacks, store) : node;
+    return node == NO_ROOM ? stacks_fallback_node(recorder->stacks, store, memory) : node;
+}
+
+__attribute__((cold)) static void add_point(Recorder *recorder)
+{
+    Store *store = &recorder->store;
+    for (int tries = 0; tries < 16 && !history_add_point(store); tries++) {
+        if (!store_can_grow(store) || !rebuild(recorder))
+            history_thin(store);
+    }
 }
 
 static void take_sample(Recorder *recorder, const Crossing *crossing)
 {
     /* A sample is already here only if its block was freed by a road that we cannot see. */
-    bool is_mapping = crossing->source == FROM_MMAP;
+    bool is_mapping = crossing->memory == MEMORY_MAPPING;
     if (is_mapping)
         unmap(recorder, crossing->address, crossing->address + crossing->size);
     else if (may_be_sampled((void *)crossing->address))
         forget(recorder, crossing->address);
-    uint32_t node = stacks_find_node(recorder->stacks, &recorder->store);
+    uint32_t node = stacks_find_node(recorder->stacks, &recorder->store, crossing->stack, crossing->memory);
     if (UNLIKELY(node == NO_ROOM))
-        node = make_room_for_stack(recorder);
+        node = make_room_for_stack(recorder, crossing->stack, crossing->memory);
     if (node == OWN_WORK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
@@ -164,6 +175,8 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
         block.excess = (float)(excess_of((double)(int64_t)block.size, (double)interval) + 0.5);
     if (is_mapping ? mappings_add(&recorder->mappings, block) : blocks_add(&recorder->blocks, block))
         store_add(&recorder->store, node, block_tally(&block));
+    if (UNLIKELY(history_point_is_due(&recorder->store)))
+        add_point(recorder);
     Backing *backing = &recorder->backing;
     if (UNLIKELY(backing->awaits_floor) && recorder->store.header->peak >= backing->child_floor)
         backing_claim(backing, &recorder->store, true);
@@ -175,20 +188,19 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
 static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing)
 {
     Recorder *recorder = (Recorder *)observer;
-    if (crossing == NULL || recorder->store.header == NULL ||
-        (crossing->source != FROM_PYTHON && !(recorder->settings.flags & RECORDING_NATIVE)))
+    if (crossing == NULL || crossing->stack == NULL || recorder->store.header == NULL ||
+        (crossing->memory != MEMORY_PYTHON && !(recorder->settings.flags & RECORDING_NATIVE)))
         return;
-    if (crossing->winner == observer->id || crossing->source == FROM_MMAP ||
+    if (crossing->winner == observer->id || crossing->memory == MEMORY_MAPPING ||
         (uint64_t)next_step(observer) < crossing->overshoot)
         take_sample(recorder, crossing);
 }
 
 static bool open_store(Recorder *recorder)
 {
-    recorder->settings.pid = (uint64_t)getpid();
-    recorder->settings.start_rss = system_residency().now;
+    recorder->pid = getpid();
     recorder->stacks = stacks_new((int)recorder->settings.depth);
-    return recorder->stacks && store_open(&recorder->store, &recorder->settings, recorder->facts);
+    return recorder->stacks && store_open(&recorder->store, &recorder->settings);
 }
 
 static void close_tables(Recorder *recorder)
@@ -207,21 +219,21 @@ static void forked(Observer *observer, bool intact)
         close_tables(recorder);
     recorder->store = (Store){0};
     recorder->blocks = recorder->mappings = (Blocks){0};
-    recorder->patience = recorder->steps_left = 0;
+    recorder->samples_until_fold = recorder->steps_left = 0;
+    recorder->settings.flags |= RECORDING_FORKED;
     filter_clear();
     backing_become_child(&recorder->backing);
     recorder->random = (uint64_t)(next_uniform(recorder) * 0x1p63) + countdown_fork_count();
     open_store(recorder);
 }
 
-Recorder *recorder_new(Header settings, const char *facts, uint64_t seed)
+Recorder *recorder_new(Settings settings, uint64_t seed)
 {
     Recorder *recorder = pages_new(sizeof *recorder);
     if (recorder == NULL)
         return NULL;
     recorder->observer = (Observer){.next_step = next_step, .advance = advance, .forked = forked};
     recorder->settings = settings;
-    recorder->facts = facts;
     recorder->random = seed;
     if (open_store(recorder))
         return recorder;
@@ -235,22 +247,31 @@ void recorder_free(Recorder *recorder)
     pages_free(recorder, sizeof *recorder);
 }
 
+static void ask_for_stacks(void)
+{
+    uint64_t depth = 0;
+    for (Recorder *recorder = recorders; recorder; recorder = recorder->next)
+        depth = depth > recorder->settings.depth ? depth : recorder->settings.depth;
+    stack_copies_set_depth((int)depth);
+}
+
 void recorder_start(Recorder *recorder)
 {
     recorder->running = true;
     recorder->next = recorders;
     recorders = recorder;
+    ask_for_stacks();
     countdown_add(&recorder->observer);
 }
 
 static void seal(const Recorder *recorder, Header *header)
 {
-    Node *nodes = (Node *)((char *)header + header->nodes_offset);
+    Node *nodes = (Node *)((char *)header + header->sections[NODES].offset);
     FOR_EACH_SAMPLE(recorder, block)
         nodes[block->node].untouched += untouched_bytes(block);
     Residency residency = system_residency();
     header->rss = residency.now;
-    header->file_rss = residency.in_files;
+    header->duration = system_time() - header->start_time;
     header->peak_rss = residency.peak;
 }
 
@@ -264,6 +285,7 @@ void recorder_stop(Recorder *recorder)
     while (*link != recorder)
         link = &(*link)->next;
     *link = recorder->next;
+    ask_for_stacks();
     filter_remove_all(&recorder->blocks);
     if (recorder->store.header != NULL)
         seal(recorder, recorder->store.header);
@@ -284,10 +306,9 @@ Header *recorder_image(Recorder *recorder, size_t *size)
         recorder->store.header ? store_copy(&recorder->store, count * sizeof(Block), size) : NULL;
     if (image == NULL)
         return NULL;
-    Block *next = (Block *)((char *)image + image->blocks_offset);
+    Block *next = image_add_section(image, SECTION_BLOCKS, sizeof(Block), count);
     FOR_EACH_SAMPLE(recorder, block)
         *next++ = *block;
-    image->block_count = count;
     image->flags |= RECORDING_SEALED;
     if (recorder->running)
         seal(recorder, image);

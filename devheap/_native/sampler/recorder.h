@@ -20,7 +20,7 @@ typedef struct Recorder {
     bool running;
     uint64_t random, last_ordinal;
     uint32_t steps_left;
-    uint32_t patience; /* Samples that must find no room before we try folding again. */
+    uint32_t samples_until_fold; /* Folding is slow, so it waits for this many that find no room. */
     Store store;
     Stacks *stacks;
     union {
@@ -32,12 +32,11 @@ typedef struct Recorder {
     int64_t steps[STEP_BATCH];
     Backing backing;
     /* What a forked child starts again from. */
-    Header settings;
-    const char *facts;
+    Settings settings;
+    int pid;
 } Recorder;
 
-/* `settings` gives the interval, depth, flags and facts' size. `facts` must outlive it. */
-Recorder *recorder_new(Header settings, const char *facts, uint64_t seed);
+Recorder *recorder_new(Settings settings, uint64_t seed);
 void recorder_free(Recorder *recorder);
 
 /* These need the lock. */

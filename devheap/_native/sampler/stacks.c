@@ -4,11 +4,7 @@
 
 #include "platform/pages.h"
 
-enum {
-    CACHE_SIZE = 1 << 13,
-    /* How far past the kept depth we look for a frame of our own. */
-    LOOKOUT = 128,
-};
+enum { CACHE_SIZE = 1 << 13 };
 
 typedef struct {
     uint32_t frame, node;
@@ -19,7 +15,6 @@ struct Stacks {
     int depth;
     uint32_t innermost;
     uint32_t *path; /* Frames, innermost first. */
-    Site *sites;
     Level *last; /* The last sample's stack, outermost first. */
     int last_length;
     struct {
@@ -31,15 +26,13 @@ struct Stacks {
 
 Stacks *stacks_new(int depth)
 {
-    size_t sites_size = (size_t)(depth + LOOKOUT) * sizeof(Site);
     size_t levels = (size_t)(depth + MOST_LEVELS);
-    size_t size = sizeof(Stacks) + sites_size + levels * (sizeof(Level) + sizeof(uint32_t));
+    size_t size = sizeof(Stacks) + levels * (sizeof(Level) + sizeof(uint32_t));
     Stacks *stacks = pages_new(size);
     if (stacks != NULL) {
         stacks->size = size;
         stacks->depth = depth;
-        stacks->sites = (Site *)(stacks + 1);
-        stacks->last = (Level *)((char *)stacks->sites + sites_size);
+        stacks->last = (Level *)(stacks + 1);
         stacks->path = (uint32_t *)(stacks->last + levels);
     }
     return stacks;
@@ -82,16 +75,17 @@ static Ownership owner_of(const Site *sites, int count)
     return ownership;
 }
 
-/* Most of a stack is that of the sample before it, and needs no search. */
-static uint32_t follow_path(Stacks *stacks, Store *store, int length)
+/* The node of all but the innermost frame. Most of a stack is that of the sample before it, and
+ * needs no search. */
+static uint32_t find_caller(Stacks *stacks, Store *store, int length)
 {
     Level *last = stacks->last;
     int level = 0;
-    while (level < stacks->last_length && length > 0 &&
+    while (level < stacks->last_length && length > 1 &&
            last[level].frame == stacks->path[length - 1])
         level++, length--;
     uint32_t node = level > 0 ? last[level - 1].node : NODE_ROOT;
-    while (length > 0) {
+    while (length > 1) {
         uint32_t frame = stacks->path[--length];
         if ((node = store_child(store, node, frame)) == NO_ROOM)
             break;
@@ -101,38 +95,42 @@ static uint32_t follow_path(Stacks *stacks, Store *store, int length)
     return node;
 }
 
-uint32_t stacks_find_node(Stacks *stacks, Store *store)
+uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, MemoryKind memory)
 {
-    int count = stack_read(stacks->sites, stacks->depth + LOOKOUT), length = 0, next = 0;
+    int count = stack->count, length = 0, next = 0;
+    bool is_cut = stack->is_cut;
     uint32_t *path = stacks->path;
     stacks->innermost = NO_ROOM;
-    if (count <= 0)
-        path[length++] = count == NOT_A_PYTHON_THREAD ? FRAME_NATIVE_THREAD : FRAME_NO_PYTHON;
+    if (count == 0)
+        path[length++] = stack->has_python_thread ? FRAME_NO_PYTHON : FRAME_NATIVE_THREAD;
     for (; next < count && length < stacks->depth; next++) {
-        uint32_t frame = frame_at(stacks, store, &stacks->sites[next]);
+        uint32_t frame = frame_at(stacks, store, &stack->sites[next]);
         if (frame >= OWN_ENTRY) {
             if (frame != OWN_ENTRY || next == 0)
                 return frame == NO_ROOM ? NO_ROOM : OWN_WORK;
             count = next;
+            is_cut = false;
             break;
         }
         for (; frame != FRAME_ROOT; frame = store->frames[frame].outer)
             path[length++] = frame;
         stacks->innermost = path[0];
     }
-    if (next < count || length > stacks->depth) {
-        if (owner_of(stacks->sites + next, count - next) == OWN_CODE)
+    if (next < count || length > stacks->depth || is_cut) {
+        if (owner_of(stack->sites + next, count - next) == OWN_CODE)
             return OWN_WORK;
-        path[stacks->depth] = FRAME_TRUNCATED;
-        length = stacks->depth + 1;
+        length = length < stacks->depth ? length : stacks->depth;
+        path[length++] = FRAME_TRUNCATED;
     }
-    return follow_path(stacks, store, length);
+    uint32_t caller = find_caller(stacks, store, length);
+    return caller == NO_ROOM ? NO_ROOM : store_leaf(store, caller, path[0], NO_LABELS, memory);
 }
 
-uint32_t stacks_fallback_node(Stacks *stacks, Store *store)
+uint32_t stacks_fallback_node(Stacks *stacks, Store *store, MemoryKind memory)
 {
     store->header->flags |= RECORDING_FOLDED;
-    uint32_t node =
-        stacks->innermost == NO_ROOM ? NO_ROOM : store_child(store, NODE_OTHER, stacks->innermost);
+    uint32_t node = stacks->innermost == NO_ROOM
+                        ? NO_ROOM
+                        : store_leaf(store, NODE_OTHER, stacks->innermost, NO_LABELS, memory);
     return node == NO_ROOM ? NODE_OTHER : node;
 }

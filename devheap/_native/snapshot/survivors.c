@@ -1,16 +1,17 @@
-#include <Python.h>
-
 #include "snapshot/survivors.h"
 
 #include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
 #include <sys/mman.h>
+
+#include "hooks/frees.h"
 
 /* Each 4 GiB region has 32 MiB of bits, of which only the pages in use become real. */
 enum { GRAIN_BITS = 4, REGION_BITS = 32, REGION_COUNT = 1 << 16 };
 static const size_t BITMAP_SIZE = (size_t)1 << (REGION_BITS - GRAIN_BITS - 3);
 
 static _Atomic(atomic_uchar *) bitmaps[REGION_COUNT];
-static PyMemAllocatorEx inner;
 
 static inline size_t region_of(const void *block)
 {
@@ -46,52 +47,13 @@ void watch_block(const void *block)
     atomic_fetch_or_explicit(byte_of(block), bit_of(block), memory_order_relaxed);
 }
 
-static inline void forget_block(const void *block)
+static void forget_block(const void *block)
 {
     if (has_survived(block))
         atomic_fetch_and_explicit(byte_of(block), ~bit_of(block), memory_order_relaxed);
 }
 
-static void free_and_notice(void *context, void *block)
-{
-    forget_block(block);
-    inner.free(context, block);
-}
-
-static void *resize_and_notice(void *context, void *block, size_t size)
-{
-    forget_block(block);
-    return inner.realloc(context, block, size);
-}
-
-/* Other hooks may lie above ours, so only a real `free` shows whether it is still in the chain. */
-static bool hook_is_called(void)
-{
-    void *probe = PyObject_Malloc(1 << GRAIN_BITS);
-    if (probe == NULL)
-        return true;
-    watch_block(probe);
-    uintptr_t address = (uintptr_t)probe;
-    PyObject_Free(probe);
-    return !has_survived((void *)address);
-}
-
 void survivors_start(void)
 {
-    if (inner.free && hook_is_called())
-        return;
-    PyMemAllocatorEx allocator;
-    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
-    if (allocator.free == free_and_notice || allocator.realloc == resize_and_notice)
-        return;
-    inner = allocator;
-    allocator.realloc = resize_and_notice;
-    allocator.free = free_and_notice;
-    PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &allocator);
-}
-
-void survivors_resume(void)
-{
-    if (inner.free)
-        survivors_start();
+    frees_watch(forget_block);
 }

@@ -8,12 +8,8 @@
 
 #include <stdbool.h>
 
-/* Installs the hook unless it is at work. Both are for hooks/hooks.c, which makes one change to
- * the allocators at a time. */
+/* Must come before each snapshot. Needs the GIL. */
 void survivors_start(void);
-
-/* The same, but only if it has been started before. */
-void survivors_resume(void);
 
 /* Whether the block has not been freed since it was last watched. */
 bool has_survived(const void *block);

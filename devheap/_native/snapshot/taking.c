@@ -28,7 +28,7 @@ bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder, 
     Notes notes = {.allocations.recorder = recorder};
     options.on_object = take_notes;
     options.context = &notes;
-    hooks_change(survivors_start);
+    survivors_start();
     walk_heap(graph, &options);
     if (recorder) {
         size_t size = 0;

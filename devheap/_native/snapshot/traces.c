@@ -56,9 +56,9 @@ static void write_function(Traces *traces, Graph *graph, const Store *store, Fra
 /* Only those in the tree, whose nodes get the new numbers. The rest come from our own stacks. */
 static void write_functions(Traces *traces, Graph *graph, Store *store)
 {
-    uint32_t *places = calloc(store->header->frame_count, sizeof *places); /* number + 1 */
+    uint32_t *places = calloc(store->used[FRAMES], sizeof *places); /* number + 1 */
     graph->out_of_memory |= places == NULL;
-    for (Node *node = store->nodes; places && node < store->nodes + store->header->node_count; node++) {
+    for (Node *node = store->nodes; places && node < store->nodes + store->used[NODES]; node++) {
         if (places[node->frame] == 0) {
             write_function(traces, graph, store, store->frames[node->frame]);
             places[node->frame] = (uint32_t)traces->function_count;
@@ -70,7 +70,7 @@ static void write_functions(Traces *traces, Graph *graph, Store *store)
 
 static void write_tree(Traces *traces, Graph *graph, const Store *store)
 {
-    uint32_t count = (uint32_t)store->header->node_count;
+    uint32_t count = store->used[NODES];
     uint32_t *first_child = calloc(count, 2 * sizeof(uint32_t));
     if (first_child == NULL) {
         graph->out_of_memory = true;

@@ -9,12 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Puts the hook in place unless it is there, and then forgets all ages. These need the GIL. */
+/* Forgets all ages unless frees have been watched since the last call. These need the GIL. */
 void ages_watch(void);
 void ages_stop(void);
-
-/* For hooks.c, which may just have taken the hook out. The ages stay. */
-void ages_resume(void);
 
 /* The byte of a block, or NULL without memory. */
 uint8_t *age_of(const void *block);

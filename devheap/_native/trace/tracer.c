@@ -255,7 +255,7 @@ Header *tracer_image(Tracer *tracer, size_t *size)
     size_t logs_size = copy_logs(tracer, NULL);
     Header *image = profiler_image(tracer->profiler, logs_size, size);
     if (image != NULL)
-        copy_logs(tracer, (char *)image + *size - logs_size);
+        copy_logs(tracer, image_add_section(image, SECTION_TRACE, 1, logs_size));
     countdown_unlock();
     return image;
 }

@@ -5,7 +5,7 @@ from devheap.errors import Error
 from devheap.run.agent.session import Session
 
 
-def record_timeline(session: Session) -> None:
+def record_cpu(session: Session) -> None:
     interval = session.settings.cpu_interval or DEFAULT_CPU_INTERVAL
     try:
         if session.settings.trace:

@@ -26,6 +26,6 @@ def start_session(is_main: bool) -> None:
 
             start_inspector(session)
         if is_main and (settings.cpu or settings.trace):
-            from devheap.run.agent.cpu import record_timeline
+            from devheap.run.agent.cpu import record_cpu
 
-            record_timeline(session)
+            record_cpu(session)

@@ -19,7 +19,7 @@ from devheap.run.settings import Settings, is_device
 from devheap.units import format_time
 
 
-def finish_timeline(image: bytes, settings: Settings) -> None:
+def finish_cpu_files(image: bytes, settings: Settings) -> None:
     recording = CpuRecording(image)
     lines, notes = [_about_samples(recording)], recording.tree.notes
     writers: dict[str, Callable[[], object]] = {}

@@ -9,26 +9,33 @@ from contextlib import suppress
 from devheap.errors import Error
 from devheap.formats.recording import is_unfinished
 from devheap.formats.saving import save
+from devheap.model.notes import Note, without
 from devheap.model.profile import Profile
-from devheap.recording.heap import Flag, read_header, read_recording
+from devheap.recording.heap import read_recording
+from devheap.recording.sections import Sections
+from devheap.recording.tables import Flag
 from devheap.report.messages import report
 from devheap.run.finisher.side_files import SideFile, keep_within_limit
 from devheap.run.finisher.summary import Child, summary
 from devheap.run.settings import OVER_DISK_LIMIT, Settings
 
+_KILLED = Note(
+    "unfinished", "this process was killed; its sizes count all that was allocated, touched or not"
+)
+
 
 def main(task: str, path: str) -> None:
-    """`task` is main, timeline, child or dump. The last two only exit with an `errno`."""
+    """`task` is main, cpu, child or dump. The last two only exit with an `errno`."""
     gc.disable()
     settings = Settings.from_environment()
-    status, may_complain = 0, task in ("main", "timeline")
+    status, may_complain = 0, task in ("main", "cpu")
     try:
         image = sys.stdin.buffer.read()
-        may_complain &= not read_header(image).flags & Flag.COMPLAINED
-        if task == "timeline":
-            from devheap.run.finisher.cpu_files import finish_timeline
+        may_complain &= not Sections(image).state().flags & Flag.COMPLAINED
+        if task == "cpu":
+            from devheap.run.finisher.cpu_files import finish_cpu_files
 
-            finish_timeline(image, settings)
+            finish_cpu_files(image, settings)
         elif task == "main":
             _finish_main(read_recording(image), settings, may_complain)
         else:
@@ -75,7 +82,7 @@ def _finish_child(file: SideFile, settings: Settings) -> Child | None:
         profile = read_profile(file.path)
         state = "" if not is_recording else "still running" if _is_alive(file.pid) else "killed"
         if state == "killed":
-            profile.notes.clear()
+            profile.notes = [_KILLED, *without(profile.notes, "unfinished")]
             save(profile, file.path, view=settings.view, keep_all=settings.keep_all)
         return Child.of(file.path, profile, state)
     return None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from devheap.model.profile import Profile
 from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.residency import is_about_high_rss
 from devheap.report.text import location, printable
 from devheap.run.finisher.side_files import SideFile
 from devheap.run.settings import Settings, is_device
@@ -59,8 +58,6 @@ def summary(
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
     lines += [f"Note: {printable(note)}." for note in profile.notes]
-    if settings.snapshot and any(map(is_about_high_rss, profile.notes)):
-        lines.append("Note: RSS includes the memory that taking the snapshot needed.")
     if children:
         lines += _about_children(children, settings, is_saved)
     lines += _about_dumps(side_files, settings)

@@ -1,0 +1,131 @@
+#include "platform/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "platform/pages.h"
+#include "platform/system.h"
+
+static struct stat streams[STDERR_FILENO + 1];
+
+void launch_remember_streams(void)
+{
+    fstat(STDOUT_FILENO, &streams[STDOUT_FILENO]);
+    fstat(STDERR_FILENO, &streams[STDERR_FILENO]);
+}
+
+/* The program may also have pointed one of the two at the other. */
+static bool is_still_ours(int stream)
+{
+    struct stat now;
+    if (fstat(stream, &now) != 0)
+        return false;
+    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+        if (now.st_ino == streams[i].st_ino && now.st_dev == streams[i].st_dev)
+            return true;
+    }
+    return false;
+}
+
+/* A reader that has gone must not kill the program with SIGPIPE. */
+void launch_say(const char *text)
+{
+    int saved_errno = errno, cancelling;
+    sigset_t broken_pipe, before;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    if (is_still_ours(STDERR_FILENO) && !system_write_all(STDERR_FILENO, text, strlen(text)) &&
+        errno == EPIPE)
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setcancelstate(cancelling, NULL);
+    errno = saved_errno;
+}
+
+enum { STACK_SIZE = 256 * 1024, LONGEST_RUN_SECONDS = 300 };
+
+typedef struct {
+    char *const *arguments, *const *environment;
+    const void *input;
+    size_t input_size;
+    char *stacks;
+} Launch;
+
+static int status_of(int (*process)(void *), char *stack, Launch *launch)
+{
+    /* Sharing our memory costs nothing however large the heap is. No exit signal is named. */
+    pid_t pid = clone(process, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, launch);
+    int status;
+    if (pid < 0 || syscall(SYS_wait4, pid, &status, __WALL, NULL) != pid)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+/* It never returns, so a sanitizer's marks on its stack would outlive that stack. */
+__attribute__((no_sanitize_address)) static int become_program(void *context)
+{
+    Launch *launch = context;
+    /* Every other signal stays blocked, so that it finishes even if its group is told to stop. */
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    alarm(LONGEST_RUN_SECONDS);
+    execve(launch->arguments[0], launch->arguments, launch->environment);
+    return errno;
+}
+
+static void close_from(int first)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    for (int descriptor = first; descriptor < 4096; descriptor++)
+        close(descriptor);
+}
+
+/* exec makes a process an ordinary child again, so one that never execs stands in between. */
+static int be_go_between(void *context)
+{
+    Launch *launch = context;
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    close_from(STDERR_FILENO + 1);
+    close(STDIN_FILENO);
+    if (syscall(SYS_memfd_create, "devheap", 0) != STDIN_FILENO ||
+        !system_write_all(STDIN_FILENO, launch->input, launch->input_size))
+        return errno;
+    lseek(STDIN_FILENO, 0, SEEK_SET);
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (!is_still_ours(stream)) {
+            close(stream);
+            syscall(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY);
+        }
+    }
+    return status_of(become_program, launch->stacks + STACK_SIZE, launch);
+}
+
+int launch_unseen(char *const arguments[], char *const environment[], const void *input,
+                  size_t input_size)
+{
+    Launch launch = {arguments, environment, input, input_size, pages_new(2 * STACK_SIZE)};
+    if (launch.stacks == NULL)
+        return ENOMEM;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int status = status_of(be_go_between, launch.stacks, &launch);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pages_free(launch.stacks, 2 * STACK_SIZE);
+    return status;
+}

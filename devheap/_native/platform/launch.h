@@ -1,0 +1,17 @@
+/* Starting the finisher, and speaking to the user. All of it is safe in a signal handler. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Notes which files are standard output and standard error. Should the program close them, their
+ * numbers may come to mean its own files, and from then on we leave those numbers alone. */
+void launch_remember_streams(void);
+
+/* Writes to standard error, if it is still the file that it was. */
+void launch_say(const char *text);
+
+/* Runs a program with `input` as its standard input, and waits for it. Neither `wait` nor a
+ * SIGCHLD handler of this process learns of it. Returns its exit status, or an errno. */
+int launch_unseen(char *const arguments[], char *const environment[], const void *input,
+                  size_t input_size);

@@ -1,0 +1,105 @@
+#include "platform/memory_map.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "platform/pages.h"
+
+enum { BUFFER_SIZE = 64 * 1024, ARENA_SIZE = 64 << 20, LARGEST_GUARD = 64 * 1024 };
+
+typedef struct {
+    Area area;
+    bool is_inaccessible;
+    uintptr_t guard_end; /* Of the last area that could be a stack's guard. */
+    uintptr_t own_file;
+    void (*visit)(const Area *, void *);
+    void *context;
+} Reader;
+
+static bool begins_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE NAME" */
+static void begin_area(Reader *reader, char *line)
+{
+    Area *area = &reader->area;
+    *area = (Area){.start = strtoull(line, &line, 16)};
+    area->end = strtoull(line + 1, &line, 16);
+    reader->is_inaccessible = begins_with(line, " ---");
+    const char *name = line + strcspn(line, "/[");
+    if (reader->own_file - area->start < area->end - area->start && *name == '/')
+        area->kind = AREA_OWN_FILE;
+    else if (begins_with(name, "/dev/zero") || begins_with(name, "[anon_shmem"))
+        area->kind = AREA_SHARED;
+    else if (begins_with(name, "[heap]"))
+        area->kind = AREA_MALLOC_HEAP;
+    else if (begins_with(name, "[stack]"))
+        area->kind = AREA_STACK;
+    else
+        area->kind = *name == '\0' || begins_with(name, "[anon:") ? AREA_ANONYMOUS : AREA_FILE;
+}
+
+/* The flags are an area's last line. */
+static void end_area(Reader *reader, const char *flags)
+{
+    Area *area = &reader->area;
+    uintptr_t size = area->end - area->start;
+    if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
+        /* An arena is aligned to its size, and full ones next to each other merge. Allocators
+         * that align their own reservations as much ask for huge pages, or refuse them. */
+        bool has_advice = strstr(flags, " hg") || strstr(flags, " nh");
+        bool is_arena = area->start % ARENA_SIZE == 0 && !has_advice && !reader->is_inaccessible &&
+                        size <= 8 * (uintptr_t)ARENA_SIZE;
+        area->kind = is_arena ? AREA_MALLOC_HEAP : AREA_RESERVED;
+    } else if (area->kind == AREA_ANONYMOUS && area->start == reader->guard_end) {
+        area->kind = AREA_STACK;
+    }
+    if (reader->is_inaccessible && size <= LARGEST_GUARD)
+        reader->guard_end = area->end;
+    reader->visit(area, reader->context);
+}
+
+static uint64_t bytes_after(const char *line, const char *name)
+{
+    return begins_with(line, name) ? strtoull(line + strlen(name), NULL, 10) * 1024 : 0;
+}
+
+static void read_line(Reader *reader, char *line)
+{
+    if (*line < 'A' || *line > 'Z') {
+        begin_area(reader, line);
+    } else if (*line == 'V') {
+        end_area(reader, line);
+    } else {
+        reader->area.resident += bytes_after(line, "Rss:");
+        reader->area.anonymous += bytes_after(line, "Anonymous:");
+        reader->area.unshared += bytes_after(line, "Private_Dirty:");
+    }
+}
+
+bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintptr_t own_file)
+{
+    Reader reader = {.visit = visit, .context = context, .own_file = own_file};
+    char *buffer = pages_new(BUFFER_SIZE);
+    long file = buffer ? syscall(SYS_openat, AT_FDCWD, "/proc/self/smaps", O_RDONLY | O_CLOEXEC) : -1;
+    long size = -1;
+    for (size_t kept = 0;
+         file >= 0 && (size = syscall(SYS_read, file, buffer + kept, BUFFER_SIZE - kept)) > 0;) {
+        char *line = buffer, *end = buffer + kept + size;
+        for (char *next; (next = memchr(line, '\n', (size_t)(end - line))); line = next + 1) {
+            *next = '\0';
+            read_line(&reader, line);
+        }
+        kept = (size_t)(end - line);
+        memmove(buffer, line, kept);
+    }
+    if (file >= 0)
+        syscall(SYS_close, file);
+    pages_free(buffer, BUFFER_SIZE);
+    return size == 0;
+}

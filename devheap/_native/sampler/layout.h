@@ -1,0 +1,151 @@
+/* The recording: a header, and the sections that it lists. devheap/recording/tables.py reads it.
+ *
+ * A reader skips the kinds of section that it does not know, and the end of an entry that is
+ * longer than it expects. So a new table, or a new field at the end of an entry, needs no new
+ * version. All numbers are little-endian.
+ *
+ * An entry is whole before its section's count rises, so the file can be read whenever we die.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum { RECORDING_VERSION = 2 };
+
+typedef enum {
+    /* The tables that grow. */
+    TEXT,    /* Bytes. A string is a 16-bit size, then its UTF-8. */
+    FRAMES,  /* Frame */
+    NODES,   /* Node */
+    CHANGES, /* Change */
+    TABLE_COUNT,
+
+    SECTION_STATE = TABLE_COUNT, /* The fields of Header from `flags` to `before_edit`. */
+    SECTION_FACTS,               /* Bytes: `name=value` fields, each ended by NUL. */
+    SECTION_POINTS,              /* Point */
+    SECTION_RSS,                 /* RssReading */
+    SECTION_EDITED_NODE,         /* Node: see `is_being_edited`. */
+    /* Only in an image, which is a copy that is taken under the lock. */
+    SECTION_BLOCKS,      /* Block, in blocks.h */
+    SECTION_CPU_SUMMARY, /* In cpu/profiler.c */
+    SECTION_CPU_LOG,     /* LogEntry, in cpu/sample_log.h */
+    SECTION_TRACE,       /* Bytes, in trace/tracer.c */
+    SECTION_COUNT,
+} SectionKind;
+
+typedef struct {
+    uint32_t kind, entry_size;
+    uint64_t offset, count;
+} Section;
+
+enum {
+    RECORDING_SEALED = 1,       /* Has its blocks. */
+    RECORDING_FOLDED = 2,       /* Some stacks went into (other). */
+    RECORDING_LOST_HOOKS = 4,   /* Someone took our hooks out for a time. */
+    RECORDING_NATIVE = 8,       /* Sees malloc and mmap. */
+    RECORDING_COMPLAINED = 16,  /* The user has been told that files cannot be written. */
+    RECORDING_ABANDONED = 32,   /* The recorder went on without this file. */
+    RECORDING_ENDED = 64,       /* The program ended in an orderly way. */
+    RECORDING_EXEC = 128,       /* It ended by replacing itself with another. */
+    RECORDING_FORKED = 256,     /* The process began as a copy of its parent. */
+    RECORDING_FREE_LISTS = 512, /* Python's free lists could not be turned off. */
+    RECORDING_ARROW = 1 << 10,  /* These allocators are hooked, */
+    RECORDING_JEMALLOC = 1 << 11,
+    RECORDING_ARROW_UNKNOWN = 1 << 12, /* and these were not as we expected. */
+    RECORDING_JEMALLOC_UNKNOWN = 1 << 13,
+    RECORDING_SNAPSHOT = 1 << 14, /* A snapshot was taken inside the process. */
+};
+
+typedef enum { FRAME_PYTHON, FRAME_INLINED, FRAME_SYNTHETIC, FRAME_NATIVE } FrameKind;
+
+typedef struct {
+    uint32_t name, file; /* Offsets into the text. A native frame's file describes its library. */
+    int32_t line;        /* For a native frame, its address less the library's base. */
+    uint32_t kind;
+    uint32_t outer; /* The frame that an inlined one lies in. */
+} Frame;
+
+/* Where memory came from. */
+typedef enum {
+    MEMORY_PYTHON,
+    MEMORY_FRAMES, /* Python's frame stacks. */
+    MEMORY_MALLOC,
+    MEMORY_MAPPING,
+    MEMORY_LIBRARY, /* An allocator that is built into a library, block by block. */
+    MEMORY_PAGES,   /* Any other such allocator, by resident pages. */
+    MEMORY_KIND_COUNT,
+} MemoryKind;
+
+typedef struct {
+    uint64_t bytes;
+    uint64_t count;  /* In 256ths of a block, because a sample stands for a fraction of some. */
+    double variance; /* Of `bytes`. */
+} Tally;
+
+/* Samples with one stack but other labels, or another kind of memory, go to sibling nodes. */
+typedef struct {
+    uint32_t parent, frame;
+    uint32_t labels; /* Text: keys and values by turns, each ended by NUL. */
+    uint32_t memory;
+    Tally live, allocated;
+    /* A node that has not changed since the last peak has an old stamp, and its peak is its
+     * `live`. The first change after a peak saves that here. */
+    Tally at_peak;
+    uint64_t stamp;
+    uint64_t untouched; /* Of `allocated`, the bytes of huge blocks that never had a page. */
+    /* While `next_changed` is not 0: its live bytes at the last point, and the least since. */
+    uint64_t level, floor;
+    uint32_t next_changed;
+    /* While this is set, SECTION_EDITED_NODE has the node as it was before. */
+    uint32_t is_being_edited;
+} Node;
+
+/* A moment in the history. Its changes follow those of the point before, up to `change_end`. */
+typedef struct {
+    uint64_t time, activity, live, rss, change_end;
+} Point;
+
+/* A node's live bytes at a point, and the least since the point before. Where a point has no
+ * change for a node, both are as the node's level was. */
+typedef struct {
+    uint32_t node;
+    float level, floor;
+} Change;
+
+enum { MOST_POINTS = 66 };
+
+/* Separate measurements, in bytes, from which devheap/recording/rss.py makes the parts of RSS. */
+typedef struct {
+    uint64_t time;
+    /* From the kernel. In a forked child, the kinds of area leave out what is still shared. */
+    uint64_t rss, anonymous, anonymous_at_fork, inherited;
+    uint64_t files, static_data, stacks, malloc_heaps, reserved, own;
+    /* From the allocators. */
+    uint64_t pools_used, pools_free, malloc_used, malloc_mapped, malloc_free;
+    uint64_t arrow_used, counted_pages;
+    /* From the samples. */
+    uint64_t small_python, padding, untouched_in_heaps, untouched_elsewhere;
+    uint64_t sampled[MEMORY_KIND_COUNT];
+} RssReading;
+
+/* Times are nanoseconds since `start_date`, unless they say otherwise. */
+typedef struct {
+    char notice[128]; /* For whoever opens the file as text. */
+    uint64_t version, section_count;
+    Section sections[SECTION_COUNT];
+
+    uint64_t flags, pid, parent, interval, depth;
+    uint64_t start_date, start_time; /* Since 1970, and by the monotonic clock. */
+    uint64_t duration;
+    uint64_t live, peak;
+    uint64_t peak_stamp; /* Rises with each new peak. */
+    uint64_t activity;   /* The bytes allocated so far. */
+    uint64_t rss, peak_rss;
+    uint64_t call_in_progress; /* The node of a call into a library whose pages we count, or 0. */
+    uint64_t history_edits;    /* Odd while the history is being thinned. */
+    uint64_t history_step, next_point_at, first_changed;
+
+    Node before_edit;
+    RssReading rss_reading;
+    Point points[MOST_POINTS];
+} Header;

@@ -1,0 +1,94 @@
+"""What heap and CPU recordings share: the facts of the process, and a tree of frames."""
+
+import os
+from typing import Any
+
+from devheap.model.frames import CallFrame, CodeType, synthetic
+from devheap.recording.sections import Sections
+from devheap.recording.tables import NODE_LAYOUT, Flag, Kind, Node, damaged
+
+_CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC)
+
+
+class Recording:
+    """The tables as they are. Node 0 is the root, and a parent comes before its children."""
+
+    def __init__(self, image: bytes) -> None:
+        self.sections = sections = Sections(image)
+        self.state = sections.state()
+        self.fields = read_fields(sections)
+        self._text = sections.raw(Kind.TEXT)
+        self.frames = self._read_frames()
+        self.nodes = [
+            # A kill can come in the middle of a change, whose start the recorder has kept.
+            Node(*(sections.only_entry(Kind.EDITED_NODE, NODE_LAYOUT) if node[-1] else node))
+            for node in sections.entries(Kind.NODES, NODE_LAYOUT)
+        ]
+        self.parents = [node.parent for node in self.nodes]
+        self.node_frames = [node.frame for node in self.nodes]
+        is_tree = all(parent < node for node, parent in enumerate(self.parents[1:], 1))
+        if not is_tree or max(self.node_frames, default=0) >= len(self.frames):
+            raise damaged("call tree")
+
+    def string(self, at: int) -> str:
+        size = int.from_bytes(self._text[at : at + 2], "little")
+        if at + 2 + size > len(self._text):
+            raise damaged("text")
+        return _decode(self._text[at + 2 : at + 2 + size])
+
+    def _read_frames(self) -> list[CallFrame]:
+        roots = sorted(self.fields.get("import_paths", ()), key=len, reverse=True)
+        files: dict[int, tuple[str, str]] = {}
+        frames = []
+        for name, file, line, kind in self.sections.entries(Kind.FRAMES, "IIiI"):
+            if kind >= len(_CODE_TYPES) or _CODE_TYPES[kind] is CodeType.SYNTHETIC:
+                frames.append(synthetic(self.string(name)))
+                continue
+            if file not in files:
+                url = self.string(file)
+                is_script = [url] == self.fields.get("script")
+                files[file] = url, "__main__" if is_script else _module_name(url, roots)
+            url, module = files[file]
+            # One column for the whole line, so that DevTools shows it as one row.
+            frames.append(
+                CallFrame(self.string(name), url, max(line, 1), 1, module, _CODE_TYPES[kind])
+            )
+        return frames
+
+    def facts(self) -> dict[str, Any]:
+        state, fields = self.state, self.fields
+        return {
+            "interval": state.interval,
+            "depth": state.depth,
+            "native": bool(state.flags & Flag.NATIVE),
+            "pid": state.pid,
+            "parent": state.parent or None,
+            "rss": state.rss or None,
+            "peak_rss": state.peak_rss or None,
+            **{name: "".join(fields.get(name, ())) for name in ("cwd", "python")},
+            **{name: fields.get(name, []) for name in ("command", "library_paths")},
+        }
+
+
+def read_fields(sections: Sections) -> dict[str, list[str]]:
+    """What `capture/facts.py` wrote."""
+    fields: dict[str, list[str]] = {}
+    for field in _decode(sections.raw(Kind.FACTS)).split("\0")[:-1]:
+        name, _, value = field.partition("=")
+        fields.setdefault(name, []).append(value)
+    return fields
+
+
+def _decode(text: memoryview) -> str:
+    try:
+        return str(text, "utf-8", "surrogatepass")
+    except UnicodeDecodeError:
+        raise damaged("text") from None
+
+
+def _module_name(file: str, roots: list[str]) -> str:
+    if file.startswith("<"):
+        return file.removeprefix("<frozen ")[:-1] if file.startswith("<frozen ") else ""
+    inside = (file[len(root) :] for root in roots if file.startswith(os.path.join(root, "")))
+    path = os.path.splitext(next(inside, os.path.basename(file)))[0]
+    return path.removesuffix("/__init__").strip("/").replace("/", ".")
