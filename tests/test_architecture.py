@@ -34,6 +34,7 @@ MAY_IMPORT = {
         "IPython",
         "distributed",
         "pytest",
+        "_pytest",
     },
     "cli": {
         "analysis",
