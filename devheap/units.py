@@ -64,5 +64,11 @@ def format_time(microseconds: float) -> str:
     return f"{microseconds / 1e6:.2f} s"
 
 
+def format_duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def format_amount(amount: float, unit: str) -> str:
     return format_size(amount) if unit == "bytes" else format_time(amount)

@@ -13,6 +13,7 @@ COMMANDS = {
     "open": "open a file or a running program in Chrome DevTools",
     "top": "print the heaviest rows of a profile",
     "tree": "print a profile's call tree",
+    "leaks": "say what keeps growing, and what has levelled off",
     "why": "say what holds the memory in a heap snapshot",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",

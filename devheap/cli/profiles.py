@@ -38,10 +38,10 @@ def add_input_options(parser: Parser) -> None:
     filters.add_options(parser)
 
 
-def add_table_options(parser: Parser, by: str = "line") -> None:
-    rows = f"what makes a row: {', '.join(GROUPINGS)} or label:KEY ({by})"
-    parser.add_argument("--by", type=filters.grouping, default=by, help=rows)
-    parser.add_listing_options(rows=20)
+def add_table_options(parser: Parser, by: str = "line", rows: int = 20) -> None:
+    meaning = f"what makes a row: {', '.join(GROUPINGS)} or label:KEY ({by})"
+    parser.add_argument("--by", type=filters.grouping, default=by, help=meaning)
+    parser.add_listing_options(rows)
 
 
 def add_output_options(parser: Parser, what: str, required: bool = True) -> None:
@@ -63,7 +63,9 @@ def add_output_options(parser: Parser, what: str, required: bool = True) -> None
 class Inputs:
     """The profiles named on the command line. Notes wait, so that a failure is one line."""
 
-    def __init__(self, paths: Sequence[str], options: argparse.Namespace) -> None:
+    def __init__(
+        self, paths: Sequence[str], options: argparse.Namespace, preferred_view: str | None = None
+    ) -> None:
         if paths.count("-") > 1:
             raise UsageError("standard input can be read only once")
         # Readers make millions of tuples and no cycles; collecting them would double the time.
@@ -81,6 +83,8 @@ class Inputs:
                     native_frames=options.native_frames,
                     progress=activity.advance,
                 )
+                if preferred_view in profile.views:
+                    profile.default_view = preferred_view
                 self.profiles.append(profile)
         self.profiles = filters.apply(self.profiles, options)
 

@@ -54,7 +54,8 @@ def read(source: Source) -> Profile:
             labels = make_labels({MEMORY_KIND: kind}) if kind else ()
             builder.add(indexes or [builder.frame(NO_PYTHON_FRAME)], *numbers, labels=labels)
     # memray reads up to the first record that makes no sense, and only logs that it stopped.
-    profile = builder.build(notes=[STOPS_EARLY] if b"Memray ERROR" in child.stderr else [])
+    is_whole = capture["ended"] and b"Memray ERROR" not in child.stderr
+    profile = builder.build(notes=[] if is_whole else [STOPS_EARLY])
     profile.facts["pid"] = abs(capture["pid"])
     if source.wants_native_frames and not capture["native"]:
         profile.notes.append("it has no C frames; record with `memray run --native`")

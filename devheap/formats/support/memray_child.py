@@ -52,7 +52,9 @@ def summarise(path: str, wants_native: bool) -> dict[str, Any]:
     }
     if about.file_format == FileFormat.ALL_ALLOCATIONS:
         views["allocated"] = by_stack(reader.get_allocation_records())
-    return {"views": views, "frames": list(frames), "pid": about.pid, "native": with_native}
+    # The end is written last. Older versions of memray give no other sign of a kill.
+    facts = {"pid": about.pid, "native": with_native, "ended": about.end_time > about.start_time}
+    return {"views": views, "frames": list(frames), **facts}
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from devheap.model.profile import Profile
 from devheap.report.lines import heavy_lines, render_lines
 from devheap.report.text import location, printable
+from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
 from devheap.run.settings import Settings, is_device
 from devheap.units import format_size
@@ -53,14 +54,31 @@ def summary(
     if settings.view == "allocated":
         totals.append(f"allocated in all {format_size(_total(profile, 'allocated'))}")
     lines = [f"devheap: {', '.join(totals)}"]
-    if heaviest := heavy_lines(profile, settings.view):
-        lines += [f"Heaviest lines, {settings.view} view:", *render_lines(heaviest)]
+    by_peak = sorted(children, reverse=True)
+    growth = judge_run(profile, [child.path for child in by_peak])
+    # A server's master process only waits, and its workers have the memory.
+    worker = growth.growing_child
+    if not worker and by_peak and by_peak[0].peak > _total(profile, "peak"):
+        worker = by_peak[0].path
+    shown = growth.children.get(worker or "", profile)
+    if heaviest := heavy_lines(shown, settings.view):
+        whose = "" if shown is profile else f" of the child {location(worker)}"
+        lines += [f"Heaviest lines{whose}, {settings.view} view:", *render_lines(heaviest)]
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
+    lines += about_growth(growth, profile)
     lines += [f"Note: {printable(note)}." for note in profile.notes]
     if children:
         lines += _about_children(children, settings, is_saved)
-    lines += _about_dumps(side_files, settings)
+    busiest = growth.busiest(profile)
+    lines += _about_dumps(
+        side_files, settings, None if busiest is profile else busiest.facts["pid"]
+    )
+    if growth.findings.rows and (is_saved or children) and not is_device(settings.output):
+        snapshot = "" if children else settings.snapshot or ""
+        holders = f" --snapshot {_typed(snapshot)}" if os.path.isfile(snapshot) else ""
+        files = _every_profile(children, settings, is_saved)
+        lines.append(f"Leak or cache? devheap leaks {files}{holders}")
     if is_saved:
         output = _typed(settings.output)
         lines.append(f"Wrote {location(settings.output)}")
@@ -84,6 +102,12 @@ def _about_children(children: list[Child], settings: Settings, is_saved: bool) -
         state = f"({child.state})" if child.state else ""
         row = f"{format_size(child.peak):>11}  {location(child.path)}  {child.top_line}  {state}"
         lines.append(row.rstrip())
+    merged = _typed(f"{settings.stem}-all.heapprofile")
+    files = _every_profile(children, settings, is_saved)
+    return [*lines, f"Merge them all: devheap merge {files} -o {merged}"]
+
+
+def _every_profile(children: list[Child], settings: Settings, is_saved: bool) -> str:
     paths = sorted(child.path for child in children)
     ending = ".[0-9]*.heapprofile"
     # A pattern is right only if it takes in no dump, and nothing from an earlier run.
@@ -91,16 +115,15 @@ def _about_children(children: list[Child], settings: Settings, is_saved: bool) -
         inputs = [_typed(settings.stem) + ending]
     else:
         inputs = list(map(_typed, paths))
-    inputs = [_typed(settings.output)] * is_saved + inputs
-    merged = _typed(f"{settings.stem}-all.heapprofile")
-    return [*lines, f"Merge them all: devheap merge {' '.join(inputs)} -o {merged}"]
+    return " ".join([_typed(settings.output)] * is_saved + inputs)
 
 
-def _about_dumps(files: list[SideFile], settings: Settings) -> list[str]:
+def _about_dumps(files: list[SideFile], settings: Settings, pid: int | None) -> list[str]:
+    """Suggests those of `pid`, where None is the main process, if it has any."""
     lines = []
     dumps = [f for f in files if f.is_dump and os.path.splitext(f.path)[1] == ".heapprofile"]
     if dumps:
-        pid = max(dumps, key=lambda dump: dump.size).pid
+        pid = max(dumps, key=lambda dump: (dump.pid == pid, dump.size)).pid
         first, *later = [_typed(dump.path) for dump in dumps if dump.pid == pid]
         command = f"diff {first} {later[-1]}" if later else f"top {first}"
         lines.append(f"{len(dumps)} dump{'s' if dumps[1:] else ''}: devheap {command}")

@@ -1,0 +1,270 @@
+"""The rows of `devheap leaks`: each process's verdicts, added up."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import hypot
+from typing import NamedTuple
+
+from devheap.leaks import trend
+from devheap.leaks.process import Process, Track, Verdict, judge_process
+from devheap.leaks.runs import FEWEST_DUMPS
+from devheap.leaks.trend import Series
+from devheap.model.notes import Note
+from devheap.model.profile import MEMORY_KIND, Profile
+from devheap.report.grouping import BY_LABEL, RowKey
+from devheap.report.rows import memory_kinds
+from devheap.units import format_size
+
+_GRID = [step / 48 for step in range(49)]
+_PLOT_POINTS = 64
+_LEAST_UNSEEN_GROWTH = 16 * 2**20
+
+Pair = tuple[Process, Track]
+
+
+class LabelShare(NamedTuple):
+    key: str
+    value: str
+    share: float
+    """Of the row's growth."""
+
+
+@dataclass
+class Finding:
+    row: RowKey
+    verdict: Verdict
+    live: int
+    rate: float | None
+    """Bytes a second; None if the files do not tell the time."""
+    error: float | None
+    plot: list[float]
+    """Live bytes, evenly spaced in activity."""
+    held: int
+    """Live bytes before the program tore its work down."""
+    remark: str = ""
+    """`freed` at the end, `doubles` like a table, or `unsure` after a late rise."""
+    processes: int = 1
+    """In how many it has this verdict."""
+    heaviest_process: int = 0
+    """Of those, as an index into the runs."""
+    labels: list[LabelShare] = field(default_factory=list)
+    memory: dict[str, int] | None = None
+    holder: list[str] | None = None
+    bound: int | None = None
+    is_garbage: bool = False
+
+
+@dataclass
+class Findings:
+    rows: list[Finding]
+    """Growing rows first, fastest first; then by size."""
+    seconds: float | None
+    processes: int
+    notes: list[str]
+    obstacle: str = ""
+    """Why there are no rows, if nothing could be judged."""
+
+    @property
+    def growing(self) -> list[Finding]:
+        return [row for row in self.rows if row.verdict == "growing"]
+
+
+def find_leaks(runs: Sequence[Profile], by: str = "own") -> Findings:
+    """`runs` has one profile for each process, oldest first."""
+    processes = [
+        judge_process(run, by, _forked_at(runs) if run is runs[0] else None) for run in runs
+    ]
+    judged = [process for process in processes if process.can_be_judged]
+    seconds = max((p.history.seconds[-1] for p in processes if p.history.seconds), default=0)
+    if not judged:
+        return Findings([], seconds or None, len(runs), [], _obstacle(runs))
+    by_row: dict[RowKey, list[Pair]] = {}
+    for process in processes:
+        for key, track in process.tracks.items():
+            by_row.setdefault(key, []).append((process, track))
+    rows = [_finding(key, pairs, by, processes) for key, pairs in by_row.items()]
+    rows = [row for row in rows if row.live or row.held]
+    rows.sort(key=_rank)
+    notes = _notes(processes, rows)
+    return Findings(rows, seconds or None, len(runs), notes)
+
+
+def _rank(row: Finding) -> tuple[object, ...]:
+    speed = (row.rate or 0) if row.verdict == "growing" else 0
+    return row.verdict != "growing", -speed, -max(row.live, row.held), row.row
+
+
+def _forked_at(runs: Sequence[Profile]) -> float | None:
+    """What the first process had loaded before the second began is the others' start-up."""
+    if len(runs) < 2:
+        return None
+    parent, child = runs[:2]
+    if not (parent.start_ns and parent.duration_ns and child.start_ns):
+        return None
+    # Another program that it starts late in its run is a helper, not a worker.
+    is_fork = parent.facts.get("command") == child.facts.get("command")
+    delay = child.start_ns - parent.start_ns
+    return delay / 1e9 if delay < parent.duration_ns * (1 if is_fork else 0.5) else None
+
+
+def _obstacle(runs: Sequence[Profile]) -> Note:
+    if not any(run.history or (run.start_ns and "interval" in run.facts) for run in runs):
+        return Note(
+            "no-history",
+            f"there is no history to judge: give a profile from `devheap run`, or {FEWEST_DUMPS} "
+            "or more dumps of one process; `devheap diff` compares two",
+        )
+    if not any(run.history for run in runs) and not any("rss" in run.facts for run in runs):
+        return Note("no-history", "a merged profile has no history: give the files that it is from")
+    return Note(
+        "too-short",
+        "the run is too short to tell a leak from start-up: it did little after its imports; "
+        "let it work for longer",
+    )
+
+
+def _finding(key: RowKey, every: list[Pair], by: str, processes: list[Process]) -> Finding:
+    live = sum(track.live for _, track in every)
+    pairs = [pair for pair in every if pair[0].can_be_judged]
+    unjudged = live - sum(track.live for _, track in pairs)
+    if not pairs:
+        return Finding(key, "startup", live, 0, 0, [live] * _PLOT_POINTS, live)
+    held = unjudged + sum(track.levels[process.work[-1]] for process, track in pairs)
+    growing = [pair for pair in pairs if pair[1].verdict == "growing"]
+    working = [pair for pair in pairs if pair[1].verdict != "startup"]
+    # A leak that has too few samples in each worker may have enough in all of them.
+    if not growing and len(working) > 1 and trend.keeps_growing(_pooled(working)):
+        growing = working
+    leading = growing or working or pairs
+    leader, heaviest = max(leading, key=lambda pair: pair[1].series.sizes[-1])
+    return Finding(
+        key,
+        "growing" if growing else heaviest.verdict,
+        live,
+        *_rate(working or pairs, bool(growing)),
+        [unjudged + size for size in _plot(pairs)],
+        held,
+        heaviest.remark,
+        len(leading),
+        processes.index(leader),
+        _label_shares(growing, by),
+        _memory(pairs) if growing else None,
+    )
+
+
+def _pooled(pairs: list[Pair]) -> Series:
+    """Each process's run is stretched to the same length."""
+    each = [track.series for _, track in pairs]
+    sizes = [sum(series.size_at(at) for series in each) for at in _GRID]
+    return Series(_GRID, sizes, max(s.sample for s in each), sum(s.negligible for s in each))
+
+
+def _rate(pairs: list[Pair], is_growing: bool) -> tuple[float | None, float | None]:
+    """Workers that ran side by side add up. Those that took over from each other do not."""
+    spans = [_span(process) for process, _ in pairs]
+    rate = error = 0.0
+    for (process, track), (begin, end) in zip(pairs, spans, strict=True):
+        measured = trend.slope(track.series, is_growing)
+        if (seconds := process.seconds_since(measured.first)) <= 0:
+            return None, None
+        is_dated = all(other.profile.start_ns for other, _ in pairs)
+        share = (end - begin) / _covered(spans) if is_dated else 1
+        rate += share * measured.rise / seconds
+        error = hypot(error, share * measured.error / seconds)
+    return rate, error
+
+
+def _span(process: Process) -> tuple[float, float]:
+    end = (process.profile.end_ns or 0) / 1e9 - process.history.seconds[-1]
+    return end + process.history.seconds[process.work[0]], end + process.history.seconds[-1]
+
+
+def _covered(spans: list[tuple[float, float]]) -> float:
+    total, reached = 0.0, float("-inf")
+    for begin, end in sorted(spans):
+        total += max(0, end - max(begin, reached))
+        reached = max(reached, end)
+    return total
+
+
+def _plot(pairs: list[Pair]) -> list[float]:
+    plot = [0.0] * _PLOT_POINTS
+    for process, track in pairs:
+        activity = process.history.activity
+        points = [*range(process.work[0]), *process.work]
+        first, length = activity[0], activity[points[-1]] - activity[0]
+        progress = [(activity[point] - first) / length for point in points]
+        whole = Series(progress, [track.levels[point] for point in points], 0, 0)
+        for at in range(_PLOT_POINTS):
+            plot[at] += whole.size_at(at / (_PLOT_POINTS - 1))
+    return plot
+
+
+def _label_shares(pairs: list[Pair], by: str) -> list[LabelShare]:
+    """For each key, the value under which most of the growth came."""
+    gains: dict[str, Counter[str]] = {}
+    whole = 0
+    for process, track in pairs:
+        for entry, gain in track.gains.items():
+            whole += gain
+            for key, value, _ in process.profile.labels_of(entry):
+                if isinstance(value, str) and key not in (MEMORY_KIND, by.removeprefix(BY_LABEL)):
+                    gains.setdefault(key, Counter())[value] += gain
+    return [
+        LabelShare(key, value, min(1, gain / whole))
+        for key in sorted(gains)
+        for value, gain in gains[key].most_common(1)
+        if whole > 0 and gain >= 0.2 * whole
+    ]
+
+
+def _memory(pairs: list[Pair]) -> dict[str, int] | None:
+    kinds: Counter[str] = Counter()
+    for process, track in pairs:
+        if view := process.profile.views.get("live"):
+            kinds.update(memory_kinds(process.profile, view, track.gains))
+    return dict(kinds.most_common()) or None
+
+
+def _notes(processes: list[Process], rows: list[Finding]) -> list[str]:
+    """What the rows cannot show."""
+    judged = [process for process in processes if process.can_be_judged]
+    growing = {row.row for row in rows if row.verdict == "growing"}
+    notes: list[str] = []
+    if left_out := len(processes) - len(judged):
+        text = f"{left_out} of {len(processes)} processes did too little to be judged"
+        notes.append(Note("idle", f"{text}; their memory counts as start-up"))
+    if scattered := sum(_scattered_growth(process, growing) for process in judged):
+        text = (
+            f"rows that are too small to judge grew by {format_size(scattered)} in all over the "
+            "second half of the run; try --by package, or record with a smaller --interval"
+        )
+        notes.append(Note("scattered", text))
+    if unseen := sum(map(_unseen_growth, judged)):
+        text = (
+            f"RSS grew by {format_size(unseen)} more than these rows over the second half of the "
+            "run; `devheap rss` says what it is made of"
+        )
+        notes.append(Note("unseen", text))
+    return notes
+
+
+def _scattered_growth(process: Process, growing: set[RowKey]) -> float:
+    small = [
+        track.series
+        for key, track in process.tracks.items()
+        if key not in growing and max(track.series.sizes) < 30 * track.series.sample
+    ]
+    if not small:
+        return 0
+    sizes = list(map(sum, zip(*(series.sizes for series in small), strict=True)))
+    rest = max(small, key=lambda series: series.sample).with_sizes(sizes)
+    return rest.rise(0.5) if trend.keeps_growing(rest) else 0
+
+
+def _unseen_growth(process: Process) -> float:
+    rss, live = (process.series(s, 0) for s in (process.history.rss, process.history.live))
+    beyond = rss.rise(0.5) - max(0, max(live.sizes[live.index_at(0.5) :]) - live.size_at(0.5))
+    is_large = beyond > max(_LEAST_UNSEEN_GROWTH, rss.rise(0.5) / 2)
+    return beyond if is_large and trend.keeps_growing(rss) else 0

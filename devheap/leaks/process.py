@@ -1,0 +1,217 @@
+"""The verdict on each row of one process."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
+
+from devheap.leaks import trend
+from devheap.leaks.runs import FEWEST_DUMPS, live_view
+from devheap.leaks.trend import Series
+from devheap.model.ownership import Ownership
+from devheap.model.profile import MEMORY_KIND, History, Profile, label_value
+from devheap.report.grouping import Grouping, RowKey
+
+Verdict = Literal["growing", "levelled", "startup"]
+
+FEWEST_POINTS = 12
+_NEGLIGIBLE = 64 * 1024
+_NEGLIGIBLE_SHARE = 0.001
+_PAGES_SAMPLE = 256 * 1024
+
+
+@dataclass
+class Track:
+    """One row of one process."""
+
+    levels: list[int]
+    """At every point of the history."""
+    series: Series
+    """The part and the measure of it that are judged."""
+    live: int
+    gains: Counter[int]
+    """By entry: the growth in the second half."""
+    verdict: Verdict = "levelled"
+    remark: str = ""
+
+
+@dataclass(eq=False)
+class Process:
+    """`work` are the points after the first imports, in which the program did its job."""
+
+    profile: Profile
+    history: History
+    work: list[int]
+    tracks: dict[RowKey, Track] = field(default_factory=dict)
+
+    @property
+    def can_be_judged(self) -> bool:
+        return len(self.work) >= (FEWEST_DUMPS if "dumps" in self.profile.facts else FEWEST_POINTS)
+
+    @property
+    def progress(self) -> list[float]:
+        activity = [self.history.activity[point] for point in self.work]
+        return [(each - activity[0]) / (activity[-1] - activity[0]) for each in activity]
+
+    def seconds_since(self, first: int) -> float:
+        return self.history.seconds[self.work[-1]] - self.history.seconds[self.work[first]]
+
+    def series(self, sizes: Sequence[float], sample: float, block: float = 0) -> Series:
+        heap = self.history.live[self.work[-1]]
+        negligible = max(_NEGLIGIBLE, _NEGLIGIBLE_SHARE * heap)
+        working = [sizes[point] for point in self.work]
+        return Series(self.progress, working, sample, negligible, block)
+
+
+def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> Process:
+    """`forked_at` is the second in which it began to start its workers, if it has any."""
+    history = profile.history or History([], [], [], [], {}, {})
+    imported = _imported_once(profile, history)
+    process = Process(profile, history, _working_points(profile, history, imported))
+    grouping, values = Grouping(profile, by), live_view(profile).values
+    entries: dict[RowKey, list[int]] = {}
+    for index, row in enumerate(grouping.of_entry):
+        if values[index] or index in history.levels:
+            entries.setdefault(grouping.keys[row], []).append(index)
+    for key, own in entries.items():
+        live = sum(map(values.__getitem__, own))
+        if process.can_be_judged:
+            process.tracks[key] = _track(process, own, imported, live, forked_at)
+        else:
+            process.tracks[key] = Track([], Series([], [], 0, 0), live, Counter(), "startup")
+    # Whatever fills a table takes memory too. If nothing else grows, the table is full.
+    if any(track.verdict == "growing" for track in process.tracks.values()):
+        for track in process.tracks.values():
+            if track.verdict != "growing" and trend.doubles(track.series):
+                track.verdict, track.remark = "growing", "doubles"
+    return process
+
+
+def added(columns: Iterable[Sequence[int]], length: int) -> list[int]:
+    return list(map(sum, zip([0] * length, *columns, strict=True)))
+
+
+def _rise_span(levels: list[int]) -> tuple[int, int]:
+    """The points at which it first reached a tenth of its height, and nine tenths."""
+    top = max(levels)
+    begin, end = (next(at for at, v in enumerate(levels) if v >= part * top) for part in (0.1, 0.9))
+    return begin, end
+
+
+def _imported_once(profile: Profile, history: History) -> set[int]:
+    """The entries that an import filled, unless it ran again and again, or is the whole program."""
+    importing = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
+    is_own = list(map(Ownership(profile).is_own, profile.frames))
+    found = set()
+    for entry, levels in history.levels.items():
+        stack = profile.stacks[entry]
+        if importing.isdisjoint(stack) or not any(levels):
+            continue
+        begin, end = _rise_span(levels)
+        innermost = next(frame for frame in reversed(stack) if frame in importing or is_own[frame])
+        is_brief = end - begin <= (len(levels) / 2 if innermost in importing else 1)
+        if is_brief or history.seconds[end] < history.seconds[-1] / 2:
+            found.add(entry)
+    return found
+
+
+def _working_points(profile: Profile, history: History, imported: set[int]) -> list[int]:
+    activity = history.activity
+    # A recording's last point comes after the program has torn its work down.
+    count = len(activity) - ("dumps" not in profile.facts)
+    points = [at for at in range(count) if at == 0 or activity[at] > activity[at - 1]]
+    if "dumps" in profile.facts:
+        return points
+    levels = added(map(history.levels.__getitem__, imported), len(activity))
+    first = 0
+    for number, (before, at) in enumerate(pairwise(points), 1):
+        if number > first + 3:
+            break
+        if levels[at] - levels[before] > 0.03 * (activity[at] - activity[before]):
+            first = number
+    return points[first:]
+
+
+def _track(
+    process: Process, entries: list[int], imported: set[int], live: int, forked_at: float | None
+) -> Track:
+    history, count = process.history, len(process.history.seconds)
+    entries = [entry for entry in entries if entry in history.levels]
+    working = [entry for entry in entries if entry not in imported]
+    levels = added(map(history.levels.__getitem__, entries), count)
+    middle, last = process.work[len(process.work) // 2], process.work[-1]
+    gains = Counter({e: history.levels[e][last] - history.levels[e][middle] for e in working})
+    sample = _sample_size(process.profile, history, working)
+    own_levels = process.series(added(map(history.levels.__getitem__, working), count), sample)
+    # Floors leave out whatever came and went between two points.
+    lowest = added(map(history.floors.__getitem__, working), count)
+    floors = process.series(lowest, sample, _mean_block(process.profile, working))
+    track = Track(levels, floors, live, gains)
+    if max(own_levels.sizes) > own_levels.negligible:
+        _judge(track, own_levels, _has_large_blocks(process.profile, working))
+    if forked_at is not None and history.seconds[_rise_span(levels)[1]] <= forked_at:
+        track.verdict, track.remark = "startup", ""
+    elif track.verdict != "growing":
+        if _was_set_up(process, levels, own_levels) and not track.remark:
+            track.verdict = "startup"
+    elif live < levels[last] / 2:
+        track.remark = "freed"
+    return track
+
+
+def _judge(track: Track, levels: Series, has_large_blocks: bool) -> None:
+    never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
+    # A buffer that `realloc` extends is freed each time, so its floor stays at nothing.
+    if trend.keeps_growing(track.series) or (
+        has_large_blocks and never_fell and trend.keeps_growing(levels)
+    ):
+        track.verdict = "growing"
+    elif trend.may_be_growing(track.series):
+        track.remark = "unsure"
+    if never_fell:
+        track.series = levels
+
+
+def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:
+    """Whether imports, the first tenth of the work, or one early load made nearly all of it."""
+    held = levels[process.work[-1]]
+    if held and working.rise(0.1) <= 0.1 * held and min(working.steps()) >= -0.05 * held:
+        return True
+    if not held or any(after < before for before, after in pairwise(levels[:-1])):
+        return False
+    (begin, end), activity = _rise_span(levels), process.history.activity
+    is_load = held > 0.25 * (activity[end] - activity[max(0, begin - 1)])
+    return is_load and begin <= process.work[len(process.work) // 5] and end < len(levels) / 2
+
+
+def _variance_per_byte(profile: Profile, entry: int) -> float:
+    if label_value(profile.labels_of(entry), MEMORY_KIND) == "pages":
+        return _PAGES_SAMPLE
+    for view in (live_view(profile), *profile.views.values()):
+        if view.variances and view.values[entry] > 0:
+            return view.variances[entry] / view.values[entry]
+    return profile.facts.get("interval") or (profile.period.amount if profile.period else 0)
+
+
+def _sample_size(profile: Profile, history: History, entries: list[int]) -> float:
+    """The mean over the entries, each weighted by how much it moved."""
+    moves = [sum(abs(b - a) for a, b in pairwise([0, *history.levels[e]])) for e in entries]
+    variances = (_variance_per_byte(profile, e) * m for e, m in zip(entries, moves, strict=True))
+    return sum(variances) / (sum(moves) or 1)
+
+
+def _has_large_blocks(profile: Profile, entries: list[int]) -> bool:
+    """Whether one of them is, or was at the peak, a few large blocks."""
+    return any(
+        view.values[entry] >= _NEGLIGIBLE * max(1, view.counts[entry])
+        for view in profile.views.values()
+        if view.counts
+        for entry in entries
+    )
+
+
+def _mean_block(profile: Profile, entries: list[int]) -> float:
+    view = live_view(profile)
+    blocks = view.counts and sum(map(view.counts.__getitem__, entries))
+    return sum(map(view.values.__getitem__, entries)) / blocks if blocks else 0

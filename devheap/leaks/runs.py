@@ -1,0 +1,75 @@
+"""Sorts the files into processes, and gives each process one profile with a history."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from devheap.errors import Error
+from devheap.model.combining import process_of
+from devheap.model.profile import UNLABELLED, History, Profile, View
+
+FEWEST_DUMPS = 4
+
+
+def live_view(profile: Profile) -> View:
+    return profile.views.get("live") or profile.views[UNLABELLED]
+
+
+def one_per_process(profiles: Sequence[Profile], names: Sequence[str]) -> list[Profile]:
+    """Oldest first. A process with no history and too few dumps to make one is left without."""
+    dumps: dict[object, list[Profile]] = {}
+    for profile, name in zip(profiles, names, strict=True):
+        if profile.unit != "bytes" or profile.views.keys().isdisjoint({"live", UNLABELLED}):
+            raise Error(f"{name}: it does not say what memory was live, so it cannot show a leak")
+        # Each dump has the history so far. A pid that came round again has another start.
+        process = process_of(profile) if profile.history else None
+        dumps.setdefault(process or profile.facts.get("pid"), []).append(profile)
+    runs = [_newest(_in_order(each)) for each in dumps.values()]
+    return sorted(runs, key=lambda run: run.start_ns or 0)
+
+
+def allocated(profile: Profile) -> int:
+    return sum(view.values) if (view := profile.views.get("allocated")) else 0
+
+
+def _in_order(dumps: list[Profile]) -> list[Profile]:
+    """By time, or by the bytes allocated so far, or else as they were given."""
+    if all(dump.end_ns for dump in dumps):
+        return sorted(dumps, key=lambda dump: dump.end_ns or 0)
+    return sorted(dumps, key=allocated) if all(map(allocated, dumps)) else dumps
+
+
+def _newest(dumps: list[Profile]) -> Profile:
+    return dumps[-1] if dumps[-1].history or len(dumps) < FEWEST_DUMPS else _joined(dumps)
+
+
+def _joined(dumps: list[Profile]) -> Profile:
+    """The last dump, with a point of history for each. Unknown times are all 0."""
+    last, count = dumps[-1], len(dumps)
+    entries = {key: index for index, key in enumerate(_entry_keys(last))}
+    levels: dict[int, list[int]] = {}
+    for point, dump in enumerate(dumps):
+        for key, value in zip(_entry_keys(dump), live_view(dump).values, strict=True):
+            if value and key in entries:
+                levels.setdefault(entries[key], [0] * count)[point] += value
+    ends = [dump.end_ns or 0 for dump in dumps] if all(d.end_ns for d in dumps) else [0] * count
+    activity = list(map(allocated, dumps))
+    if activity[0] == activity[-1] or any(after < before for before, after in pairwise(activity)):
+        activity = [end - ends[0] for end in ends] if ends[0] < ends[-1] else list(range(count))
+    history = History(
+        [(end - ends[0]) / 1e9 for end in ends],
+        activity,
+        [sum(live_view(dump).values) for dump in dumps],
+        [dump.facts.get("rss") or 0 for dump in dumps],
+        levels,
+        levels,
+    )
+    return replace(last, history=history, facts={**last.facts, "dumps": count})
+
+
+def _entry_keys(profile: Profile) -> list[object]:
+    places = [frame[:3] for frame in profile.frames]
+    return [
+        (tuple(map(places.__getitem__, stack)), profile.labels_of(index))
+        for index, stack in enumerate(profile.stacks)
+    ]

@@ -1,0 +1,228 @@
+"""Whether one series of sizes is still rising at its end.
+
+Time here is the program's activity, as a share of the run from 0 to 1, so idle hours count for
+nothing.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from math import sqrt
+from statistics import linear_regression
+from typing import NamedTuple
+
+SIGNIFICANT = 3
+"""Standard errors."""
+
+# Each window runs from here to the end. The short ones find a leak that began late.
+_WINDOW_STARTS = (1 / 4, 1 / 2, 2 / 3)
+_LAST_STRETCH = 5 / 6
+_SHORTEST_STOP = 0.07
+_LEAST_SHARE_OF_ROW = 0.02
+_TEETH = 5
+
+
+@dataclass(frozen=True)
+class Series:
+    progress: Sequence[float]
+    sizes: Sequence[float]
+    sample: float
+    """The bytes that one sample stands for, which is the variance of a byte; 0 if exact."""
+    negligible: float
+    """A rise below this is not worth a verdict."""
+    block: float = 0
+    """The mean size of a block."""
+
+    def index_at(self, progress: float) -> int:
+        return max(0, bisect_right(self.progress, progress) - 1)
+
+    def size_at(self, progress: float) -> float:
+        at = self.index_at(progress)
+        if at + 1 == len(self.sizes):
+            return self.sizes[at]
+        (begin, end), (low, high) = self.progress[at : at + 2], self.sizes[at : at + 2]
+        return low + (high - low) * (progress - begin) / (end - begin)
+
+    def rise(self, begin: float, end: float = 1) -> float:
+        return self.size_at(end) - self.size_at(begin)
+
+    def steps(self, first: int = 0) -> list[float]:
+        return [after - before for before, after in pairwise(self.sizes[first:])]
+
+    def with_sizes(self, sizes: Sequence[float]) -> "Series":
+        return replace(self, sizes=sizes)
+
+
+class Slope(NamedTuple):
+    first: int
+    """The point from which it was measured, up to the last."""
+    rise: float
+    error: float
+
+
+def keeps_growing(series: Series) -> bool:
+    if _rises_under_teeth(series):
+        return True
+    if _is_unfinished_tooth(series):
+        return False
+    firsts = {series.index_at(start) for start in _WINDOW_STARTS}
+    return any(
+        _rises_steadily(each, first)
+        for first in firsts
+        for each in (series, _without_jumps(series, first))
+    )
+
+
+def may_be_growing(series: Series) -> bool:
+    """Whether it rose near the end, though too briefly or unevenly for `keeps_growing`."""
+    if _is_unfinished_tooth(series):
+        return False
+    first = series.index_at(0.5)
+    rise = series.rise(0.5)
+    least = max(series.negligible, 0.2 * series.sizes[-1], SIGNIFICANT * _error(series, first))
+    is_large = min(rise, 3 * series.rise(0.7)) > least
+    is_noisy = _falls(series, first) > (0.1 * rise) ** 2
+    return (is_large and is_noisy) or _rises_steadily(series, series.index_at(_LAST_STRETCH))
+
+
+def doubles(series: Series) -> bool:
+    """Like the table of a dict or set that gains items at an even pace, and is not yet overdue."""
+    jumps = [
+        at
+        for at, (before, after) in enumerate(pairwise(series.sizes), 1)
+        if after >= 1.6 * before and after > series.negligible
+    ]
+    if len(jumps) < 2 or series.sizes[-1] < 0.8 * max(series.sizes):
+        return False
+    before, last = (series.progress[at] for at in jumps[-2:])
+    was_level = series.sizes[jumps[-1] - 1] <= 1.3 * series.sizes[jumps[-2]]
+    return was_level and last >= 0.45 and 1 - last <= 2.2 * (last - before) and last >= 1.4 * before
+
+
+def slope(series: Series, is_growing: bool) -> Slope:
+    """Over the longest window in which the pace did not change."""
+    starts = (*_WINDOW_STARTS, _LAST_STRETCH) if is_growing else (_WINDOW_STARTS[-1],)
+    for start in starts:
+        first = series.index_at(start)
+        early, late = _halves(series, first)
+        if abs(late - early) <= max(SIGNIFICANT * _error(series, first), 0.15 * (early + late)):
+            break
+    return Slope(first, series.sizes[-1] - series.sizes[first], _error(series, first))
+
+
+def _rises_steadily(series: Series, first: int) -> bool:
+    rise, steps = series.sizes[-1] - series.sizes[first], series.steps(first)
+    least = max(series.negligible, _LEAST_SHARE_OF_ROW * series.sizes[-1])
+    if rise <= least or max(steps) > 0.5 * rise or rise < _least_significant(series, first):
+        return False
+    early, late = _halves(series, first)
+    chance = 1.5 * _error(series, first)
+    if early < 0.1 * rise or late < max(0.15 * rise, 0.55 * early - chance):
+        return False
+    # A cache that is nearly full slows down all the time. A leak after a large load slows once.
+    begin = series.progress[first]
+    pace_before = series.rise(max(0, begin - 0.25), begin) / 0.25
+    if rise / (1 - begin) < 0.4 * pace_before and late < 0.5 * early + chance:
+        return False
+    return not _has_stopped(series, first)
+
+
+def _halves(series: Series, first: int) -> tuple[float, float]:
+    begin = series.progress[first]
+    middle = (begin + 1) / 2
+    return series.rise(begin, middle), series.rise(middle)
+
+
+def _falls(series: Series, first: int) -> float:
+    """Without a trend, a series rises as much as it falls, so twice this is its variance."""
+    squares = [min(0, step) ** 2 for step in series.steps()]
+    # A short stretch may have few by chance.
+    return max(sum(squares[first:]), sum(squares) * (1 - first / len(squares)))
+
+
+def _error(series: Series, first: int) -> float:
+    """Of the rise since `first`: each sample that came or went adds its variance."""
+    churn = 2 * min(_falls(series, first), series.sample * series.sizes[first])
+    return sqrt(series.sample * abs(series.sizes[-1] - series.sizes[first]) + churn)
+
+
+def _least_significant(series: Series, first: int) -> float:
+    """What neither sampling nor the series' own ups and downs would give."""
+    sizes, steps = series.sizes[first:], series.steps(first)
+    falls = _falls(series, first)
+    # Where blocks come and go, a few more large ones may be chance too.
+    grain = series.sample + series.block * (falls > (0.02 * sum(steps)) ** 2)
+    variance = grain * sum(steps) + 4 * falls
+    # That overstates the noise of a full cache, which stays near its level however it churns.
+    line = linear_regression(series.progress[first:], sizes)
+    misses = (
+        size - line.intercept - line.slope * at
+        for at, size in zip(series.progress[first:], sizes, strict=True)
+    )
+    sampling = series.sample * (sizes[0] + sizes[-1])
+    if sum(miss**2 for miss in misses) / len(sizes) <= 0.75 * sampling:
+        variance = min(variance, 2 * sampling)
+    return SIGNIFICANT * sqrt(variance)
+
+
+def _has_stopped(series: Series, first: int) -> bool:
+    """Whether some last stretch rose far less than the pace before it promised."""
+    progress, sizes = series.progress, series.sizes
+    mean_pace = (sizes[-1] - sizes[first]) / (1 - progress[first])
+    rises = [
+        progress[at]
+        for at, step in enumerate(series.steps(), 1)
+        if step > 0.25 * mean_pace * (progress[at] - progress[at - 1])
+    ]
+    for at in range(first + 1, len(sizes) - 1):
+        now, left = progress[at], 1 - progress[at]
+        # Memory that grows in steps may only be between two of them.
+        pauses = (after - before for before, after in pairwise(rises) if after <= now)
+        if left < max(_SHORTEST_STOP, 1.5 * max(pauses, default=0)):
+            continue
+        gained, seen = sizes[at] - sizes[first], sizes[-1] - sizes[at]
+        if gained < seen:
+            continue
+        reach = left / (now - progress[first])
+        promised = gained * reach
+        chance = SIGNIFICANT * max(_error(series, at) * (1 + reach), SIGNIFICANT * series.sample)
+        if seen < 0.25 * promised and promised - seen > chance:
+            return True
+    return False
+
+
+def _without_jumps(series: Series, first: int) -> Series:
+    """With its two largest steps cut down: each may be a table that doubled, or a single load."""
+    steps = series.steps()
+    largest = sorted(range(first, len(steps)), key=steps.__getitem__)[-3:]
+    for at in largest:
+        steps[at] = steps[largest[0]]
+    return series.with_sizes(list(accumulate(steps, initial=series.sizes[0])))
+
+
+def _is_unfinished_tooth(series: Series) -> bool:
+    """Whether it has fallen before by about as much as it has risen since."""
+    sizes = series.sizes[series.index_at(0.05) :]
+    falls = [top - size for top, size in zip(accumulate(sizes, max), sizes, strict=True)]
+    deepest = max(falls)
+    return deepest > 0 and sizes[-1] - sizes[falls.index(deepest)] < 1.5 * deepest > (
+        sizes[-1] - sizes[0] - deepest
+    )
+
+
+def _rises_under_teeth(series: Series) -> bool:
+    """A sawtooth on top of a leak: each trough lies evenly above the one before."""
+    edges = [bisect_left(series.progress, 0.1 + 0.9 * part / _TEETH) for part in range(_TEETH)]
+    parts = [series.sizes[begin:end] for begin, end in pairwise([*edges, len(series.sizes)])]
+    if min(map(len, parts)) < 3:
+        return False
+    gains = [after - before for before, after in pairwise(map(min, parts))]
+    rise = sum(gains)
+    least = max(series.negligible, _LEAST_SHARE_OF_ROW * series.sizes[-1])
+    noise = sqrt((series.sample + series.block) * (min(parts[0]) + min(parts[-1])))
+    return (
+        rise > max(least, SIGNIFICANT * noise)
+        and min(gains) > rise / len(gains) / 3
+        and sum(min(b - a for a, b in pairwise(part)) < -rise / 4 for part in parts) > _TEETH / 2
+    )

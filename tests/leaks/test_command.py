@@ -1,0 +1,189 @@
+"""`devheap leaks`, and the summary of `run`, on real runs."""
+
+import os
+import re
+import signal
+import socket
+import sys
+import urllib.request
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import leaks as benchmark
+from devheap.formats.loading import read_profile
+from devheap.formats.saving import save
+from devheap.leaks.findings import find_leaks
+from devheap.model.builder import ProfileBuilder
+from devheap.model.frames import CallFrame
+from devheap.model.profile import History, make_labels
+from tests.support.commands import assert_one_line, devheap, devheap_json, write_program
+from tests.support.lines import MIB
+from tests.support.profiles import ROOT
+from tests.support.runs import in_own_group, wait_until
+
+SHOP = """
+    import collections, os, sys, time
+    TABLE = [bytes(1000) for _ in range(3000)]
+    CACHE, LEAK = collections.deque(maxlen=1000), []
+    began = time.monotonic()
+    for turn in range(4000):
+        CACHE.append(bytes(10_000))
+        LEAK.append(bytes(2000))
+        scratch = bytes(30_000)
+        # An even pace, however busy the machine is.
+        time.sleep(max(0, began + turn / 4000 - time.monotonic()))
+    print(len(LEAK) * sys.getsizeof(LEAK[0]) / (time.monotonic() - began))
+"""
+
+
+def verdicts(listing):
+    return {row["line"]: row["verdict"] for row in listing["rows"] if row["live"] > MIB}
+
+
+def test_one_default_run_tells_the_leak_from_the_cache_and_from_start_up(run):
+    done = run(SHOP + "    time.sleep(1.5)")
+    listing = devheap_json("leaks", run.output)
+    assert verdicts(listing) == {7: "growing", 6: "levelled", 2: "startup"}
+    leak = listing["rows"][0]
+    assert leak["line"] == 7 and listing["seconds"] > 2.4
+    # The idle time at the end would halve it.
+    assert leak["rate"] == pytest.approx(float(done.stdout), rel=0.35)
+    assert 0.04 < leak["error"] / leak["rate"] < 0.2
+
+    text = devheap("leaks", run.output, cwd=run.folder).stdout
+    assert re.search(r"app.py:7 in <module> grows by [\d.]+ GiB an hour", text)
+    assert re.search(r"growing .* ▁.*█  app.py:7.*\n +LEAK.append", text)
+    assert "A cache that has not filled yet looks like a leak" in text
+    assert re.search(r"Still growing.*\n.*app.py:7 in <module>\n +LEAK", done.stderr)
+    assert "devheap leaks out.heapprofile" in done.stderr
+    plain = devheap("leaks", run.output, env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert "growing" in plain and "\\u" not in plain
+
+
+def test_a_killed_process_has_its_history(run):
+    run(SHOP + "    os.kill(os.getpid(), 9)", status=-9)
+    assert verdicts(devheap_json("leaks", run.output))[7] == "growing"
+
+
+def test_what_is_freed_as_the_program_ends_was_still_a_leak(run):
+    done = run(SHOP + "    LEAK.clear()")
+    row = devheap_json("leaks", run.output)["rows"][0]
+    assert (row["line"], row["verdict"], row["remark"], row["live"]) == (7, "growing", "freed", 0)
+    assert "Still growing" not in done.stderr
+
+
+@pytest.mark.parametrize("source", ["print('hello')", "import asyncio, decimal, unittest"])
+def test_too_short_a_run_gets_a_plain_message(run, source):
+    assert "Still growing" not in run(source).stderr
+    done = devheap("leaks", run.output)
+    assert_one_line(done, "too short")
+    assert devheap_json("leaks", run.output)["rows"] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "status", "words"),
+    [
+        ("heapprofile/devheap-version-1.heapprofile", 0, "no history"),
+        ("pprof/queue-heap.pb.gz", 0, "no history"),
+        ("cpuprofile/cart.cpuprofile", 1, "cannot show a leak"),
+    ],
+)
+def test_a_file_with_no_history_gets_a_plain_message(file, status, words):
+    assert_one_line(devheap("leaks", ROOT / "fixtures" / file, status=status), words)
+
+
+def two_lines(leak, cache):
+    builder = ProfileBuilder(["live"])
+    for line, size, route in [(1, leak, "POST /orders"), (2, cache, "GET /")]:
+        frame = builder.frame(CallFrame("handle", "/app.py", line))
+        builder.add([frame], size, labels=make_labels({"route": route}))
+    return builder.build()
+
+
+def test_a_series_of_dumps_from_another_tool_in_any_order(tmp_path):
+    for number in range(6):
+        dump = two_lines(number * MIB, min(number, 2) * 9 * MIB)
+        save(replace(dump, start_ns=10**18 + number * 60 * 10**9), tmp_path / f"{number}.pb.gz")
+    files = sorted(tmp_path.iterdir(), reverse=True)
+    leak, cache = devheap_json("leaks", *files)["rows"]
+    assert (leak["line"], leak["verdict"], cache["verdict"]) == (1, "growing", "levelled")
+    assert leak["rate"] == pytest.approx(MIB / 60)
+    assert "60.0 MiB an hour, under route POST /orders." in devheap("leaks", *files).stdout
+    assert devheap_json("leaks", *files, "--by=label:route")["rows"][0]["key"] == "POST /orders"
+
+
+def worker(begins, rss_gain=0):
+    """It leaks 1 MiB a second for 40 seconds."""
+    points = list(range(41))
+    levels = {0: [at * MIB for at in points], 1: [MIB] * 41}
+    rss = [at * (MIB + rss_gain) for at in points]
+    history = History(points, [at * 9 * MIB for at in points], levels[0], rss, levels, levels)
+    times = {"start_ns": (10**9 + begins) * 10**9, "duration_ns": 40 * 10**9}
+    return replace(two_lines(40 * MIB, MIB), history=history, **times)
+
+
+@pytest.mark.parametrize(("begins", "rate"), [((0, 0, 0), 3), ((0, 40, 80), 1)])
+def test_workers_add_up_only_if_they_ran_side_by_side(begins, rate):
+    [leak] = find_leaks(list(map(worker, begins))).growing
+    assert (leak.rate, leak.processes) == (pytest.approx(rate * MIB), 3)
+
+
+def test_rss_that_grows_beyond_the_rows_is_noted():
+    assert find_leaks([worker(0)]).notes == []
+    assert "RSS grew by 97.5 MiB more" in find_leaks([worker(0, 5 * MIB)]).notes[0]
+
+
+def test_our_own_dumps_count_once(run):
+    run(SHOP, "--every=0.2")
+    assert len(files := list(run.folder.glob("out.*"))) > 1
+    assert devheap_json("leaks", *files) == devheap_json("leaks", run.output)
+
+
+PRELOADED = """
+    def create():
+        table = [bytes(1000) for _ in range(40_000)]
+        seen = []
+        def app(environ, start_response):
+            seen.append(bytes(60_000))
+            start_response("200 OK", [])
+            return [b"%d" % len(table)]
+        return app
+"""
+
+
+def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
+    pytest.importorskip("gunicorn")
+    write_program(tmp_path, PRELOADED, "shop.py")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url, number = f"http://127.0.0.1:{listener.getsockname()[1]}/", listener.fileno()
+        command = [sys.executable, "-m", "devheap", "run", "-o", "shop.heapprofile", "--seed=1"]
+        command += ["--every=0.3", "gunicorn", "--preload", "-w2", f"-bfd://{number}"]
+        with in_own_group([*command, "shop:create()"], cwd=tmp_path, pass_fds=[number]) as server:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            for _ in range(400):
+                opener.open(url, timeout=60).read()
+            wait_until(lambda: list(tmp_path.glob("shop.[0-9]*.dump-*")))
+            os.kill(server.pid, signal.SIGTERM)
+            summary = server.communicate(timeout=60)[1]
+    assert re.search(r"Heaviest lines of the child shop.\d+.heapprofile.*\n.*shop.py:5", summary)
+    assert re.search(r"Still growing.*\n.*shop.py:5", summary) and "shop.py:2" not in summary
+    assert re.search(r"dumps: devheap \w+ shop.\d+.dump", summary)
+    files = re.search(r"devheap leaks (.*)", summary)[1].split()
+    found = verdicts(devheap_json("leaks", *files, cwd=tmp_path))
+    assert (found[5], found[2]) == ("growing", "startup")
+    assert read_profile(tmp_path / "shop.heapprofile").history
+
+
+@pytest.mark.one_python
+@pytest.mark.parametrize(
+    "name", ["asyncio_then_idle", "batch_flushes", "django_late_feature", "fastapi_validation"]
+)
+def test_some_programs_of_the_benchmark(name, tmp_path):
+    pytest.importorskip("django"), pytest.importorskip("fastapi")
+    [program] = [each for each in benchmark.PROGRAMS if each.stem == name]
+    assert benchmark.judge(program, 1, tmp_path)[:3] == (
+        True,
+        bool(benchmark.leaking_lines(program)),
+        [],
+    )
