@@ -20,15 +20,16 @@ from benchmarks.commands import best_of, devheap, measured, ratios
 RECORDED = Path(__file__).parents[1] / "fixtures/heaptrack/heaptrack.lexer.gz"
 
 
-def make_folded(folder: Path, samples: int) -> Path:
-    """Distinct stacks of 20 frames, drawn from 5,000 functions."""
+def make_folded(folder: Path, samples: int, roots: int = 5000) -> Path:
+    """Distinct stacks of 20 frames, drawn from 5,000 functions; the first from `roots` of them."""
     path = folder / f"{samples}.folded"
     if not path.exists():
         choose = random.Random(1)
         names = [f"package{i % 50}.function{i} (src/file{i % 500}.go:{i})" for i in range(1, 5001)]
         with path.open("w") as file:
             for _ in range(samples):
-                print(";".join(choose.choices(names, k=20)), choose.randint(1, 2**20), file=file)
+                stack = [names[choose.randrange(roots)], *choose.choices(names, k=19)]
+                print(";".join(stack), choose.randint(1, 2**20), file=file)
     return path
 
 

@@ -4,10 +4,10 @@ from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
-from devheap.errors import UsageError
+from devheap.errors import Error, UsageError
 from devheap.leaks import text
 from devheap.leaks.findings import Findings, find_leaks
-from devheap.leaks.runs import one_per_process
+from devheap.leaks.runs import can_show_leaks, one_per_process
 from devheap.report.messages import report
 from devheap.report.origins import Origins
 from devheap.report.text import shell_word
@@ -24,7 +24,10 @@ def main(arguments: list[str]) -> int:
         raise UsageError("leaks judges the live view only; leave out --view")
 
     inputs = profiles.Inputs(options.files, options, preferred_view="live")
-    runs = one_per_process(inputs.profiles, inputs.names)
+    for profile, name in zip(inputs.profiles, inputs.names, strict=True):
+        if not can_show_leaks(profile):
+            raise Error(f"{name}: it does not say what memory was live, so it cannot show a leak")
+    runs = one_per_process(inputs.profiles)
     with showing_progress("judging rows"):
         findings = find_leaks(runs, options.by)
     rows = findings.rows[: options.n or None]

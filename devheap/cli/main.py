@@ -15,6 +15,7 @@ COMMANDS = {
     "tree": "print a profile's call tree",
     "leaks": "say what keeps growing, and what has levelled off",
     "why": "say what holds the memory in a heap snapshot",
+    "report": "write one page that tells the whole story",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
     "convert": "turn one profiler's file into another's",

@@ -46,4 +46,5 @@ FORMATS = (
 )
 
 READABLE = {format.name: format for format in FORMATS}
-WRITABLE = {format.name: format for format in FORMATS if format.extensions}
+_ONLY_WRITTEN = (Format("html", (".html", ".htm")),)
+WRITABLE = {format.name: format for format in FORMATS + _ONLY_WRITTEN if format.extensions}

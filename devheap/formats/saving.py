@@ -84,17 +84,22 @@ def write_profile(
         profile, chosen = replace(profile, views={view: profile.views[chosen]}, pprof=None), view
     elif profile.pprof and chosen != profile.choose_view():
         profile = replace(profile, pprof=_showing(profile.pprof, profile.views[chosen]))
-    notes = []
-    if not format.keeps_negatives and any(
-        min(v.values, default=0) < 0 for v in profile.views.values()
-    ):
-        profile = without_numeric_labels(profile)
-        if shrank := -sum(value for value in profile.views[chosen].values if value < 0):
-            amount = format_amount(shrank, profile.unit)
-            notes.append(f"{format.name} has no negative values: {amount} that shrank is left out")
-        growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
-        profile = replace(profile, views=growth)
+    notes: list[str] = []
+    if not format.keeps_negatives:
+        profile, notes = without_negatives(profile, chosen, format.name)
     return [*notes, *format.module.write(profile, chosen, stream, keep_all)]
+
+
+def without_negatives(profile: Profile, view: str, format: str) -> tuple[Profile, list[str]]:
+    """Of a difference, only what grew; and a note on the rest."""
+    if all(min(each.values, default=0) >= 0 for each in profile.views.values()):
+        return profile, []
+    profile, notes = without_numeric_labels(profile), []
+    if shrank := -sum(value for value in profile.views[view].values if value < 0):
+        amount = format_amount(shrank, profile.unit)
+        notes.append(f"{format} has no negative values: {amount} that shrank is left out")
+    growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
+    return replace(profile, views=growth, notes=[*profile.notes, *notes]), notes
 
 
 def _showing(source: PprofSource, view: View) -> PprofSource:

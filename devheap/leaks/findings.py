@@ -163,13 +163,13 @@ def _pooled(pairs: list[Pair]) -> Series:
 def _rate(pairs: list[Pair], is_growing: bool) -> tuple[float | None, float | None]:
     """Workers that ran side by side add up. Those that took over from each other do not."""
     spans = [_span(process) for process, _ in pairs]
+    covered = _covered(spans) if all(process.profile.start_ns for process, _ in pairs) else 0
     rate = error = 0.0
     for (process, track), (begin, end) in zip(pairs, spans, strict=True):
         measured = trend.slope(track.series, is_growing)
         if (seconds := process.seconds_since(measured.first)) <= 0:
             return None, None
-        is_dated = all(other.profile.start_ns for other, _ in pairs)
-        share = (end - begin) / _covered(spans) if is_dated else 1
+        share = (end - begin) / covered if covered else 1
         rate += share * measured.rise / seconds
         error = hypot(error, share * measured.error / seconds)
     return rate, error

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from devheap.leaks import trend
@@ -120,7 +120,8 @@ def _working_points(profile: Profile, history: History, imported: set[int]) -> l
     activity = history.activity
     # A recording's last point comes after the program has torn its work down.
     count = len(activity) - ("dumps" not in profile.facts)
-    points = [at for at in range(count) if at == 0 or activity[at] > activity[at - 1]]
+    reached = list(accumulate(activity, max, initial=-1))
+    points = [at for at in range(count) if activity[at] > reached[at]]
     if "dumps" in profile.facts:
         return points
     levels = added(map(history.levels.__getitem__, imported), len(activity))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from devheap.errors import Error
 from devheap.model.combining import process_of
 from devheap.model.profile import UNLABELLED, History, Profile, View
 
@@ -15,16 +14,25 @@ def live_view(profile: Profile) -> View:
     return profile.views.get("live") or profile.views[UNLABELLED]
 
 
-def one_per_process(profiles: Sequence[Profile], names: Sequence[str]) -> list[Profile]:
-    """Oldest first. A process with no history and too few dumps to make one is left without."""
-    dumps: dict[object, list[Profile]] = {}
-    for profile, name in zip(profiles, names, strict=True):
-        if profile.unit != "bytes" or profile.views.keys().isdisjoint({"live", UNLABELLED}):
-            raise Error(f"{name}: it does not say what memory was live, so it cannot show a leak")
-        # Each dump has the history so far. A pid that came round again has another start.
+def can_show_leaks(profile: Profile) -> bool:
+    return profile.unit == "bytes" and not profile.views.keys().isdisjoint({"live", UNLABELLED})
+
+
+def one_per_process(profiles: Sequence[Profile]) -> list[Profile]:
+    """Oldest first. Each of our dumps has the history so far, so the newest stands for them all."""
+    groups: dict[object, list[Profile]] = {}
+    for profile in profiles:
+        # A pid that came round again has another start.
         process = process_of(profile) if profile.history else None
-        dumps.setdefault(process or profile.facts.get("pid"), []).append(profile)
-    runs = [_newest(_in_order(each)) for each in dumps.values()]
+        groups.setdefault(process or profile.facts.get("pid"), []).append(profile)
+    runs = []
+    for dumps in map(_in_order, groups.values()):
+        if dumps[-1].history and process_of(dumps[-1]):
+            runs.append(dumps[-1])
+        elif len(dumps) >= FEWEST_DUMPS and all(map(can_show_leaks, dumps)):
+            runs.append(_joined(dumps))
+        else:
+            runs += dumps[-1:] if all("rss" in dump.facts for dump in dumps) else dumps
     return sorted(runs, key=lambda run: run.start_ns or 0)
 
 
@@ -37,10 +45,6 @@ def _in_order(dumps: list[Profile]) -> list[Profile]:
     if all(dump.end_ns for dump in dumps):
         return sorted(dumps, key=lambda dump: dump.end_ns or 0)
     return sorted(dumps, key=allocated) if all(map(allocated, dumps)) else dumps
-
-
-def _newest(dumps: list[Profile]) -> Profile:
-    return dumps[-1] if dumps[-1].history or len(dumps) < FEWEST_DUMPS else _joined(dumps)
 
 
 def _joined(dumps: list[Profile]) -> Profile:

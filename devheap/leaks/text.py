@@ -78,9 +78,10 @@ def remark(row: Finding) -> str:
     }.get(row.remark, "")
 
 
-def sentence(row: Finding, name: str) -> str:
-    pace = "keeps growing" if row.rate is None else f"grows by {per_hour(row.rate)[1:]} an hour"
-    return ", ".join(filter(None, (f"{name} {pace}", under(row), holding(row)))) + "."
+def predicate(row: Finding) -> str:
+    """What follows a growing row's name in the one sentence that sums it up."""
+    pace = f"grows by {format_size(row.rate * 3600)} an hour" if row.rate else "keeps growing"
+    return ", ".join(filter(None, (pace, under(row), holding(row))))
 
 
 def verdict_of_run(findings: Findings) -> str:
@@ -108,7 +109,7 @@ def as_text(findings: Findings, rows: list[Finding], origins: Origins, by: str) 
     if not rows:
         return text
     if findings.growing:
-        text.append(sentence(rows[0], names[0]))
+        text.append(f"{names[0]} {predicate(rows[0])}.")
     columns = {
         "verdict": [str(row.verdict) for row in rows],
         "live": [format_size(row.live) for row in rows],

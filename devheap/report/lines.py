@@ -33,7 +33,7 @@ class HeavyLine(NamedTuple):
 def heavy_lines(profile: Profile, view: str, limit: int = 5, by: str = "line") -> list[HeavyLine]:
     total, origins = sum(profile.views[view].values), Origins(profile)
     lines: list[HeavyLine] = []
-    for row in heaviest_rows(profile, view, by, limit):
+    for row in heaviest_rows(profile, view or None, by, limit):
         if row.self > (total * _SMALLEST_SHARE if lines else 0):
             lines.append(line_of(row, total, origins))
     return lines

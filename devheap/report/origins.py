@@ -31,8 +31,8 @@ class Origin(NamedTuple):
 
 
 class Origins:
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+    def __init__(self, profile: Profile, with_source: bool = True) -> None:
+        self._profile, self._with_source = profile, with_source
         self._ownership = Ownership(profile)
         self._is_quotable: dict[str, bool] = {}
 
@@ -47,7 +47,7 @@ class Origins:
         return Origin(printable(function or ""), location(short, line), source)
 
     def _source(self, file: str | None, line: int | None) -> str:
-        if not file or not line:
+        if not (file and line and self._with_source):
             return ""
         command = self._profile.facts.get("command") or []
         if file == "<string>" and "-c" in command[:-1]:

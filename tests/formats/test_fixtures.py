@@ -88,7 +88,7 @@ def test_every_writer_keeps_the_stacks(entry, tmp_path):
     profile, view = read_entry(entry), entry.get("view")
     original = named_stacks(profile, view, places=True)
     for format in WRITABLE.values():
-        if format.only_unit not in (None, profile.unit):
+        if format.only_unit not in (None, profile.unit) or format.name not in READABLE:
             continue
         devheap.save(profile, path := tmp_path / f"out{format.extensions[0]}", view=view)
         back = read_profile(path, view, unit=None if profile.unit == "bytes" else "1us")

@@ -1,0 +1,131 @@
+// The profile that stacks.py packed, and the call tree of whichever part the user has chosen.
+
+export const MEMORY_KIND = "devheap.memory";
+
+export async function readData(text) {
+  const data = JSON.parse(text);
+  if (typeof data !== "string") return data;
+  const letters = atob(data);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
+}
+
+export function unpack(data) {
+  const frames = data.frames.map(([line, ...indexes]) => {
+    const [name, file, source, group, kind] = indexes.map((index) => data.texts[index]);
+    const place = line && file ? `${file}:${line}` : file;
+    const title = [place, name].filter(Boolean).join(" in ") || "(anonymous)";
+    return { name, place, title, source, group, kind };
+  });
+  const stacks = [];
+  let before = [];
+  for (let at = 0; at < data.stacks.length; ) {
+    const end = at + 2 + data.stacks[at + 1];
+    before = before.slice(0, data.stacks[at]);
+    for (at += 2; at < end; at++) before.push(data.stacks[at]);
+    stacks.push(before);
+  }
+  const labelSets = data.labelSets.map((pairs) => new Map(pairs));
+  const labels = data.labels.map((index) => labelSets[index]);
+  return { unit: data.unit, views: data.views, frames, stacks, labelSets, labels };
+}
+
+// A stack with no own frame keeps its innermost.
+export function ownStacks({ frames, stacks }) {
+  const isOwn = frames.map((frame) => frame.kind === "own");
+  return stacks.map((stack) => {
+    const own = stack.filter((frame) => isOwn[frame]);
+    return own.length ? own : stack.slice(-1);
+  });
+}
+
+export class Tree {
+  // `wanted` maps a label's key to its value, or to null for entries that lack the label.
+  constructor(profile, stacks, view, wanted, inverted) {
+    Object.assign(this, { profile, stacks, inverted }, profile.views[view]);
+    const fits = (labels) =>
+      [...wanted].every(([key, value]) => (labels.get(key) ?? null) === value);
+    const fitting = new Set(profile.labelSets.filter(fits));
+    this.root = { frame: -1, depth: 0, parent: null, entries: [], total: 0 };
+    stacks.forEach((_, entry) => {
+      if (this.values[entry] && fitting.has(profile.labels[entry])) this.add(this.root, entry);
+    });
+  }
+
+  add(node, entry) {
+    node.entries.push(entry);
+    node.total += this.values[entry];
+  }
+
+  // Heaviest first. They are found on first use, since most of a large tree is never seen.
+  children(parent) {
+    if (parent.children) return parent.children;
+    const found = new Map();
+    for (const entry of parent.entries) {
+      const stack = this.stacks[entry];
+      if (stack.length <= parent.depth) continue;
+      const frame = stack[this.inverted ? stack.length - 1 - parent.depth : parent.depth];
+      if (!found.has(frame)) {
+        found.set(frame, { frame, depth: parent.depth + 1, parent, entries: [], total: 0 });
+      }
+      this.add(found.get(frame), entry);
+    }
+    parent.children = [...found.values()].sort((a, b) => b.total - a.total);
+    return parent.children;
+  }
+
+  // What the stacks that pass through a matching frame add up to.
+  matching(node, matches) {
+    const passes = (entry) => this.stacks[entry].some((frame) => matches[frame]);
+    return node.entries.filter(passes).reduce((sum, entry) => sum + this.values[entry], 0);
+  }
+
+  // A row for each frame in the node's stacks. Recursion counts once in a total.
+  rows(node) {
+    const { frames, labels } = this.profile;
+    const totals = new Float64Array(frames.length);
+    const lastSeen = new Int32Array(frames.length).fill(-1);
+    const leaves = new Map();
+    for (const entry of node.entries) {
+      const [stack, value] = [this.stacks[entry], this.values[entry]];
+      for (const frame of stack) {
+        if (lastSeen[frame] !== entry) totals[frame] += value;
+        lastSeen[frame] = entry;
+      }
+      const leaf = leaves.get(stack.at(-1)) ?? {
+        self: 0,
+        blocks: 0,
+        variance: 0,
+        kinds: new Map(),
+      };
+      leaves.set(stack.at(-1), leaf);
+      leaf.self += value;
+      leaf.blocks += this.counts?.[entry] ?? 0;
+      leaf.variance += (this.errors?.[entry] ?? 0) ** 2;
+      const kind = labels[entry].get(MEMORY_KIND);
+      if (kind) leaf.kinds.set(kind, (leaf.kinds.get(kind) ?? 0) + value);
+    }
+    const rows = [];
+    totals.forEach((total, index) => {
+      if (total) rows.push({ index, frame: frames[index], total, ...ownPart(leaves.get(index)) });
+    });
+    return rows;
+  }
+}
+
+// Pages are not sampled and are not blocks, so they have neither an error nor a count.
+function ownPart(leaf) {
+  if (!leaf) return { self: 0, blocks: 0, error: 0, memory: "" };
+  const kinds = [...leaf.kinds]
+    .filter(([kind, size]) => size >= leaf.self / 10 || kind === "pages")
+    .sort((a, b) => b[1] - a[1])
+    .map(([kind]) => kind);
+  return {
+    self: leaf.self,
+    blocks: kinds.includes("pages") ? 0 : leaf.blocks,
+    error: kinds[0] === "pages" ? 0 : Math.sqrt(leaf.variance),
+    memory: kinds.join("+"),
+  };
+}

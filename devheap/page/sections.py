@@ -1,0 +1,137 @@
+"""The parts of the page that need no script. Each is None if there is nothing to tell."""
+
+from devheap.leaks import text
+from devheap.leaks.findings import Finding
+from devheap.model.notes import code_of
+from devheap.page import charts
+from devheap.page.markup import Content, Html, tag
+from devheap.page.story import Story
+from devheap.report.lines import heavy_lines
+from devheap.report.origins import Origin, Origins
+from devheap.units import format_amount, format_size
+
+_MOST_GROWING = 20
+_MOST_OTHERS = 5
+_VIEW_NAMES = {"peak": "the peak", "live": "the live heap", "allocated": "all that was allocated"}
+_TILES = {"peak": "peak", "live": "live at the end", "allocated": "allocated in all"}
+
+
+def section(name: str, title: str, *content: Content) -> Html:
+    return tag("section", tag("h2", title), content, id=name)
+
+
+def answer(story: Story, origins: Origins) -> Html:
+    sentences = [*_about_growth(story, origins), *_about_heaviest(story, origins)]
+    return tag(
+        "section",
+        (tag("p", sentence) for sentence in sentences),
+        tag("dl.tiles", (tag("div", tag("dt", k), tag("dd", v)) for k, v in _figures(story))),
+        id="answer",
+    )
+
+
+def _about_growth(story: Story, origins: Origins) -> list[Content]:
+    findings = story.findings
+    if not findings or findings.obstacle:
+        is_short = findings and code_of(findings.obstacle) == "too-short"
+        return ["The run was too short to tell whether anything keeps growing."] * bool(is_short)
+    if not findings.growing:
+        return [tag("strong", text.verdict_of_run(findings))]
+    first, *others = findings.growing
+    sentence = [tag("code", str(text.origin_of(first, origins))), " ", text.predicate(first), "."]
+    more = f" {len(others)} more line{'s grow' if others[1:] else ' grows'} too." if others else ""
+    return [[tag("strong", sentence), more]]
+
+
+def _about_heaviest(story: Story, origins: Origins) -> list[Content]:
+    whole = story.whole
+    for line in heavy_lines(whole, story.view, limit=1, by="own"):
+        of = _VIEW_NAMES.get(story.view, "the memory") if whole.unit == "bytes" else "the time"
+        doubt = " That is too few samples to be sure." * line.is_noise
+        amount = f"{format_amount(line.size, whole.unit)} or {line.share:.0%}"
+        verdicts = {text.origin_of(r, origins)[:2]: r.verdict for r in _rows(story)}
+        verdict = {"levelled": ", which has levelled off", "startup": ", at start-up"}
+        ending = verdict.get(verdicts.get(line.origin[:2], ""), "")
+        place = tag("code", str(line.origin))
+        return [[f"The largest part of {of}, {amount}, comes from ", place, f"{ending}.{doubt}"]]
+    return ["This view holds no samples."]
+
+
+def _rows(story: Story) -> list[Finding]:
+    return story.findings.rows[: _MOST_GROWING + _MOST_OTHERS] if story.findings else []
+
+
+def _figures(story: Story) -> list[tuple[str, str]]:
+    whole = story.whole
+    figures = [
+        (_TILES.get(name, "total"), format_amount(sum(view.values), whole.unit))
+        for name, view in whole.views.items()
+    ]
+    if len(story.runs) == 1 and whole.facts.get("peak_rss"):
+        figures.append(("peak RSS", format_size(whole.facts["peak_rss"])))
+    if rate := sum(row.rate or 0 for row in (story.findings.growing if story.findings else ())):
+        figures.append(("growth an hour", text.per_hour(rate)))
+    return figures
+
+
+def over_time(story: Story) -> Html | None:
+    chart = charts.over_time(story.runs)
+    return chart and section("time", "Memory over time", chart)
+
+
+def verdicts(story: Story, origins: Origins) -> Html | None:
+    findings = story.findings
+    if not findings or not findings.rows:
+        return None
+    others = findings.rows[len(findings.growing) :]
+    rows = [*findings.growing[:_MOST_GROWING], *others[:_MOST_OTHERS]]
+    caveats = text.caveats(findings, story.whole.facts.get("interval"), bool(story.holders))
+    return section(
+        "leaks",
+        "What is growing",
+        tag("ul.rows", (_verdict(row, origins, findings.processes) for row in rows)),
+        tag("p.aside", " ".join(["Each plot is of one line, against the work done.", *caveats])),
+    )
+
+
+def _verdict(row: Finding, origins: Origins, processes: int) -> Html:
+    error = f" ± {format_size(row.error * 3600)}" if row.error else ""
+    rate = f"{text.per_hour(row.rate)}{error} an hour"
+    rate = rate if row.rate and row.verdict == "growing" else ""
+    return tag(
+        "li",
+        tag(f"span.badge.{row.verdict}", row.verdict),
+        tag(
+            "div.what",
+            _place(text.origin_of(row, origins)),
+            (tag("div.remark", remark) for remark in text.remarks(row, processes)),
+        ),
+        charts.small_plot(row.plot, row.verdict),
+        tag("div.amount", tag("b", format_size(row.live)), rate),
+    )
+
+
+def _place(origin: Origin) -> Content:
+    return tag("div.place", str(origin)), origin.source and tag("code.source", origin.source)
+
+
+def holders(story: Story) -> Html | None:
+    rows = [
+        tag(
+            "li",
+            tag(f"span.badge.{row.state}", row.state),
+            tag(
+                "div.what",
+                tag("code.place", row.path),
+                tag("div.remark", f"{row.objects:,} of {row.what}", row.allocated_at),
+            ),
+            tag("div.amount", tag("b", format_size(row.retained)), "retained"),
+        )
+        for row in story.holders
+    ]
+    return section("holders", "Who holds it", tag("ul.rows", rows)) if rows else None
+
+
+def notes(lines: list[str]) -> Html | None:
+    items = [tag("li", f"{line[:1].upper()}{line[1:]}".removesuffix("."), ".") for line in lines]
+    return tag("ul.notes", items) if items else None
