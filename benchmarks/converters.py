@@ -43,6 +43,14 @@ def converted(extension: str) -> Callable[[Path, int], Path]:
     return make
 
 
+def make_v8_profile(folder: Path, samples: int) -> Path:
+    """Without devheap's own key, so that the tree itself is read."""
+    text = converted(".heapprofile")(folder, samples).read_bytes()
+    path = folder / f"v8-{samples}.heapprofile"
+    path.write_bytes(text[: text.index(b',"devheap":')] + b"}")
+    return path
+
+
 def make_heaptrack(folder: Path, events: int) -> Path:
     """A real recording's stacks, with blocks that come and go at random."""
     tables = [
@@ -67,6 +75,7 @@ CASES = [
     ("folded", "samples", 200_000, make_folded, []),
     ("speedscope", "samples", 200_000, converted(".speedscope.json"), []),
     ("heapprofile", "samples", 50_000, converted(".heapprofile"), []),
+    ("v8", "samples", 50_000, make_v8_profile, []),
 ]
 
 

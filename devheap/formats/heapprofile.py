@@ -3,14 +3,13 @@
 Our own files also hold every view under a `devheap` key, which is read in place of the tree.
 """
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from devheap.devtools import own_key
 from devheap.devtools.call_frames import from_wire
-from devheap.devtools.encoding import loads_leniently
 from devheap.devtools.heap_profile_writer import write_heap_profile
 from devheap.errors import InvalidProfile
+from devheap.formats.support import v8_tree
 from devheap.model.builder import ProfileBuilder
 from devheap.model.profile import Profile
 
@@ -19,16 +18,16 @@ if TYPE_CHECKING:
 
 write = write_heap_profile
 
-_OWN_KEY = b',"devheap":{"version":'
-
 
 def detect(source: "Source") -> bool:
-    return source.head.startswith(b'{"head":') or source.json_has("head")
+    return bool(v8_tree.START.match(source.head)) or source.json_has("head")
 
 
 def read(source: "Source") -> Profile:
-    key = _own_key_alone(source.data) or source.json.get("devheap")
-    if key is None:
+    key = v8_tree.read_own_key(source.chunks())
+    if key is None and (profile := v8_tree.read_tree(source.chunks())):
+        return profile
+    if (key := key or source.json.get("devheap")) is None:
         return _from_tree(source.json["head"])
     # Not imported above, since writing must not load pydantic.
     from devheap.devtools.heap_profile_models import own_key_faults
@@ -36,14 +35,6 @@ def read(source: "Source") -> Profile:
     if fault := next(own_key_faults(key), None):
         raise InvalidProfile(str(fault))
     return own_key.decode(key)
-
-
-def _own_key_alone(data: bytes) -> Any:
-    """We write it last, so the tree, which is most of the file, need not be parsed."""
-    if (start := data.find(_OWN_KEY)) >= 0:
-        with suppress(InvalidProfile):
-            return loads_leniently(b"{" + data[start + 1 :])["devheap"]
-    return None
 
 
 def _from_tree(head: Any) -> Profile:

@@ -5,9 +5,14 @@ import json
 
 import jsonschema
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import devheap
 from devheap import models
+from devheap.devtools.encoding import loads_leniently
+from devheap.formats import heapprofile
+from devheap.formats.support import v8_tree
 from devheap.model.cpu_profile import CpuProfile
 from devheap.model.frames import CallFrame
 from tests.support.profiles import FIXTURES, make_profile, named_stacks
@@ -177,3 +182,22 @@ def test_two_profilers_of_one_thread_count_once(read):
     assert named_stacks(read(first + profile(2, 110, "b"))) == {"a": 100}
     assert named_stacks(read(first + profile(2, 110, "b", source="Internal"))) == {"b": 100}
     assert named_stacks(read(first + profile(2, 900, "b"))) == {"a": 100, "b": 100}
+
+
+@given(st.randoms(use_true_random=True), st.sampled_from([None, 1]), st.booleans())
+def test_reading_a_tree_in_pieces_agrees_with_parsing_it(random, indent, is_damaged):
+    def node(depth):
+        frame = {"functionName": random.choice(['a"}]', "b\\", "é"]), "lineNumber": depth}
+        children = [node(depth + 1) for _ in range(random.randrange(5 - depth))]
+        return {"callFrame": frame, "selfSize": random.randrange(3), "id": 1, "children": children}
+
+    data = json.dumps({"head": node(0), "samples": []}, indent=indent).encode()
+    if is_damaged:
+        at = random.randrange(len(data))
+        data = (
+            data[:at] + random.choice([b"", b",", b"]}", b"]"]) + data[at + random.randrange(3) :]
+        )
+    pieces = [data[:20], *(data[at : at + 7] for at in range(20, len(data), 7))]
+    if profile := v8_tree.read_tree(iter(pieces)):
+        assert profile == heapprofile._from_tree(loads_leniently(data)["head"])
+    assert profile or is_damaged

@@ -1,0 +1,79 @@
+"""Reads a `.heapprofile` piece by piece, if it is laid out as V8 writes it.
+
+A parsed tree takes seven times the room of its text. Any other layout, and any fault, is left to
+the JSON parser, which can say what is wrong.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from devheap.devtools.call_frames import from_wire
+from devheap.devtools.deep_json import MAX_NESTING
+from devheap.devtools.encoding import loads_leniently
+from devheap.errors import InvalidProfile
+from devheap.model.builder import ProfileBuilder
+from devheap.model.profile import Profile
+
+
+def _spaced(pattern: bytes) -> re.Pattern[bytes]:
+    """A space in `pattern` stands for any white space that JSON allows."""
+    return re.compile(pattern.replace(b" ", rb"[\x20\t\r\n]*+"))
+
+
+START = _spaced(rb'(?:\xef\xbb\xbf)? \{ "head" : ')
+_NODE = _spaced(
+    rb'\{ "callFrame" : (?P<frame>\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+\}) ,'
+    rb' "selfSize" : (?P<size>0|[1-9]\d{0,18}) ,(?: "id" : \d+ ,)? "children" : \['
+    rb"(?P<ends>(?: \] \})*+) (?P<comma>,?) "
+)
+_OWN_KEY = b',"devheap":{"version":'
+_LOOKAHEAD = 2**18
+
+
+def read_own_key(chunks: Iterator[bytes]) -> Any:
+    """We write it last, so the tree need not be parsed. None if it is not there."""
+    text = b""
+    for chunk in chunks:
+        text = text[-len(_OWN_KEY) :] + chunk
+        if (start := text.find(_OWN_KEY)) >= 0:
+            with suppress(InvalidProfile):
+                return loads_leniently(b"".join([b"{", text[start + 1 :], *chunks]))["devheap"]
+            break
+    return None
+
+
+def read_tree(chunks: Iterator[bytes]) -> Profile | None:
+    with suppress(InvalidProfile):
+        return _read_tree(chunks)
+    return None
+
+
+def _read_tree(chunks: Iterator[bytes]) -> Profile | None:
+    if not (start := START.match(text := next(chunks, b""))):
+        return None
+    builder = ProfileBuilder()
+    numbers: dict[bytes, int] = {}
+    stack: list[int] = []
+    at = start.end()
+    while len(stack) < MAX_NESTING // 2 - 1:
+        while len(text) - at < _LOOKAHEAD and (chunk := next(chunks, None)) is not None:
+            text, at = text[at:] + chunk, 0
+        if not (node := _NODE.match(text, at)):
+            return None
+        (frame, size, ends, comma), at = node.groups(), node.end()
+        if not stack:
+            loads_leniently(frame)
+        elif frame not in numbers:
+            numbers[frame] = builder.frame(from_wire(loads_leniently(frame)))
+        stack.append(numbers[frame] if stack else -1)
+        if size != b"0":
+            builder.add(stack[1:], int(size))
+        if (depth := len(stack) - ends.count(b"]")) == 0:
+            rest = loads_leniently(b"".join([b'{"head":0', comma, text[at:], *chunks]))
+            return builder.build() if rest["head"] == 0 and "devheap" not in rest else None
+        if depth < 0 or bool(ends) != bool(comma):
+            return None
+        del stack[depth:]
+    return None
