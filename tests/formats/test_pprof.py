@@ -8,6 +8,7 @@ import pytest
 import devheap
 from devheap.formats.support.pprof_messages import ProfileMessage
 from devheap.model.frames import CallFrame
+from tests.support.commands import python
 from tests.support.profiles import FIXTURES, full_profile, make_profile, named_stacks
 
 needs_go = pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
@@ -159,3 +160,9 @@ def test_unlabelled_numbers_take_the_view_that_the_user_names(tmp_path):
         devheap.save(make_profile({"a": 1}), out, view=view)
         message = ProfileMessage.FromString(gzip.decompress(out.read_bytes()))
         assert [message.string_table[kind.type] for kind in message.sample_type] == [name]
+
+
+def test_reading_again_after_a_collection():
+    """protobuf before 4.25 crashes if a message's class has been collected."""
+    source = "import devheap, gc, sys\nfor _ in range(3): devheap.load(sys.argv[1]); gc.collect()"
+    python("-c", source, FIXTURES / "pprof/queue-heap.pb.gz")

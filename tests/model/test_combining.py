@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 import devheap
 from devheap.model.combining import PEAK_NOTE, difference, merge
 from devheap.model.frames import CallFrame, CodeType
+from devheap.model.notes import Note
 from tests.support.profiles import make_profile, named_stacks
 
 STACKS = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map(";".join)
@@ -36,3 +37,10 @@ def test_only_shared_views_are_kept():
     assert (merged.notes, merge([full, full]).notes) == ([], [PEAK_NOTE])
     with pytest.raises(devheap.Error, match="share no view: profile 2 has live"):
         merge([make_profile({"a": 1}, ["peak"]), make_profile({"a": 1}, ["live"])])
+
+
+def test_a_merge_keeps_counts_or_drops_each_note_by_its_code():
+    one, other = make_profile({"main": 1}), make_profile({"main": 2})
+    one.notes = [Note("unfinished", "killed"), Note("unexplained", "RSS is high"), "cut short"]
+    other.notes = ["cut short"]
+    assert merge([one, other]).notes == ["in 1 of 2 profiles: killed", "cut short"]
