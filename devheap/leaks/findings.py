@@ -130,7 +130,7 @@ def _finding(key: RowKey, every: list[Pair], by: str, processes: list[Process]) 
     unjudged = live - sum(track.live for _, track in pairs)
     if not pairs:
         return Finding(key, "startup", live, 0, 0, [live] * _PLOT_POINTS, live)
-    held = unjudged + sum(track.levels[process.work[-1]] for process, track in pairs)
+    held = sum(track.held for _, track in every)
     growing = [pair for pair in pairs if pair[1].verdict == "growing"]
     working = [pair for pair in pairs if pair[1].verdict != "startup"]
     # A leak that has too few samples in each worker may have enough in all of them.

@@ -30,6 +30,8 @@ class Track:
     series: Series
     """The part and the measure of it that are judged."""
     live: int
+    held: int
+    """What it kept through the last stretch of work."""
     gains: Counter[int]
     """By entry: the growth in the second half."""
     verdict: Verdict = "levelled"
@@ -79,7 +81,7 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
         if process.can_be_judged:
             process.tracks[key] = _track(process, own, imported, live, forked_at)
         else:
-            process.tracks[key] = Track([], Series([], [], 0, 0), live, Counter(), "startup")
+            process.tracks[key] = Track([], Series([], [], 0, 0), live, live, Counter(), "startup")
     # Whatever fills a table takes memory too. If nothing else grows, the table is full.
     if any(track.verdict == "growing" for track in process.tracks.values()):
         for track in process.tracks.values():
@@ -148,7 +150,7 @@ def _track(
     # Floors leave out whatever came and went between two points.
     lowest = added(map(history.floors.__getitem__, working), count)
     floors = process.series(lowest, sample, _mean_block(process.profile, working))
-    track = Track(levels, floors, live, gains)
+    track = Track(levels, floors, live, sum(history.floors[e][last] for e in entries), gains)
     if max(own_levels.sizes) > own_levels.negligible:
         _judge(track, own_levels, _has_large_blocks(process.profile, working))
     if forked_at is not None and history.seconds[_rise_span(levels)[1]] <= forked_at:
@@ -157,7 +159,7 @@ def _track(
         if _was_set_up(process, levels, own_levels) and not track.remark:
             track.verdict = "startup"
     elif live < levels[last] / 2:
-        track.remark = "freed"
+        track.remark, track.held = "freed", levels[last]
     return track
 
 

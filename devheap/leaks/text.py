@@ -113,7 +113,7 @@ def as_text(findings: Findings, rows: list[Finding], origins: Origins, by: str) 
     columns = {
         "verdict": [str(row.verdict) for row in rows],
         "live": [format_size(row.live) for row in rows],
-        "an hour": [per_hour(row.rate or None) for row in rows],
+        "an hour": list(map(_rate_cell, rows)),
         "error": [format_size(row.error * 3600) if row.error else "" for row in rows],
         "history": [sparkline(row.plot) for row in rows],
         title_of(by): names,
@@ -123,6 +123,11 @@ def as_text(findings: Findings, rows: list[Finding], origins: Origins, by: str) 
     for first, row, place in zip(aligned, rows, places, strict=True):
         text += [first, *details(row, place, findings.processes)]
     return text + about_pages(kind_name(row.memory) for row in rows)
+
+
+def _rate_cell(row: Finding) -> str:
+    is_noise = row.verdict != "growing" and abs(row.rate or 0) <= 2 * (row.error or 0)
+    return "about 0" if is_noise and row.rate is not None else per_hour(row.rate)
 
 
 def details(row: Finding, place: Origin, processes: int) -> list[str]:

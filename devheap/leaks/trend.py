@@ -108,7 +108,9 @@ def slope(series: Series, is_growing: bool) -> Slope:
         early, late = _halves(series, first)
         if abs(late - early) <= max(SIGNIFICANT * _error(series, first), 0.15 * (early + late)):
             break
-    return Slope(first, series.sizes[-1] - series.sizes[first], _error(series, first))
+    # Where there is no trend, the rise depends on where in its ups and downs the run ended.
+    error = max(_error(series, first), 0 if is_growing else sqrt(2 * _falls(series, first)))
+    return Slope(first, series.sizes[-1] - series.sizes[first], error)
 
 
 def _rises_steadily(series: Series, first: int) -> bool:
