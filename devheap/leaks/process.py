@@ -16,6 +16,7 @@ from devheap.report.grouping import Grouping, RowKey
 Verdict = Literal["growing", "levelled", "startup"]
 
 FEWEST_POINTS = 12
+_FEWEST_AFTER_LOADING = 6
 _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
 _PAGES_SAMPLE = 256 * 1024
@@ -31,7 +32,7 @@ class Track:
     """The part and the measure of it that are judged."""
     live: int
     held: int
-    """What it kept through the last stretch of work."""
+    """What it kept through the last third of the work or, if it was then freed, at its end."""
     gains: Counter[int]
     """By entry: the growth in the second half."""
     verdict: Verdict = "levelled"
@@ -49,7 +50,7 @@ class Process:
 
     @property
     def can_be_judged(self) -> bool:
-        return len(self.work) >= (FEWEST_DUMPS if "dumps" in self.profile.facts else FEWEST_POINTS)
+        return len(self.work) >= FEWEST_DUMPS
 
     @property
     def progress(self) -> list[float]:
@@ -133,7 +134,21 @@ def _working_points(profile: Profile, history: History, imported: set[int]) -> l
             break
         if levels[at] - levels[before] > 0.03 * (activity[at] - activity[before]):
             first = number
-    return points[first:]
+    return _after_loading(history, points[first:]) if len(points) - first >= FEWEST_POINTS else []
+
+
+def _after_loading(history: History, points: list[int]) -> list[int]:
+    """A long load, in which the program keeps most of what it allocates, would dwarf the work."""
+    live, activity = history.live, history.activity
+    kept = [
+        live[at] - live[before] > (activity[at] - activity[before]) / 2
+        for before, at in pairwise(points)
+    ]
+    loading = kept.index(False) if False in kept else 0
+    is_long = loading > len(points) / 2 and not any(kept[loading + 1 :])
+    return (
+        points[loading:] if is_long and len(points) - loading >= _FEWEST_AFTER_LOADING else points
+    )
 
 
 def _track(
@@ -150,13 +165,18 @@ def _track(
     # Floors leave out whatever came and went between two points.
     lowest = added(map(history.floors.__getitem__, working), count)
     floors = process.series(lowest, sample, _mean_block(process.profile, working))
-    track = Track(levels, floors, live, sum(history.floors[e][last] for e in entries), gains)
+    last_third = process.work[len(process.work) * 2 // 3 :]
+    held = min(sum(history.floors[entry][point] for entry in entries) for point in last_third)
+    track = Track(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
         _judge(track, own_levels, _has_large_blocks(process.profile, working))
+    if track.verdict != "growing" and _came_at_the_end(process, levels, own_levels):
+        track.remark = "unsure"
     if forked_at is not None and history.seconds[_rise_span(levels)[1]] <= forked_at:
         track.verdict, track.remark = "startup", ""
     elif track.verdict != "growing":
-        if _was_set_up(process, levels, own_levels) and not track.remark:
+        is_settled = not track.remark and not _churns(process, working, held)
+        if is_settled and _was_set_up(process, levels, own_levels):
             track.verdict = "startup"
     elif live < levels[last] / 2:
         track.remark, track.held = "freed", levels[last]
@@ -174,6 +194,28 @@ def _judge(track: Track, levels: Series, has_large_blocks: bool) -> None:
         track.remark = "unsure"
     if never_fell:
         track.series = levels
+
+
+def _came_at_the_end(process: Process, levels: list[int], working: Series) -> bool:
+    """Whether most of it came too late to span the points that a trend needs."""
+    gained = levels[-1] - max(levels[: process.work[-2]], default=0)
+    least = max(working.negligible, trend.SIGNIFICANT**2 * working.sample, levels[-1] / 2)
+    return gained > least and levels[-1] > levels[process.work[-1]]
+
+
+def _churns(process: Process, entries: list[int], held: int) -> bool:
+    """Whether most of what it holds has been replaced, as in a cache."""
+    allocated, floors = process.profile.views.get("allocated"), process.history.floors
+    kept = {entry: floors[entry][process.work[-1]] for entry in entries}
+    replaced = (size for e, size in kept.items() if allocated and allocated.values[e] > 3 * size)
+    return sum(replaced) > held / 2 and _moves_late(process, entries)
+
+
+def _moves_late(process: Process, entries: list[int]) -> bool:
+    """Unlike a load. A cache of large, equal blocks may turn over without showing it."""
+    history, late = process.history, process.work[len(process.work) // 2 :]
+    is_moving = any(history.floors[e][at] != history.levels[e][at] for e in entries for at in late)
+    return is_moving or _has_large_blocks(process.profile, entries)
 
 
 def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:

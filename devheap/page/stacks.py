@@ -90,10 +90,12 @@ def _frames(profile: Profile, origins: Origins, ownership: Ownership) -> dict[st
     """Each is its line, then indexes of its function, file, source, package and kind."""
     texts: dict[str, int] = {}
     frames = []
+    # Another language's frames are all native, which would tell nothing.
+    has_python = any(frame.code_type == CodeType.PYTHON for frame in profile.frames)
     for frame in profile.frames:
         origin = origins.of_frame(frame)
         file = origin.place.removesuffix(f":{frame.line}")
-        is_native = frame.code_type == CodeType.NATIVE
+        is_native = has_python and frame.code_type == CodeType.NATIVE
         kind = "own" if ownership.is_own(frame) else "native" if is_native else "library"
         package = printable(ownership.package(frame) or "")
         parts = origin.function, file, origin.source, package, kind

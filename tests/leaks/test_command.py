@@ -187,3 +187,26 @@ def test_some_programs_of_the_benchmark(name, tmp_path):
         bool(benchmark.leaking_lines(program)),
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("setup", "turn", "verdict"),
+    [
+        ("kept = ''", "kept += 'x' * 500", "growing"),
+        ("kept = []", "kept.extend([None] * 100)", "growing"),
+        ("kept = {}", "kept.update((turn * 30 + n, None) for n in range(30))", "growing"),
+        ("kept = [bytes(1000) for _ in range(90_000)]", "kept.append(bytes(1500))", "growing"),
+        ("kept = {}", "kept[turn % 150] = bytes(20_000)", "levelled"),
+        ("kept = {}", "if turn % 40 == 0: kept[turn % 160] = bytes(2**20)", "levelled"),
+    ],
+    ids=["a string", "a list", "a dict", "after a long load", "a small cache", "large blocks"],
+)
+def test_shapes_of_growth(run, setup, turn, verdict):
+    run(f"{setup}\nfor turn in range(4000):\n    {turn}\n    scratch = bytes(8000)")
+    rows = devheap_json("leaks", run.output)["rows"]
+    assert {row["verdict"] for row in rows if row["line"] == 3 and row["live"] > MIB} == {verdict}
+
+
+def test_what_came_at_the_very_end_is_not_called_settled(run):
+    run("for _ in range(9000): bytes(30_000)\nkept = [bytes(1000) for _ in range(9000)]")
+    assert devheap_json("leaks", run.output)["rows"][0]["remark"] == "unsure"

@@ -73,7 +73,7 @@ export class Flame {
     if (this.matches) box.classList.add(this.matches[node.frame] ? "match" : "other");
     box.style.cssText = `left:${left * 100}%;width:${width * 100}%;top:${node.depth * ROW_HEIGHT}px`;
     if (width * this.width >= NARROWEST_WITH_TEXT) {
-      const place = frame.place.slice(frame.place.lastIndexOf("/") + 1);
+      const place = frame.place.match(/([^/]*\/__init__\.py)?[^/]*$/)[0];
       const [first, second] =
         frame.name === "<module>" ? [place, frame.source] : [frame.name, place];
       box.append(element("span", {}, first), " ", element("small", {}, second));
