@@ -13,24 +13,50 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
+def is_special(path: StrPath) -> bool:
+    """A device or a pipe, such as /dev/stdout, must be written to and not replaced."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def draft_name(target: str) -> str:
+    return os.path.join(os.path.dirname(target), f".devheap-{os.urandom(6).hex()}.tmp")
+
+
+def remove_draft(draft: str) -> None:
+    with suppress(OSError):
+        os.unlink(draft)
+
+
+def _open_nameless(folder: str, mode: int) -> int | None:
+    """A file that is gone if we are killed. Only Linux has them, and not on every file system."""
+    try:
+        os.stat("/proc/self/fd")
+        return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
+    except (OSError, AttributeError):
+        return None
+
+
 @contextmanager
 def whole_file(path: StrPath, mode: int = 0o666) -> "Iterator[BinaryIO]":
     """A stream whose bytes replace `path` only if the block ends well."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+        if is_special(path):
             with open(path, "wb") as stream:
                 yield stream
             return
         target = os.path.realpath(path)
-        draft = os.path.join(os.path.dirname(target), f".devheap-{os.urandom(6).hex()}.tmp")
+        draft, nameless = draft_name(target), _open_nameless(os.path.dirname(target), mode)
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+            new = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(os.open(draft, new, mode) if nameless is None else nameless, "wb") as stream:
                 yield stream
+                if nameless is not None:
+                    stream.flush()
+                    # Only with a `dir_fd`, which it then ignores, does Python follow the link.
+                    os.link(f"/proc/self/fd/{nameless}", draft, src_dir_fd=nameless)
             os.replace(draft, target)
         finally:
-            with suppress(OSError):
-                os.unlink(draft)
+            remove_draft(draft)
     except OSError as error:
         raise Error(
             f"cannot write {os.fspath(path)}: {error.strerror}; choose another path"

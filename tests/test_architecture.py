@@ -9,14 +9,15 @@ import pytest
 from tests.support.commands import python
 from tests.support.profiles import ROOT
 
-FOR_ANYONE = {"errors", "files", "units"}
+FOR_ANYONE = {"columns", "errors", "files", "units"}
 MAY_IMPORT = {
+    "columns": {"_native"},
     "errors": set(),
     "files": set(),
     "units": set(),
     "_native": set(),
     "model": set(),
-    "report": {"model"},
+    "report": {"analysis", "model"},
     "page": {"leaks", "model", "report"},
     "leaks": {"model", "report"},
     "analysis": {"_native", "model"},

@@ -1,7 +1,7 @@
 """The C extension. Its parts are described in their headers."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 # bindings/recorder.c
@@ -92,15 +92,23 @@ Scope = tuple[tuple[object, ...], tuple[int, ...], dict[int, object]]
 """The objects and the threads to leave out, and `threading`'s threads by ident."""
 
 class HeapGraph:
-    """The heap at one instant. `ticks` holds the `Tick`s of snapshot/identity.h, to fill in."""
+    """The heap at one instant. `ticks` holds the `Tick`s of snapshot/identity.h."""
 
     def __init__(
-        self, scope: Scope, redact: bool, recorder: Recorder | None, ticks: memoryview, /
+        self, scope: Scope, redact: bool, recorder: Recorder | None, ticks: bytes, /
     ) -> None: ...
-    def counts(self) -> tuple[int, int, int]:
-        """Of nodes, edges and trace functions."""
-    def chunk(self, key: str, number: int, /) -> bytes:
-        """A piece of the inside of one of the file's arrays; empty past the last."""
+    def node_count(self) -> int: ...
+    def read_text(self) -> bytes:
+        """The next piece of the file; empty past the last."""
+
+def snapshot_from_copy(
+    scope: Scope, redact: bool, recorder: Recorder | None, /, *folder_draft_and_path: bytes
+) -> int:
+    """0, an errno, or the negated number of the signal that killed the copy."""
+
+def forget_snapshots() -> None: ...
+def lend_frames(count: int, /) -> None:
+    """Let this thread go deeper than the recursion limit. A negative count takes that back."""
 
 def find_object(scope: Scope, id: int, /) -> object: ...
 
@@ -141,3 +149,16 @@ class Socket:
 
 def breadth_first(*arrays: array[int] | bytearray) -> None: ...
 def dominator_tree(*arrays: array[int] | bytearray) -> None: ...
+def mark_outermost(*arrays: array[int] | bytearray) -> None: ...
+
+# bindings/columns.c; devheap.columns describes them
+
+def parse_column(text: bytes, /) -> bytes | None: ...
+def add_up_column(values: Sequence[int], /) -> int: ...
+def largest_in_column(values: Sequence[int], /) -> int: ...
+def accumulate_column(*columns: Sequence[int]) -> None: ...
+def gather_column(*columns: Sequence[int]) -> None: ...
+def scatter_column(*columns: Sequence[int]) -> None: ...
+def nonzero_in_column(values: Sequence[int], /) -> bytes: ...
+def divide_column(values: Sequence[int], divisor: int, result: array[int], /) -> bool: ...
+def group_column(*columns: Sequence[int]) -> None: ...

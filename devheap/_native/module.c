@@ -11,6 +11,7 @@ static int add_bindings(PyObject *module)
         bind_preview,
         bind_timeline,
         bind_graphs,
+        bind_columns,
         bind_sockets,
         bind_cpu,
         bind_trace,

@@ -5,7 +5,9 @@ from array import array
 from collections import Counter
 from functools import cache
 
-from devheap.model.object_graph import Column, EdgeType, ObjectGraph
+from devheap import columns
+from devheap.columns import Column
+from devheap.model.object_graph import EdgeType, ObjectGraph
 
 _BY_TYPE = {
     "hidden": "(system)",
@@ -22,6 +24,8 @@ PYTHON_NAMES = {
     "<module>": "module",
     "<class>": "type",
 }
+NATIVE_MEMORY = "(native memory, estimated)"
+"""How the names of those nodes end."""
 _LONGEST_SHAPE = 120
 _UNKNOWN, _ATTACHED, _DETACHED = range(3)
 
@@ -36,20 +40,16 @@ def classify(graph: ObjectGraph) -> tuple[Column, list[str]]:
     def row_number(row: str) -> int:
         return number(PYTHON_NAMES.get(row, row) if graph.is_python else row)
 
-    @cache
-    def by_name(name: int) -> int:
-        text = graph.strings[name]
-        return row_number(_without_attributes(text)) if "<" in text else number(text)
-
-    named = {index for index, type in enumerate(graph.type_names) if type in ("object", "native")}
     fixed = [row_number(_BY_TYPE.get(type, f"({type})")) for type in graph.type_names]
-    classes = array(
-        "I",
-        [
-            by_name(name) if type in named else fixed[type]
-            for type, name in zip(graph.types, graph.names, strict=True)
-        ],
-    )
+    classes = columns.gather(array("I", fixed), graph.types)
+    named = graph.nodes_of_type("object", "native")
+    their_names, by_name = columns.gather(graph.names, named), columns.filled(len(graph.strings))
+    is_used = bytearray(len(graph.strings))
+    columns.scatter(b"\1" * len(named), their_names, is_used)
+    for name in columns.where(is_used):
+        text = graph.strings[name]
+        by_name[name] = row_number(_without_attributes(text)) if "<" in text else number(text)
+    columns.scatter(columns.gather(by_name, their_names), named, classes)
     if not graph.is_python:
         for node, shape in _shapes_of_plain_objects(graph).items():
             classes[node] = number(shape)

@@ -1,141 +1,173 @@
-"""The classes that retain the most: how much, through what, and allocated where."""
+"""The classes that retain the most, as stretches of the dominator tree."""
 
 from array import array
-from bisect import bisect_left
-from collections import Counter
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress
-from typing import NamedTuple
+from itertools import chain
 
-from devheap.analysis.class_names import classify
-from devheap.analysis.paths import Path, PathPatterns, shortest_path
-from devheap.analysis.retention import Retention
-from devheap.model.frames import CallFrame
-from devheap.model.object_graph import Column, ObjectGraph, objects_per_sample
-from devheap.model.ownership import is_library
+from devheap import columns
+from devheap.analysis import search
+from devheap.analysis.class_names import NATIVE_MEMORY, classify
+from devheap.analysis.retention import Retention, State
+from devheap.analysis.selection import Selection
+from devheap.columns import Column, Numbers
+
+IMPORTS = "(imported functions, types and code)"
+_DEFINITIONS = {
+    *("function", "type", "code", "builtin_function_or_method", "cython_function_or_method"),
+    *("classmethod", "staticmethod", "property", "method_descriptor", "wrapper_descriptor"),
+    *("getset_descriptor", "member_descriptor", "classmethod_descriptor"),
+}
+_LARGEST_DEFINITION = 256 * 1024
+"""One that retains more has data in it, such as a cache in a class attribute."""
+_MOST_PROBES = 500
 
 
 @dataclass
 class Group:
-    """One class's objects, as positions in the dominator tree."""
+    """One class's objects in one state, as rising positions in the dominator tree."""
 
     name: str
+    state: State | None
     members: Column
     outermost: Column
     """The members that no other member dominates, so that nothing counts twice."""
     retained: int
 
 
-class Origin(NamedTuple):
-    frame: CallFrame
-    size: int
-    """How much of what the group retains was allocated there; estimated if sampled."""
-    caller: CallFrame | None
-    """If the frame is in a library, the user's own line behind most of that."""
-
-
-class Holder(NamedTuple):
-    path: Path
-    count: int  # type: ignore[assignment]
-    retained: int
-
-
 class Heap:
-    def __init__(self, graph: ObjectGraph) -> None:
-        self.graph = graph
-        self.retention = Retention(graph)
-        self.total_size = self.retention.sizes_before[-1]
-        self.groups = sorted(self._group(), key=lambda group: (-group.retained, group.name))
-
-    def _group(self) -> Iterator[Group]:
-        retention = self.retention
-        classes, names = classify(self.graph)
-        members = [array("I") for _ in names]
+    def __init__(self, retention: Retention, selection: Selection, fold_imports: bool) -> None:
+        self.retention, self.selection, self.graph = retention, selection, retention.graph
+        sizes = columns.gather(selection.sizes, retention.order, "Q")
+        self.sizes_before = columns.running_totals(sizes, "Q")
         # Like DevTools, leave out what has no size of its own.
-        for position, node in compress(enumerate(retention.order), retention.sizes):
-            members[classes[node]].append(position)
-        ends, before = retention.ends, retention.sizes_before
-        for name, positions in zip(names, members, strict=True):
-            outermost, retained, end = array("I"), 0, 0
-            for position in positions:
-                if position >= end:
-                    end = ends[position]
-                    retained += before[end] - before[position]
-                    outermost.append(position)
-            if positions:
-                yield Group(name, positions, outermost, retained)
+        positions = columns.where(sizes)
+        del sizes
+        self._classes, self._names = classify(self.graph)
+        groups = self._group(positions, fold_imports and self.graph.is_python)
+        self.groups = sorted(groups, key=lambda group: (-group.retained, group.name))
+
+    def retained(self, position: int) -> int:
+        return self.sizes_before[self.retention.ends[position]] - self.sizes_before[position]
+
+    def _group(self, positions: Column, fold_imports: bool) -> Iterator[Group]:
+        retention, folded = self.retention, []
+        states = list(dict.fromkeys(retention.states))
+        numbers = bytes(map(states.index, retention.states))
+        classes = columns.gather(self._classes, columns.gather(retention.order, positions))
+        by_class = columns.grouped(positions, classes, len(self._names))
+        for name, in_class in zip(self._names, by_class, strict=True):
+            stages = columns.gather(retention.stages, columns.gather(retention.order, in_class))
+            by_state = columns.grouped(in_class, columns.gather(numbers, stages), len(states))
+            for state, members in zip(states, by_state, strict=True):
+                if fold_imports and name in _DEFINITIONS and state == State.REACHABLE:
+                    is_imported = bytes(map(self._is_imported, members))
+                    members, imported = columns.grouped(members, is_imported, 2)
+                    folded.append(imported)
+                if members:
+                    yield self._new_group(name, state, members)
+        if any(folded):
+            yield self._new_group(IMPORTS, State.REACHABLE, array("I", sorted(chain(*folded))))
+
+    def _is_imported(self, position: int) -> bool:
+        """Closures and classes that a program keeps making are held by its own containers."""
+        node = self.retention.order[position]
+        for _ in range(3):  # Such as a tuple of constants, or a decorator's cell.
+            node = self.retention.parents[node]
+            if (holder := self._names[self._classes[node]]) not in ("tuple", "cell"):
+                break
+        is_defined = holder == "module" or holder in _DEFINITIONS
+        return is_defined and self.retained(position) <= _LARGEST_DEFINITION
+
+    def _new_group(self, name: str, state: State | None, members: Column) -> Group:
+        marks, sizes = self._outermost(members, self.sizes_before)
+        outermost = columns.gather(members, columns.where(marks))
+        return Group(name, state, members, outermost, columns.total(sizes))
+
+    def _outermost(self, members: Column, before: Column) -> tuple[bytearray, Column]:
+        marks, sizes = bytearray(len(members)), columns.filled(len(members), 0, "Q")
+        search.mark_outermost(members, self.retention.ends, before, marks, sizes)
+        return marks, sizes
 
     @cached_property
     def _pieces(self) -> set[int]:
         """The nodes that only carry the rest of an object too large for one."""
-        return set(self.graph.nodes_of_type("native") if self.graph.is_python else ())
+        graph = self.graph
+        if not graph.is_python or "(continued)" not in graph.strings:
+            return set()
+        arrivals = self.retention.arrivals
+        natives = graph.nodes_of_type("native")
+        return {node for node in natives if graph.edge_name(arrivals[node]) == "(continued)"}
 
     def count(self, members: Column) -> int:
         nodes = map(self.retention.order.__getitem__, members)
+        if self.selection.counts is not None:
+            return sum(map(self.selection.counts.__getitem__, nodes))
         return len(members) - (len(self._pieces.intersection(nodes)) if self._pieces else 0)
 
-    def typical_path(self, group: Group) -> Path:
-        """The path to the member at the middle of the group's bytes, in the dominator tree's
-        order. Whatever retains more than half of the group lies on that path."""
-        running = list(accumulate(map(self.retention.retained, group.outermost)))
-        middle = group.outermost[bisect_left(running, group.retained / 2)]
-        return shortest_path(self.retention, self.retention.order[middle])
+    def size_of(self, members: Column) -> int:
+        """Of themselves, without what they retain."""
+        nodes = columns.gather(self.retention.order, members)
+        return columns.total(columns.gather(self.selection.sizes, nodes, "Q"))
 
-    def holders(self, groups: list[Group]) -> list[Holder]:
-        retention, patterns = self.retention, PathPatterns(self.retention)
-        counts: Counter[int] = Counter()
-        sizes: Counter[int] = Counter()
-        for group in groups:
-            first = 0
-            for position in group.outermost:
-                pattern = patterns.number_of(retention.order[position])
-                last = bisect_left(group.members, retention.ends[position], first)
-                counts[pattern] += self.count(group.members[first:last])
-                sizes[pattern] += retention.retained(position)
-                first = last
-        return [
-            Holder(patterns.paths[each], counts[each], size) for each, size in sizes.most_common()
-        ]
+    def _by_position(self, positions: Numbers, sizes: Numbers) -> tuple[Column, Column, Column]:
+        """Of items at these positions: their order, and the bytes before each item and position."""
+        order, ends = columns.sorting_order(positions, len(self.retention.order))
+        before_item = columns.running_totals(columns.gather(sizes, order, "Q"), "Q")
+        return order, before_item, columns.gather(before_item, array("I", [0]) + ends, "Q")
 
     @cached_property
-    def _samples(self) -> tuple[list[int], list[int], list[float]]:
-        """The position, stack and weight of each object that has a stack."""
-        graph, order = self.graph, self.retention.order
-        if graph.trace_ids is None or not graph.traces:
-            return [], [], []
-        traces = array("Q", map(graph.trace_ids.__getitem__, order))
-        positions = list(compress(range(len(order)), traces))
-        sizes = (graph.sizes[order[position]] for position in positions)
-        weights = [size * objects_per_sample(size, graph.interval) for size in sizes]
-        return positions, list(filter(None, traces)), weights
+    def _native_before(self) -> Column:
+        natives = array("I")
+        for group in self.groups:
+            natives += group.members if group.name.endswith(NATIVE_MEMORY) else array("I")
+        nodes = columns.gather(self.retention.order, natives)
+        return self._by_position(natives, columns.gather(self.selection.sizes, nodes, "Q"))[2]
 
-    def origin(self, group: Group) -> Origin | None:
-        positions, traces, weights = self._samples
-        by_trace: dict[int, float] = {}
-        at = 0
-        for position in group.outermost if positions else ():
-            if at < len(positions) and positions[at] < (end := self.retention.ends[position]):
-                first, at = bisect_left(positions, position, at), bisect_left(positions, end, at)
-                for index in range(first, at):
-                    by_trace[traces[index]] = by_trace.get(traces[index], 0) + weights[index]
+    def native_size(self, group: Group) -> int:
+        return columns.total(self._outermost(group.outermost, self._native_before)[1])
 
-        by_frame: Counter[CallFrame] = Counter()
-        for trace, weight in by_trace.items():
-            by_frame[self.graph.traces[trace].frame] += round(weight)
-        if not by_frame:
-            return None
-        [(frame, size)] = by_frame.most_common(1)
-        callers: Counter[CallFrame] = Counter()
-        for trace, weight in by_trace.items() if is_library(frame.url) else ():
-            if self.graph.traces[trace].frame == frame and (caller := self._own_caller(trace)):
-                callers[caller] += round(weight)
-        return Origin(frame, size, callers.most_common(1)[0][0] if callers else None)
+    def probes(self, group: Group) -> Iterator[tuple[int, int]]:
+        """A few hundred members' positions, spread over the group's bytes, with their shares."""
+        for position, _, size in self._spread(group, self.sizes_before, None):
+            yield position, size
 
-    def _own_caller(self, trace: int) -> CallFrame | None:
-        while trace:
-            frame, trace = self.graph.traces[trace]
-            if frame.url and not is_library(frame.url):
-                return frame
-        return None
+    @cached_property
+    def _allocations(self) -> tuple[Column, Column, Column]:
+        allocations = self.selection.allocations
+        positions = columns.gather(self.retention.positions, allocations.nodes)
+        return self._by_position(positions, allocations.sizes)
+
+    def allocation_probes(self, group: Group) -> Iterator[tuple[int, int, int]]:
+        """The same over the bytes that have a stack: a position, a trace id and a share."""
+        if self.selection.allocations.nodes:
+            order, before_item, before_position = self._allocations
+            for position, item, size in self._spread(group, before_position, before_item):
+                yield position, self.selection.allocations.traces[order[item]], size
+
+    def _spread(
+        self, group: Group, before_position: Column, before_item: "Column | None"
+    ) -> Iterator[tuple[int, int, int]]:
+        """Items larger than the stride count exactly. Without items, each member is one."""
+        before = columns.running_totals(self._outermost(group.outermost, before_position)[1], "Q")
+        offset, total = 0, before[-1]
+        while offset < total:
+            index = bisect_right(before, offset) - 1
+            position, item, rest = group.outermost[index], 0, before[index + 1] - offset
+            if before_item is not None:
+                place = before_position[position] + offset - before[index]
+                item = bisect_right(before_item, place) - 1
+                rest = before_item[item + 1] - place
+            size = min(max(rest, total // _MOST_PROBES), total - offset)
+            yield position, item, size
+            offset += size
+
+    def nested_members(self, group: Group) -> Iterator[tuple[int, Column]]:
+        """Each outermost member, with the members that it dominates."""
+        first = 0
+        for position in group.outermost:
+            last = bisect_left(group.members, self.retention.ends[position], first)
+            yield position, group.members[first:last]
+            first = last

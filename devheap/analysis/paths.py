@@ -8,6 +8,8 @@ from devheap.analysis.search import UNREACHED
 from devheap.model.object_graph import EdgeType, ObjectGraph
 
 LONGEST_PATH = 32
+_LONGEST_WAY = 200
+"""Past so many steps, the rest of a chain counts as more of the same."""
 
 
 class Step(NamedTuple):
@@ -25,6 +27,11 @@ _UNHELD = Step("(unreachable)", "(unreachable)")
 
 def path_text(path: Path) -> str:
     return "".join(step.text for step in path)
+
+
+def without_keys(path: Path) -> Path:
+    """With `[*]` for each key and index, so that it has none of the program's data."""
+    return tuple(_ANY_ITEM if step.text.startswith("[") else step for step in path)
 
 
 def shortest_path(retention: Retention, node: int) -> Path:
@@ -97,20 +104,23 @@ class PathPatterns:
     """Numbers paths so that those that differ only in keys, indexes or repeats are one."""
 
     def __init__(self, retention: Retention) -> None:
-        self._retention = retention
+        self.retention = retention
         self.paths: list[Path] = [(), (_UNHELD,)]
         self._of_node = {0: 0}
         self._longer: dict[tuple[int, Step | None], int] = {}
 
     def number_of(self, node: int) -> int:
-        if self._retention.parents[node] == UNREACHED:
+        if self.retention.parents[node] == UNREACHED:
             return 1
         way = []
         while (number := self._of_node.get(node)) is None:
             way.append(node)
-            node = self._retention.parents[node]
-        for node in reversed(way):
-            step = _step_to(self._retention, node)
+            node = self.retention.parents[node]
+        for distance, node in enumerate(reversed(way)):
+            if distance >= _LONGEST_WAY:
+                self._of_node.update(dict.fromkeys(way[:-distance], number))
+                break
+            step = _step_to(self.retention, node)
             key = number, _ANY_ITEM if step and step.text.startswith("[") else step
             if key not in self._longer:
                 self._longer[key] = self._extend(*key)

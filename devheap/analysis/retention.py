@@ -2,14 +2,35 @@
 
 import re
 from array import array
-from itertools import accumulate
+from enum import StrEnum
+from functools import cached_property
 
+from devheap import columns
 from devheap.analysis import search
 from devheap.analysis.search import UNREACHED
-from devheap.model.object_graph import Column, EdgeType, ObjectGraph
+from devheap.columns import Column, Numbers
+from devheap.model.object_graph import EdgeType, ObjectGraph
 
 _WEAK_MAP_PAIR = re.compile(r"\d+ / part of key \(.* pair in WeakMap \(table @(\d{1,12})\)")
 _SHARED = UNREACHED - 1
+
+
+class State(StrEnum):
+    REACHABLE = "reachable"
+    LEAKED = "leaked"
+    """No root reaches it, and the collector will never free it."""
+    GARBAGE = "garbage"
+    """The next collection frees it."""
+
+
+class Cause(StrEnum):
+    """Why an object that no root reaches is still there, as _native/snapshot/strays.c names the
+    root's children. Each has a claim on what it reaches before those after it."""
+
+    LEAKED_REFERENCE = "(leaked references)"
+    LEAKED_CYCLE = "(leaked cycles)"
+    FROZEN = "(frozen cycles)"
+    GARBAGE = "(cycles with no root)"
 
 
 class Retention:
@@ -18,48 +39,61 @@ class Retention:
     def __init__(self, graph: ObjectGraph) -> None:
         self.graph = graph
         count = len(graph.types)
-        self.parents, self.arrivals = _column(count, UNREACHED), _column(count)
-        self.order, self.ends = _column(count), _column(count)
-        links = graph.first_edges, graph.targets
+        self.parents, self.arrivals = columns.filled(count, UNREACHED), columns.filled(count)
+        self.order, self.ends = columns.filled(count), columns.filled(count)
+        self.stages = bytearray(count)
+        """Which search from the root found each node."""
+        self.states: list[State | None] = [State.GARBAGE]
+        """For each stage; None where an older file does not tell garbage from leaks."""
+        self._causes: list[Cause | None] = [None]
 
-        # The program's own roots come first, and what they reach is the program's.
-        usable = _all_edges_but(graph, EdgeType.WEAK)
-        for edge in graph.edges_of(0):
-            usable[edge] = _is_program_root(graph, edge)
-        search.breadth_first(*links, usable, self.parents, self.arrivals)
-        search.dominator_tree(*links, self._retaining_edges(), self.order, self.ends)
-        usable = _all_edges_but(graph, EdgeType.WEAK)
-        search.breadth_first(*links, usable, self.parents, self.arrivals)
+        roots = [edge for edge in graph.edges_of(0) if graph.edge_types[edge] != EdgeType.WEAK]
+        named = {graph.name_of(graph.targets[edge]): edge for edge in roots if graph.is_python}
+        unrooted = {named[cause]: cause for cause in Cause if cause in named}
+        self._reach([edge for edge in roots if _is_program_root(graph, edge)], State.REACHABLE)
+        self._reach([edge for edge in roots if edge not in unrooted], State.REACHABLE)
+        for edge, cause in unrooted.items():
+            state = State.GARBAGE if cause == Cause.GARBAGE else State.LEAKED
+            self._reach([edge], *((state, cause) if graph.facts.series else (None, None)))
+        links = graph.first_edges, graph.targets, self._retaining_edges()
+        search.dominator_tree(*links, self.stages, self.order, self.ends)
 
-        self.sizes = array("Q", map(_own_sizes(graph).__getitem__, self.order))
-        self.sizes_before = array("Q", accumulate(self.sizes, initial=0))
+    def _reach(self, roots: list[int], state: State | None, cause: Cause | None = None) -> None:
+        graph, usable = self.graph, _all_edges_but(self.graph, EdgeType.WEAK)
+        usable[: graph.first_edges[1]] = bytes(graph.first_edges[1])
+        for edge in roots:
+            usable[edge] = True
+        links = graph.first_edges, graph.targets, usable
+        search.breadth_first(*links, self.stages, self.parents, self.arrivals)
+        self.states.append(state)
+        self._causes.append(cause)
 
-    def retained(self, position: int) -> int:
-        return self.sizes_before[self.ends[position]] - self.sizes_before[position]
+    def cause_of(self, node: int) -> Cause | None:
+        return self._causes[self.stages[node]]
+
+    def state_of(self, node: int) -> State | None:
+        return self.states[self.stages[node]]
+
+    @cached_property
+    def positions(self) -> Column:
+        """Each node's place in `order`."""
+        count = len(self.order)
+        columns.scatter(columns.counting(count), self.order, positions := columns.filled(count))
+        return positions
 
     def _retaining_edges(self) -> bytearray:
-        """Called while `parents` covers only the program's objects."""
-        graph, parents = self.graph, self.parents
+        graph = self.graph
         retains = _all_edges_but(graph, EdgeType.WEAK, EdgeType.SHORTCUT)
         for edge in graph.edges_of(0):
             retains[edge] = graph.edge_types[edge] != EdgeType.WEAK
-        # The runtime's own references to the program's objects would hide who really holds them.
-        for node in [node for node, parent in enumerate(parents) if parent == UNREACHED]:
-            for edge in graph.edges_of(node):
-                if (target := graph.targets[edge]) and parents[target] != UNREACHED:
-                    retains[edge] = False
         # A WeakMap's value is retained by its key, not by its table.
-        for node in graph.nodes_of_type("array", "hidden", "native"):
+        for node in () if graph.is_python else graph.nodes_of_type("array", "hidden", "native"):
             for edge in graph.edges_of(node):
                 if graph.edge_types[edge] == EdgeType.INTERNAL:
                     pair = _WEAK_MAP_PAIR.fullmatch(graph.edge_name(edge))
                     if pair and int(pair[1]) == graph.ids[node]:
                         retains[edge] = False
         return retains
-
-
-def _column(count: int, value: int = 0) -> Column:
-    return array("I", [value]) * count
 
 
 def _all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
@@ -72,9 +106,11 @@ def _is_program_root(graph: ObjectGraph, edge: int) -> bool:
     return graph.edge_types[edge] == EdgeType.SHORTCUT
 
 
-def _own_sizes(graph: ObjectGraph) -> Column:
+def own_sizes(graph: ObjectGraph) -> Numbers:
     """V8's backing stores count as part of the one object that owns them."""
-    stores = graph.nodes_of_type("array", "hidden") + [
+    if graph.is_python:
+        return graph.sizes
+    stores = list(graph.nodes_of_type("array", "hidden")) + [
         node
         for node in graph.nodes_of_type("native")
         if graph.name_of(node) == "system / ExternalStringData"

@@ -1,22 +1,32 @@
-"""Two searches from node 0, as loops. They run in C where the extension is built.
+"""Searches from node 0, as loops. They run in C where the extension is built.
 
-Each takes a graph as `first_edges` and `targets`, a byte for each edge that says whether it is
-`usable`, and two arrays with an item for each node, which it fills.
+The first two take a graph as `first_edges` and `targets`, a byte for each edge that says whether
+it is `usable`, a byte for each node's `stage`, and two arrays with an item for each node, to fill.
 """
 
 from collections.abc import Callable
 
-from devheap.model.object_graph import Column
+from devheap.columns import IN_C, Column
 
 UNREACHED = 2**32 - 1
+PROGRAM_STAGE = 1
 
-Search = Callable[[Column, Column, bytearray, Column, Column], None]
+Search = Callable[[Column, Column, bytearray, bytearray, Column, Column], None]
 
 
 def slow_breadth_first(
-    first_edges: Column, targets: Column, usable: bytearray, parents: Column, arrivals: Column
+    first_edges: Column,
+    targets: Column,
+    usable: bytearray,
+    stages: bytearray,
+    parents: Column,
+    arrivals: Column,
 ) -> None:
-    """Give each node whose parent is UNREACHED its parent and edge on a shortest path."""
+    """Give each node whose parent is UNREACHED its parent and edge on a shortest path.
+
+    Its stage is the number of this search. The root's stage counts the searches.
+    """
+    stages[0] += 1
     parents[0] = 0
     queue = [0]
     for node in queue:
@@ -24,23 +34,33 @@ def slow_breadth_first(
             if usable[edge] and parents[target := targets[edge]] == UNREACHED:
                 parents[target] = node
                 arrivals[target] = edge
+                stages[target] = stages[0]
                 queue.append(target)
 
 
 def slow_dominator_tree(
-    first_edges: Column, targets: Column, usable: bytearray, order: Column, ends: Column
+    first_edges: Column,
+    targets: Column,
+    usable: bytearray,
+    stages: bytearray,
+    order: Column,
+    ends: Column,
 ) -> None:
     """Lay the dominator tree out so that `order[i]` dominates just `order[i:ends[i]]`.
 
     This is Lengauer and Tarjan's method. As in DevTools, the root adopts each node that nothing
-    holds, with what it reaches, and then one by one the nodes of any cycles that remain.
+    holds, with what it reaches, and then one by one the nodes of any cycles that remain. The
+    runtime's references to the program's objects would hide who holds those, so they are dropped.
     """
     count = len(order)
     holders: list[list[int]] = [[] for _ in range(count)]
     for node in range(count):
         for edge in range(first_edges[node], first_edges[node + 1]):
-            if usable[edge] and targets[edge] != node:
-                holders[targets[edge]].append(node)
+            target = targets[edge]
+            if node and target and stages[node] != PROGRAM_STAGE == stages[target]:
+                usable[edge] = False
+            if usable[edge] and target != node:
+                holders[target].append(node)
 
     numbers = [UNREACHED] * count
     nodes: list[int] = []
@@ -104,11 +124,22 @@ def _dominators(parents: list[int], holders_of: Callable[[int], "map[int]"]) -> 
     return dominators
 
 
+def slow_mark_outermost(
+    members: Column, ends: Column, sizes_before: Column, marks: bytearray, sizes: Column
+) -> None:
+    """Mark those of these rising positions that no other dominates, and give what each retains."""
+    end = 0
+    for index, position in enumerate(members):
+        if position >= end:
+            end = ends[position]
+            marks[index], sizes[index] = True, sizes_before[end] - sizes_before[position]
+
+
 breadth_first: Search = slow_breadth_first
 dominator_tree: Search = slow_dominator_tree
-try:
+mark_outermost: Callable[[Column, Column, Column, bytearray, Column], None] = slow_mark_outermost
+if IN_C:
     from devheap._native import core
-except ImportError:
-    pass
-else:
+
     breadth_first, dominator_tree = core.breadth_first, core.dominator_tree
+    mark_outermost = core.mark_outermost

@@ -1,5 +1,7 @@
 """Takes heap snapshots. It runs inside the program, so it imports next to nothing."""
 
+import _signal  # type: ignore[import-not-found]
+import errno
 import os
 import sys
 
@@ -7,29 +9,21 @@ from devheap.capture.extension import core, unobserved
 from devheap.capture.sampler import Sampler, running_samplers
 from devheap.capture.snapshot_scope import scope
 from devheap.errors import Error, UsageError
-from devheap.files import StrPath, whole_file
+from devheap.files import StrPath, draft_name, is_special, remove_draft, whole_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
     Moment = tuple[int, int, int, int]
-    """Microseconds from the start, then the fields of a `Tick` in _native/snapshot/identity.h."""
+    """The fields of a `Tick` in _native/snapshot/identity.h."""
 
 _OWNER_ONLY = 0o600
 _LATEST_TIME = 2**32 - 1
-_META = (
-    b'{"node_fields":["type","name","id","self_size","edge_count","trace_node_id"],'
-    b'"node_types":[["hidden","array","string","object","code","closure","regexp","number",'
-    b'"native","synthetic","int","float"],"string","number","number","number","number"],'
-    b'"edge_fields":["type","name_or_index","to_node"],'
-    b'"edge_types":[["context","element","property","internal","hidden","shortcut","weak"],'
-    b'"string_or_number","node"],'
-    b'"trace_function_info_fields":["function_id","name","script_name","script_id","line",'
-    b'"column"],'
-    b'"trace_node_fields":["id","function_info_index","count","size","children"],'
-    b'"sample_fields":["timestamp_us","last_assigned_id"],'
-    b'"location_fields":["object_index","script_id","line","column"]}'
+_FRAMES_NEEDED = 100
+_LACK_OF_MEMORY = (
+    "not enough memory for a heap snapshot, which takes about 80 bytes for each object; "
+    "take it earlier"
 )
 
 
@@ -50,56 +44,34 @@ class Snapshot:
         core.pause()
         try:
             sampler = sampler or _densest_sampler()
-            self._interval = sampler.interval if sampler else None
-            ticks = packed(field for moment in moments for field in moment[1:])
             recorder = sampler._recorder if sampler else None
-            self._graph = core.HeapGraph(scope(), redact, recorder, ticks)
-            self._samples = _samples([moment[0] for moment in moments], ticks.cast("Q")[1::3])
-            self.node_count = self._graph.counts()[0]
+            self._graph = core.HeapGraph(scope(), redact, recorder, _ticks(moments))
+            self.node_count = self._graph.node_count()
         except MemoryError:
-            raise Error(
-                "not enough memory for a heap snapshot, which takes about 80 bytes for each "
-                "object; take it earlier"
-            ) from None
+            raise Error(_LACK_OF_MEMORY) from None
         finally:
             core.unpause()
 
     def chunks(self) -> "Iterator[bytes]":
-        """The file's text, all ASCII, in pieces of about 128 KiB."""
-        facts = b'"version":1' + (b',"interval":%d' % self._interval if self._interval else b"")
-        yield (
-            b'{"snapshot":{"meta":%b,"node_count":%d,"edge_count":%d,"trace_function_count":%d,'
-            b'"devheap":{%b}}' % (_META, *self._graph.counts(), facts)
-        )
-        for key in ("nodes", "edges", "trace_function_infos", "trace_tree"):
-            yield from self._array(key)
-        yield b',\n"samples":[%b],\n"locations":[]' % self._samples
-        yield from self._array("strings")
-        yield b"}\n"
-
-    def _array(self, key: str) -> "Iterator[bytes]":
-        yield b',\n"%b":[' % key.encode()
-        number = 0
-        while chunk := self._graph.chunk(key, number):
-            yield chunk
-            number += 1
-        yield b"]"
+        """The file's text, all ASCII, in pieces of about 128 KiB. It can be read once."""
+        return iter(self._graph.read_text, b"")
 
 
-def packed(numbers: "Iterable[int]") -> memoryview:
+def packed(numbers: "Iterable[int]") -> bytes:
     """As C's array of `uint64_t`."""
-    return memoryview(bytearray().join(number.to_bytes(8, sys.byteorder) for number in numbers))
+    return b"".join(number.to_bytes(8, sys.byteorder) for number in numbers)
 
 
 def _densest_sampler() -> Sampler | None:
     return min(running_samplers(), key=lambda sampler: sampler.interval, default=None)
 
 
-def _samples(times: list[int], last_ids: "Iterable[int]") -> bytes:
+def _ticks(moments: "Sequence[Moment]") -> bytes:
     # DevTools' clock lasts 71 minutes. Past that, a second on its axis stands for a minute.
-    while times and times[-1] > _LATEST_TIME:
-        times = [time // 60 for time in times]
-    return b",".join(b"%d,%d" % pair for pair in zip(times, last_ids, strict=True))
+    scale = 1
+    while moments and moments[-1][0] // scale > _LATEST_TIME:
+        scale *= 60
+    return packed(field for time, *others in moments for field in (time // scale, *others))
 
 
 def _timeline_moments(path: str) -> "list[Moment]":
@@ -127,12 +99,47 @@ def write_heap_snapshot(path: StrPath, *, redact: bool = False) -> None:
     `.heaptimeline` adds their times, and needs a sampler with an interval of 1. `redact` leaves
     out the contents of strings, numbers and dict keys.
     """
-    with unobserved():
-        name = os.fsdecode(path)
-        moments = _timeline_moments(name) if is_timeline(name) else ()
-    snapshot = Snapshot(redact=redact, moments=moments)
-    with unobserved(), whole_file(name, _OWNER_ONLY) as stream:
-        stream.writelines(snapshot.chunks())
+    core.lend_frames(_FRAMES_NEEDED)  # The program may be at its recursion limit.
+    try:
+        with unobserved():
+            name = os.fsdecode(path)
+            moments = _timeline_moments(name) if is_timeline(name) else ()
+        snapshot = Snapshot(redact=redact, moments=moments)
+        with unobserved(), whole_file(name, _OWNER_ONLY) as stream:
+            stream.writelines(snapshot.chunks())
+    finally:
+        core.lend_frames(-_FRAMES_NEEDED)
+
+
+def write_snapshot_from_copy(path: StrPath, redact: bool = False) -> None:
+    """The same from a forked copy, so that only this thread waits for longer than the fork."""
+    core.lend_frames(_FRAMES_NEEDED)
+    core.pause()
+    try:
+        if is_timeline(name := os.fsdecode(path)) or is_special(path):
+            return write_heap_snapshot(path, redact=redact)
+        sampler, target = _densest_sampler(), os.path.realpath(name)
+        draft = draft_name(target)
+        names = [os.fsencode(each) for each in (os.path.dirname(target), draft, target)]
+        status = core.snapshot_from_copy(
+            scope(), redact, sampler._recorder if sampler else None, *names
+        )
+        if status:
+            remove_draft(draft)
+            raise Error(f"cannot write {name}: {_cause_of_failure(status)}")
+    finally:
+        core.unpause()
+        core.lend_frames(-_FRAMES_NEEDED)
+
+
+def _cause_of_failure(status: int) -> str:
+    if status == -_signal.SIGKILL:
+        return "the copy of the process that wrote it was killed, most likely for want of memory"
+    if status < 0:
+        return f"the copy of the process that wrote it died of signal {-status}"
+    if status == errno.EAGAIN:
+        return "no copy of the process can be made; raise the limit on the number of processes"
+    return _LACK_OF_MEMORY if status == errno.ENOMEM else os.strerror(status)
 
 
 def find_object(id: int) -> object:

@@ -32,7 +32,7 @@ class Timeline:
         assert self._sampler._clock is not None, "the timeline has been stopped"
         with unobserved():
             ordinals = packed(moment[1] for moment in self._moments)
-            ordinal, tallies = self._sampler._clock.tally_live_blocks(bytes(ordinals))
+            ordinal, tallies = self._sampler._clock.tally_live_blocks(ordinals)
             numbers = memoryview(tallies).cast("Q")[2:]
             live = list(zip(numbers[::2], numbers[1::2], strict=True))
             self._add_moment(ordinal, live[-1][0])

@@ -9,6 +9,7 @@ from devheap.devtools import snapshot_rules
 from devheap.devtools.wire import Count, Fault, WireModel, shape_faults
 
 Flat = list[Annotated[int, Field(ge=0, le=snapshot_rules.LARGEST_NUMBER)]]
+Bytes = Annotated[int, Field(ge=0, le=2**53)]
 
 
 class SnapshotModel(WireModel):
@@ -34,6 +35,19 @@ class SnapshotFacts(SnapshotModel):
     version: Literal[1]
     interval: Annotated[int, Field(ge=1, le=2**60)] | None = Field(
         None, description="The mean bytes between the objects that have a stack; 1 is all."
+    )
+    series: str | None = Field(None, description="Equal where ids can be compared.")
+    sequence: Count | None = Field(None, description="Counts the snapshots of a process.")
+    rss: Bytes | None = Field(None, description="Resident bytes, without the pages of files.")
+    live: Bytes | None = Field(None, description="The sampler's total at this moment.")
+    has_native_memory: bool | None = Field(None, description="Whether it could be searched for.")
+    allocations: list[Bytes] = Field(
+        [],
+        description="Rows of node number, trace id, bytes and blocks, scaled up from the samples. "
+        "Node 0 stands for no owner. With an interval of 1, objects' own blocks are left out.",
+    )
+    bounds: list[Bytes] = Field(
+        [], description="Rows of node number and a deque's `maxlen` or an lru_cache's `maxsize`."
     )
 
 
@@ -80,6 +94,7 @@ def reading_faults(document: dict[str, Any]) -> Iterator[Fault]:
         snapshot_rules.count_faults(document),
         snapshot_rules.index_faults(document),
         snapshot_rules.trace_faults(document),
+        snapshot_rules.fact_faults(document),
     )
     for stage in stages:
         if found := list(stage):

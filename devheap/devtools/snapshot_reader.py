@@ -3,15 +3,23 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from typing import Any
 
+from devheap import columns
+from devheap.columns import Column
 from devheap.devtools.call_frames import foreign_frame
 from devheap.devtools.encoding import decode_strictly, loads
 from devheap.devtools.snapshot_models import reading_faults, recognises
-from devheap.devtools.snapshot_rules import Document, column, fields_of, trace_rows, type_names
+from devheap.devtools.snapshot_rules import (
+    Document,
+    column,
+    fact_columns,
+    fields_of,
+    trace_rows,
+    type_names,
+)
 from devheap.errors import InvalidProfile
-from devheap.model.object_graph import Column, EdgeType, ObjectGraph, Trace
+from devheap.model.object_graph import Allocations, EdgeType, ObjectGraph, PythonFacts, Trace
 
 # Inside a JSON string the quotes would be escaped, so this can only be a key.
 _LONG_ARRAY = re.compile(rb'"(nodes|edges)"\s{0,64}:\s{0,64}\[(?=\s{0,64}\d)')
@@ -47,8 +55,22 @@ def _parse(chunks: Iterator[bytes]) -> Any:
         # Its line numbers would be those of the outline.
         raise InvalidProfile(re.sub(r"^line \d+, column \d+: ", "", str(error))) from None
     if isinstance(document, dict):
+        _make_whole([value for key, value in document.items() if key != "strings"])
         document |= {key: numbers for key, numbers in arrays.items() if document.get(key) == []}
     return document
+
+
+def _make_whole(pending: list[Any]) -> None:
+    while pending:
+        holder = pending.pop()
+        if isinstance(holder, dict) or (
+            isinstance(holder, list) and set(map(type, holder)) != {int}
+        ):
+            for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+                if type(value) is float and value.is_integer():
+                    holder[key] = int(value)
+                elif type(value) is not int:
+                    pending.append(value)
 
 
 def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, bytes]:
@@ -75,9 +97,14 @@ def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, by
 
 
 def _extended(numbers: Column, text: bytes) -> Column:
+    if numbers.typecode == "I" and (plain := columns.parse_plain(text)):
+        numbers.frombytes(plain)
+        return numbers
     values = decode_strictly(b"[%b]" % text)
-    if not values or b"e" in text:  # `true` and `false` would pass for numbers.
-        raise ValueError
+    if (types := set(map(type, values))) != {int}:
+        if not values or types - {int, float} or any(value % 1 for value in values):
+            raise ValueError
+        values = list(map(int, values))  # Some tools write 1 as `1.0`.
     try:
         numbers.fromlist(values)
     except OverflowError:  # V8 writes the size of a huge buffer as it is.
@@ -95,7 +122,9 @@ def _graph_of(document: Document) -> ObjectGraph:
         EdgeType.__members__.get(name.upper(), EdgeType.INTERNAL).value
         for name in type_names(document, "edges")
     ]
-    facts = document["snapshot"].get("devheap")
+    edge_names = column(document, "edges", "name_or_index")
+    targets = columns.quotients(column(document, "edges", "to_node"), width)
+    assert targets is not None
     places = [column(document, "locations", name) for name in ("script_id", "line", "column")]
     located = column(document, "locations", "object_index")
     return ObjectGraph(
@@ -105,16 +134,28 @@ def _graph_of(document: Document) -> ObjectGraph:
         names=column(document, "nodes", "name"),
         ids=column(document, "nodes", "id"),
         sizes=column(document, "nodes", "self_size"),
-        first_edges=array("I", accumulate(column(document, "nodes", "edge_count"), initial=0)),
-        edge_types=bytes([ours[type] for type in column(document, "edges", "type")]),
-        edge_names=column(document, "edges", "name_or_index"),
-        targets=array("I", [offset // width for offset in column(document, "edges", "to_node")]),
+        first_edges=columns.running_totals(column(document, "nodes", "edge_count"), "I"),
+        edge_types=bytes(columns.gather(bytes(ours), column(document, "edges", "type"), "B")),
+        edge_names=edge_names,
+        targets=targets,
         trace_ids=column(document, "nodes", "trace_node_id") or None,
         detachedness=column(document, "nodes", "detachedness") or None,
         traces=_traces(document),
         locations={at // width: tuple(place) for at, *place in zip(located, *places, strict=True)},
-        is_python=facts is not None,
-        interval=facts and facts.get("interval"),
+        is_python=document["snapshot"].get("devheap") is not None,
+        facts=_facts(document),
+    )
+
+
+def _facts(document: Document) -> PythonFacts:
+    written = document["snapshot"].get("devheap") or {}
+    rows = Allocations(*(array("Q", each) for each in fact_columns(document, "allocations")))
+    plain = ("interval", "series", "sequence", "rss", "live", "has_native_memory")
+    return PythonFacts(
+        **{key: written.get(key) for key in plain},
+        owned=rows.only(columns.where(rows.nodes)),
+        unowned=rows.only(columns.where(bytes(not node for node in rows.nodes))),
+        bounds=dict(zip(*fact_columns(document, "bounds"), strict=True)),
     )
 
 
@@ -129,6 +170,6 @@ def _traces(document: Document) -> dict[int, Trace]:
         for name, script, *position in zip(*infos, strict=True)
     ]
     return {
-        number: Trace(frames[function], parent)
-        for number, function, parent, _ in trace_rows(document)
+        number: Trace(frames[function], parent, count, size)
+        for number, function, count, size, _, parent in trace_rows(document)
     }

@@ -3,8 +3,10 @@
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+from devheap import columns
 from devheap.devtools.wire import Fault
 from devheap.model.object_graph import EdgeType
 
@@ -36,6 +38,7 @@ _LAYOUTS = {
     "locations": _Layout("location_fields", ("object_index", "script_id", "line", "column")),
 }
 _FLAT = [key for key in _LAYOUTS if key != "trace_tree"]
+_FACT_WIDTHS = {"allocations": 4, "bounds": 2}
 
 
 def is_array(value: object) -> bool:
@@ -50,6 +53,7 @@ def column(document: Document, key: str, name: str, rows: Any = None) -> Any:
     """One field of each row of a flat array; empty if the file has no such field."""
     fields = fields_of(document, key)
     rows = document.get(key, []) if rows is None else rows
+    rows = memoryview(rows) if isinstance(rows, array) else rows
     return rows[fields.index(name) :: len(fields)] if name in fields else rows[:0]
 
 
@@ -59,18 +63,25 @@ def type_names(document: Document, key: str) -> Any:
     return listed[index] if index < len(listed) else None
 
 
-def trace_rows(document: Document) -> Iterator[tuple[Any, Any, int, list[Any]]]:
-    """Each stack's id, function, parent's id and siblings, parents first."""
-    pending = [(document.get("trace_tree", []), 0)]
+def fact_columns(document: Document, key: str) -> list[list[int]]:
+    rows, width = (document["snapshot"].get("devheap") or {}).get(key, []), _FACT_WIDTHS[key]
+    return [rows[index::width] for index in range(width)]
+
+
+def trace_rows(document: Document) -> Iterator[tuple[Any, ...]]:
+    """Each stack's id, function, count, size, children and parent's id, parents first."""
+    if not document.get("trace_tree"):
+        return
+    fields = fields_of(document, "trace_tree")
+    pick = itemgetter(*map(fields.index, _LAYOUTS["trace_tree"].needed))
+    pending = [(document["trace_tree"], 0)]
     while pending:
         siblings, parent = pending.pop()
-        columns = (
-            column(document, "trace_tree", name, siblings)
-            for name in ("id", "function_info_index", "children")
-        )
-        for number, function, children in zip(*columns, strict=False):
-            yield number, function, parent, children
-            pending.append((children, number))
+        for start in range(0, len(siblings), len(fields)):
+            row = pick(siblings[start : start + len(fields)])
+            yield *row, parent
+            if row[-1]:
+                pending.append((row[-1], row[0]))
 
 
 def _first(values: Sequence[Any], is_wrong: Callable[[Any], bool]) -> int:
@@ -107,21 +118,23 @@ def layout_faults(document: Document) -> Iterator[Fault]:
             yield Fault(f"$.{key}", f"its {count:,} items do not make rows of {len(fields)}")
 
 
+def _row_count(document: Document, key: str) -> int:
+    return len(document.get(key, ())) // (len(fields_of(document, key)) or 1)
+
+
+def _wrong_count(document: Document, name: str, key: str) -> Iterator[Fault]:
+    said, found = document["snapshot"].get(name, 0), _row_count(document, key)
+    if said != found:
+        yield Fault(f"$.snapshot.{name}", f"it says {said:,}, but `{key}` holds {found:,}")
+
+
 def count_faults(document: Document) -> Iterator[Fault]:
-    counted = {
-        "node_count": "nodes",
-        "edge_count": "edges",
-        "trace_function_count": "trace_function_infos",
-    }
-    for name, key in counted.items():
-        said = document["snapshot"].get(name, 0)
-        found = len(document.get(key, ())) // (len(fields_of(document, key)) or 1)
-        if said != found:
-            yield Fault(f"$.snapshot.{name}", f"it says {said:,}, but `{key}` holds {found:,}")
-    owned = sum(column(document, "nodes", "edge_count"))
+    yield from _wrong_count(document, "node_count", "nodes")
+    yield from _wrong_count(document, "edge_count", "edges")
+    owned = columns.total(column(document, "nodes", "edge_count"))
     if owned != (said := document["snapshot"]["edge_count"]):
         yield Fault("$.nodes", f"their edge counts add up to {owned:,}, not {said:,}")
-    if sum(column(document, "nodes", "self_size")) > _MOST_BYTES:
+    if columns.total(column(document, "nodes", "self_size")) > _MOST_BYTES:
         yield Fault("$.nodes", "their sizes add up to more than any heap holds")
 
 
@@ -145,32 +158,36 @@ def index_faults(document: Document) -> Iterator[Fault]:
     width = len(fields_of(document, "nodes"))
     for key, name, indexed, what in indexes:
         values = column(document, key, name)
-        if max(values, default=-1) >= len(indexed):
+        if columns.largest(values) >= len(indexed):
             row = _first(values, len(indexed).__le__)
             yield _field_fault(document, key, name, row, f"lies past the end of `{what}`")
-        elif indexed is nodes and any(map(width.__rmod__, values)):
+        elif indexed is nodes and columns.quotients(values, width) is None:
             row = _first(values, lambda offset: offset % width > 0)
             yield _field_fault(document, key, name, row, f"is not a multiple of {width}")
 
     numbered = (EdgeType.ELEMENT.name.lower(), EdgeType.HIDDEN.name.lower())
-    named = {i for i, name in enumerate(type_names(document, "edges")) if name not in numbered}
+    is_named = bytes(name not in numbered for name in type_names(document, "edges"))
     names, types = (column(document, "edges", name) for name in ("name_or_index", "type"))
-    for row in compress(range(len(names)), map(len(strings).__le__, names)):
-        if types[row] in named:
-            message = "lies past the end of `strings`"
+    if columns.largest(names) >= len(strings) and columns.largest(types) < len(is_named):
+        rows = columns.where(columns.gather(is_named, types, "B"))
+        if columns.largest(names := columns.gather(names, rows, "Q")) >= len(strings):
+            row, message = (
+                rows[_first(names, len(strings).__le__)],
+                "lies past the end of `strings`",
+            )
             yield _field_fault(document, "edges", "name_or_index", row, message)
-            break
 
 
 def trace_faults(document: Document) -> Iterator[Fault]:
     width, known = len(fields_of(document, "trace_tree")), {0}
-    for number, function, _, children in trace_rows(document):
+    function_count = _row_count(document, "trace_function_infos")
+    for number, function, count, size, children, _ in trace_rows(document):
         if not _is_count(number) or number in known:
             problem = f"the id {number!r:.20} is not a number of its own, above 0"
-        elif not _is_count(function) or function >= document["snapshot"].get(
-            "trace_function_count", 0
-        ):
+        elif not _is_count(function) or function >= function_count:
             problem = f"stack {number} names function {function!r:.20}, which is missing"
+        elif not _is_count(count) or not _is_count(size):
+            problem = f"the count and size of stack {number} should be whole numbers, 0 or more"
         elif not isinstance(children, list) or len(children) % width:
             problem = f"the children of stack {number} should be a list of rows of {width}"
         else:
@@ -179,13 +196,27 @@ def trace_faults(document: Document) -> Iterator[Fault]:
         yield Fault("$.trace_tree", problem)
         return
     traces = column(document, "nodes", "trace_node_id")
-    if not known.issuperset(traces):
+    if len(known) > 1 and not known.issuperset(columns.gather(traces, columns.where(traces), "Q")):
         row = _first(traces, lambda trace: trace not in known)
         yield _field_fault(document, "nodes", "trace_node_id", row, "is not in `trace_tree`")
+    if not known.issuperset(fact_columns(document, "allocations")[1]):
+        yield Fault("$.snapshot.devheap.allocations", "it names a stack that is missing")
+
+
+def fact_faults(document: Document) -> Iterator[Fault]:
+    for key, width in _FACT_WIDTHS.items():
+        nodes, *others = fact_columns(document, key)
+        if len(nodes) != len(others[-1]):
+            yield Fault(f"$.snapshot.devheap.{key}", f"its items do not make rows of {width}")
+        elif max(nodes, default=0) >= document["snapshot"]["node_count"]:
+            yield Fault(f"$.snapshot.devheap.{key}", "it names a node that is missing")
+    if sum(fact_columns(document, "allocations")[2]) > _MOST_BYTES:
+        yield Fault("$.snapshot.devheap.allocations", "it adds up to more than any heap holds")
 
 
 def display_faults(document: Document) -> Iterator[Fault]:
     """What we can read, but DevTools refuses or shows wrongly."""
+    yield from _wrong_count(document, "trace_function_count", "trace_function_infos")
     order = ["snapshot", *ARRAYS]
     present = [key for key in document if key in order]
     for before, key in pairwise(present):

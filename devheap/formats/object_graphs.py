@@ -3,7 +3,7 @@
 from devheap.devtools.snapshot_reader import NOT_A_SNAPSHOT, read_object_graph
 from devheap.errors import InvalidProfile
 from devheap.files import StrPath
-from devheap.formats.source import MAX_SIZE, Progress, open_source
+from devheap.formats.source import MAX_SIZE, Progress, Source, open_source
 from devheap.model.object_graph import ObjectGraph
 
 MAX_SNAPSHOT_SIZE = 2**34
@@ -12,9 +12,13 @@ MAX_SNAPSHOT_SIZE = 2**34
 
 def load_object_graph(path: StrPath, progress: Progress | None = None) -> ObjectGraph:
     with open_source(path, progress) as source:
-        announced = b'"snapshot"' in source.head
-        if source.head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] not in (b"{", b""):
-            if announced:
-                raise InvalidProfile("other text comes before the snapshot's JSON; remove it")
-            raise InvalidProfile(NOT_A_SNAPSHOT)
-        return read_object_graph(source.chunks(MAX_SNAPSHOT_SIZE if announced else MAX_SIZE))
+        return read_graph(source)
+
+
+def read_graph(source: Source) -> ObjectGraph:
+    announced = b'"snapshot"' in source.head
+    if source.head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] not in (b"{", b""):
+        if announced:
+            raise InvalidProfile("other text comes before the snapshot's JSON; remove it")
+        raise InvalidProfile(NOT_A_SNAPSHOT)
+    return read_object_graph(source.chunks(MAX_SNAPSHOT_SIZE if announced else MAX_SIZE))

@@ -72,3 +72,9 @@ class Ownership:
         if not self.is_own(frame):
             return None
         return (frame.module or os.path.basename(frame.url)).partition(".")[0] or None
+
+
+def without_library_folder(url: str) -> str:
+    """The path below site-packages or the standard library, where the path alone tells."""
+    found = _INSTALLED.match(url) or _STANDARD.match(url)
+    return url[found.end() :] if found else url

@@ -149,7 +149,7 @@ def test_snapshots_need_stacks(read):
     )
     with pytest.raises(devheap.InvalidProfile, match="no allocation stacks; record with"):
         read({**document, "trace_tree": []})
-    with pytest.raises(devheap.InvalidProfile, match="which is missing"):
+    with pytest.raises(devheap.InvalidProfile, match="is not in `trace_tree`"):
         read({**document, "trace_tree": [*document["trace_tree"][:4], []]})
 
 

@@ -29,7 +29,7 @@ def test_our_file_fits_the_model_and_the_schema():
     [
         ("snapshot.node_count", 9999, True),
         ("snapshot.edge_count", 1, True),
-        ("snapshot.trace_function_count", 9999, True),
+        ("snapshot.trace_function_count", 9999, False),
         ("snapshot.meta.node_fields", ["type"], True),
         ("snapshot.devheap.version", 2, True),
         ("strings", None, True),

@@ -5,7 +5,7 @@ import textwrap
 
 from devheap.formats.object_graphs import load_object_graph
 from devheap.model.object_graph import EdgeType
-from tests.support.commands import python, write_program
+from tests.support.commands import devheap, devheap_json, python, write_program
 
 
 class Node:
@@ -62,6 +62,21 @@ def snapshot_of(folder, source):
     """The root of a snapshot taken when `source` has run."""
     run_program(folder, textwrap.dedent(source) + "devheap.write_heap_snapshot('a.heapsnapshot')")
     return root_of(folder / "a.heapsnapshot")
+
+
+def asking_why(folder, source, *options):
+    """Runs the program to its last snapshot. The result asks `why` of that, in JSON or as text."""
+    write_program(folder, source)
+    arguments = "-q", "--seed=1", *options, "--snapshot", "a.heapsnapshot", "app.py"
+    printed = devheap("run", *arguments, cwd=folder).stdout
+
+    def why(*options, text=False):
+        if text:
+            return devheap("why", *options, "a.heapsnapshot", cwd=folder).stdout
+        return devheap_json("why", *options, "a.heapsnapshot", cwd=folder)
+
+    why.printed = printed
+    return why
 
 
 def node_js(folder, source, *flags):

@@ -13,6 +13,7 @@ int bind_snapshot(PyObject *module);
 int bind_preview(PyObject *module);
 int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);
+int bind_columns(PyObject *module);
 int bind_sockets(PyObject *module);
 int bind_cpu(PyObject *module);
 int bind_trace(PyObject *module);

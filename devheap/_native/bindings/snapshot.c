@@ -1,13 +1,15 @@
 #include "bindings/bindings.h"
 
-#include "snapshot/taking.h"
+#include "cpython/objects.h"
+#include "cpython/recursion.h"
+#include "platform/forked_copy.h"
+#include "platform/system.h"
 #include "snapshot/text.h"
-
-enum { ROWS_PER_CHUNK = 1 << 13, CHUNK_SIZE = 1 << 17 };
 
 typedef struct {
     PyObject_HEAD
     Snapshot snapshot;
+    TextCursor cursor;
 } HeapGraph;
 
 static int to_walk_options(PyObject *scope, void *result)
@@ -22,19 +24,32 @@ static int to_walk_options(PyObject *scope, void *result)
                             &options->thread_objects);
 }
 
+static int to_recorder(PyObject *object, void *result)
+{
+    return object == Py_None || (*(Recorder **)result = recorder_of(object));
+}
+
+static bool set_ticks(Snapshot *snapshot, const Py_buffer *ticks)
+{
+    size_t count = (size_t)ticks->len / sizeof(Tick);
+    if (!LIST_RESERVE(snapshot->ticks, count))
+        return false;
+    if ((snapshot->ticks.count = count))
+        memcpy(snapshot->ticks.items, ticks->buf, count * sizeof(Tick));
+    return true;
+}
+
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     WalkOptions options = {0};
     int redact;
-    PyObject *source;
+    Recorder *recorder = NULL;
     Py_buffer ticks;
-    if (!PyArg_ParseTuple(arguments, "O&pOw*", to_walk_options, &options, &redact, &source, &ticks))
+    if (!PyArg_ParseTuple(arguments, "O&pO&y*", to_walk_options, &options, &redact, to_recorder, &recorder, &ticks))
         return NULL;
     options.with_values = !redact;
-    Recorder *recorder = source == Py_None ? NULL : recorder_of(source);
-    HeapGraph *self = PyErr_Occurred() ? NULL : (HeapGraph *)type->tp_alloc(type, 0);
-    size_t tick_count = (size_t)ticks.len / sizeof(Tick);
-    if (self && !take_snapshot(&self->snapshot, options, recorder, ticks.buf, tick_count)) {
+    HeapGraph *self = (HeapGraph *)type->tp_alloc(type, 0);
+    if (self && !(set_ticks(&self->snapshot, &ticks) && take_snapshot(&self->snapshot, options, recorder))) {
         Py_CLEAR(self);
         PyErr_NoMemory();
     }
@@ -48,53 +63,17 @@ static void destroy(HeapGraph *self)
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *counts(HeapGraph *self, PyObject *unused)
+static PyObject *node_count(HeapGraph *self, PyObject *unused)
 {
-    const Graph *graph = &self->snapshot.graph;
-    return Py_BuildValue("nnn", (Py_ssize_t)graph->nodes.count, (Py_ssize_t)graph->edges.count,
-                         (Py_ssize_t)self->snapshot.traces.function_count);
+    return PyLong_FromSize_t(self->snapshot.graph.nodes.count);
 }
 
-static PyObject *chunk_of_rows(const Graph *graph, size_t count, size_t number,
-                               char *write(char *, const Graph *, size_t, size_t))
+static PyObject *read_text(HeapGraph *self, PyObject *unused)
 {
-    size_t start = number * ROWS_PER_CHUNK, stop = Py_MIN(count, start + ROWS_PER_CHUNK);
-    char *text = malloc(ROWS_PER_CHUNK * LONGEST_ROW_TEXT);
-    if (text == NULL)
-        return PyErr_NoMemory();
-    char *end = write(text, graph, start, stop), *first = text + (number == 0 && end > text);
-    PyObject *chunk = PyBytes_FromStringAndSize(first, end - first);
-    free(text);
-    return chunk;
-}
-
-static PyObject *chunk_of_text(const char *text, size_t size, size_t skipped, size_t number)
-{
-    size_t start = skipped + number * CHUNK_SIZE;
-    if (start >= size)
-        return PyBytes_FromString("");
-    return PyBytes_FromStringAndSize(text + start, (Py_ssize_t)Py_MIN(size - start, CHUNK_SIZE));
-}
-
-static PyObject *chunk(HeapGraph *self, PyObject *arguments)
-{
-    const char *key;
-    unsigned int number;
-    if (!PyArg_ParseTuple(arguments, "sI", &key, &number))
-        return NULL;
-    const Graph *graph = &self->snapshot.graph;
-    const Traces *traces = &self->snapshot.traces;
-    if (strcmp(key, "nodes") == 0)
-        return chunk_of_rows(graph, graph->nodes.count, number, write_nodes);
-    if (strcmp(key, "edges") == 0)
-        return chunk_of_rows(graph, graph->edges.count, number, write_edges);
-    if (strcmp(key, "trace_function_infos") == 0)
-        return chunk_of_text(traces->functions.items, traces->functions.count, 0, number);
-    if (strcmp(key, "trace_tree") == 0)
-        return chunk_of_text(traces->tree.items, traces->tree.count, 0, number);
-    if (strcmp(key, "strings") == 0) /* without the first one's comma */
-        return chunk_of_text(graph->strings.text.items, graph->strings.text.count, 1, number);
-    return PyErr_Format(PyExc_KeyError, "%s", key);
+    PyObject *piece = PyBytes_FromStringAndSize(NULL, TEXT_PIECE_SIZE);
+    if (piece)
+        _PyBytes_Resize(&piece, (Py_ssize_t)next_text(&self->snapshot, &self->cursor, PyBytes_AS_STRING(piece)));
+    return piece;
 }
 
 static PyTypeObject HeapGraphType = {
@@ -105,11 +84,49 @@ static PyTypeObject HeapGraphType = {
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
     .tp_methods = (PyMethodDef[]){
-        {"counts", (PyCFunction)counts, METH_NOARGS, NULL},
-        {"chunk", (PyCFunction)chunk, METH_VARARGS, NULL},
+        {"node_count", (PyCFunction)node_count, METH_NOARGS, NULL},
+        {"read_text", (PyCFunction)read_text, METH_NOARGS, NULL},
         {0},
     },
 };
+
+static int save_from_copy(const Snapshot *snapshot, void *file)
+{
+    static char piece[TEXT_PIECE_SIZE];
+    TextCursor cursor = {0};
+    int status = copy_file_open(file);
+    for (size_t size; status == 0 && (size = next_text(snapshot, &cursor, piece));)
+        status = system_write_all(((CopyFile *)file)->descriptor, piece, size) ? 0 : errno;
+    return status ? status : copy_file_finish(file);
+}
+
+static PyObject *snapshot_from_copy(PyObject *module, PyObject *arguments)
+{
+    WalkOptions options = {0};
+    int redact;
+    Recorder *recorder = NULL;
+    CopyFile file = {0};
+    if (!PyArg_ParseTuple(arguments, "O&pO&yyy", to_walk_options, &options, &redact, to_recorder,
+                          &recorder, &file.folder, &file.draft, &file.path))
+        return NULL;
+    options.with_values = !redact;
+    return PyLong_FromLong(take_snapshot_in_copy(&(Snapshot){0}, options, recorder, save_from_copy, &file));
+}
+
+static PyObject *forget(PyObject *module, PyObject *unused)
+{
+    forget_snapshots();
+    Py_RETURN_NONE;
+}
+
+static PyObject *lend_frames(PyObject *module, PyObject *count)
+{
+    long frames = PyLong_AsLong(count);
+    if (PyErr_Occurred())
+        return NULL;
+    recursion_lend((int)frames);
+    Py_RETURN_NONE;
+}
 
 static PyObject *find_by_id(PyObject *module, PyObject *arguments)
 {
@@ -124,9 +141,13 @@ static PyObject *find_by_id(PyObject *module, PyObject *arguments)
 int bind_snapshot(PyObject *module)
 {
     static PyMethodDef functions[] = {
+        {"snapshot_from_copy", snapshot_from_copy, METH_VARARGS, NULL},
+        {"forget_snapshots", forget, METH_NOARGS, NULL},
+        {"lend_frames", lend_frames, METH_O, NULL},
         {"find_object", find_by_id, METH_VARARGS, NULL},
         {0},
     };
+    objects_init();
     if (PyModule_AddType(module, &HeapGraphType) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

@@ -1,5 +1,7 @@
 #include "cpython/object_layouts.h"
 
+#include <link.h>
+
 #include "cpython/buffers.h"
 #include "cpython/numpy_layout.h"
 #include "cpython/objects.h"
@@ -250,10 +252,88 @@ void *object_storage(PyObject *object)
     return buffer || !values ? buffer : values_block(values);
 }
 
+static uintptr_t interpreter_start, interpreter_end;
+
+static int note_if_interpreter(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    uintptr_t start = UINTPTR_MAX, end = 0, inside = (uintptr_t)PyBaseObject_Type.tp_name;
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD) {
+            start = Py_MIN(start, library->dlpi_addr + segment->p_vaddr);
+            end = Py_MAX(end, library->dlpi_addr + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    if (inside < start || inside >= end)
+        return 0;
+    interpreter_start = start;
+    interpreter_end = end;
+    return 1;
+}
+
+void objects_init(void)
+{
+    dl_iterate_phdr(note_if_interpreter, NULL);
+}
+
+/* The built-in types' names have no module, but neither have some extensions', such as Pillow's. */
 static bool is_measured_here(PyTypeObject *type)
 {
-    /* The built-in types are the ones whose names have no module. */
-    return !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && !strchr(type->tp_name, '.');
+    uintptr_t name = (uintptr_t)type->tp_name;
+    return name >= interpreter_start && name < interpreter_end &&
+           !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && !strchr(type->tp_name, '.');
+}
+
+OpaqueFields opaque_fields(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object), *known = type;
+    if (PyCapsule_CheckExact(object))
+        known = &PyBaseObject_Type;
+    while (!is_measured_here(known) && known->tp_base)
+        known = known->tp_base;
+    if (known == type || known->tp_itemsize || type->tp_basicsize <= known->tp_basicsize ||
+        PyWeakref_Check(object) || as_numpy_array(object))
+        return (OpaqueFields){0};
+    size_t start = _Py_SIZE_ROUND_UP((size_t)known->tp_basicsize, sizeof(uint64_t));
+    size_t end = Py_MAX((size_t)type->tp_basicsize, start);
+    return (OpaqueFields){(uint64_t *)((char *)object + start), (end - start) / sizeof(uint64_t),
+                          (char *)object + type->tp_weaklistoffset};
+}
+
+size_t reference_count(PyObject *object)
+{
+    size_t count = (size_t)Py_REFCNT(object);
+#ifdef Py_GIL_DISABLED
+    if (_PyObject_HasDeferredRefcount(object) && count > _Py_REF_DEFERRED / 2)
+        return count > _Py_REF_DEFERRED ? count - _Py_REF_DEFERRED : 0;
+#endif
+    return count;
+}
+
+/* No header has these layouts. They are the leading fields, and a test measures both. */
+typedef struct {
+    PyObject_VAR_HEAD
+    void *ends[2];
+    Py_ssize_t indexes[2], state, maxlen;
+} Deque;
+
+typedef struct {
+    PyObject_HEAD
+    void *root[5], *wrapper;
+    int typed;
+    PyObject *cache;
+    Py_ssize_t hits;
+    PyObject *function;
+    Py_ssize_t maxsize;
+} LruCache;
+
+Py_ssize_t container_bound(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    if (type->tp_iter && type->tp_basicsize >= (Py_ssize_t)sizeof(Deque) && base_named(type, "collections.deque"))
+        return ((Deque *)object)->maxlen;
+    if (type->tp_call && type->tp_descr_get && base_named(type, "functools._lru_cache_wrapper"))
+        return ((LruCache *)object)->maxsize;
+    return -1;
 }
 
 PyCFunction size_method(PyTypeObject *type)

@@ -5,6 +5,9 @@
 #include <Python.h>
 #include <stdbool.h>
 
+/* Once, before any of the others. */
+void objects_init(void);
+
 /* `type.__name__`, in UTF-8; it lives as long as the type keeps that name. */
 const char *class_name(PyTypeObject *type);
 
@@ -24,6 +27,20 @@ PyCFunction size_method(PyTypeObject *type);
 
 /* The true size, by that method. It allocates an int, so the world must be running. */
 size_t object_reported_size(PyObject *object, PyCFunction method);
+
+/* The fields of an extension's object, whose meaning only its own C code knows. */
+typedef struct {
+    const uint64_t *words;
+    size_t count;
+    const void *weak_references; /* The one among them that lists these, which it does not own. */
+} OpaqueFields;
+OpaqueFields opaque_fields(PyObject *object);
+
+/* Without what a free-threaded build adds to the counts that it defers. */
+size_t reference_count(PyObject *object);
+
+/* A deque's `maxlen` or an `lru_cache`'s `maxsize`; -1 for anything else. */
+Py_ssize_t container_bound(PyObject *object);
 
 /* An instance keeps its attributes in a dict, or as bare values under its class's keys. */
 PyObject *instance_dict(PyObject *object);

@@ -65,6 +65,28 @@ static void visit_generator(PyObject *generator, ReferenceVisitor *visitor)
         visit_slots(frame, saved_slots(frame), visitor);
 }
 
+/* A suspended greenlet shows the collector nothing of its frames, but it will name the innermost.
+ * That getter is plain C, and only counts a reference. */
+static void visit_greenlet(PyObject *greenlet, PyTypeObject *type, ReferenceVisitor *visitor)
+{
+    PyObject *top = NULL;
+    for (PyGetSetDef *field = type->tp_getset; field && field->name; field++)
+        if (strcmp(field->name, "gr_frame") == 0)
+            top = field->get(greenlet, field->closure);
+    Py_XDECREF(top); /* The greenlet has another. */
+    if (top == NULL || !PyFrame_Check(top))
+        return;
+    INTERNAL("gr_frame", top);
+    for (_PyInterpreterFrame *frame = ((PyFrameObject *)top)->f_frame; frame; frame = frame->previous) {
+        if (_PyFrame_IsIncomplete(frame))
+            continue;
+        visit_slots(frame, running_slots(frame, NULL), visitor);
+        INTERNAL("(function)", frame_function(frame));
+        if (frame->frame_obj != (PyFrameObject *)top)
+            INTERNAL("(frame object)", frame->frame_obj);
+    }
+}
+
 static void visit_function(PyFunctionObject *function, ReferenceVisitor *visitor)
 {
     PyCodeObject *code = (PyCodeObject *)function->func_code;
@@ -153,7 +175,7 @@ static void visit_members(PyObject *object, ReferenceVisitor *visitor)
 
 static void visit_fields_of_c_types(PyObject *object, ReferenceVisitor *visitor)
 {
-    PyTypeObject *type = Py_TYPE(object);
+    PyTypeObject *type = Py_TYPE(object), *base;
     NumpyArray *array;
     if (PyFunction_Check(object))
         visit_function((PyFunctionObject *)object, visitor);
@@ -188,6 +210,8 @@ static void visit_fields_of_c_types(PyObject *object, ReferenceVisitor *visitor)
         visit_numpy_array(array, visitor);
     else if (base_named(type, "datetime.datetime") && _PyDateTime_HAS_TZINFO(object))
         ATTRIBUTE("tzinfo", ((PyDateTime_DateTime *)object)->tzinfo);
+    else if ((base = base_named(type, "greenlet.greenlet")))
+        visit_greenlet(object, base, visitor);
     else if (base_named(type, "_io.BytesIO")) {
         /* Its `__sizeof__` counts the bytes object in its first field, unless that is shared. */
         PyObject *buffer = *(PyObject **)(object + 1);

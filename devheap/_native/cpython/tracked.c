@@ -16,7 +16,7 @@ static int visit_if_alive(PyObject *object, void *argument)
 
 #ifdef Py_GIL_DISABLED
 
-void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context)
+void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context, bool *are_frozen)
 {
     PyUnstable_GC_VisitObjects(visit_if_alive, &(Visit){visit, context});
 }
@@ -37,7 +37,7 @@ static bool visit_generation(struct gc_generation *generation, Visit *visit)
     return true;
 }
 
-void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context)
+void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context, bool *are_frozen)
 {
     struct _gc_runtime_state *state = &PyInterpreterState_Get()->gc;
 #if SINCE(14)
@@ -48,7 +48,11 @@ void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context)
     struct gc_generation *generations = state->generations;
 #endif
     Visit each = {visit, context};
+    if (are_frozen)
+        *are_frozen = true;
     bool going = visit_generation(&state->permanent_generation, &each);
+    if (are_frozen)
+        *are_frozen = false;
     for (int age = 2; going && age >= 0; age--)
         going = visit_generation(&generations[age], &each);
 }

@@ -12,6 +12,7 @@ bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
     if (queue == NULL)
         return false;
     queue[0] = parents[0] = 0;
+    uint8_t stage = ++links->stages[0];
     for (size_t next = 0, count = 1; next < count; next++) {
         uint32_t node = queue[next];
         FOR_EACH_EDGE(links, node, edge) {
@@ -19,6 +20,7 @@ bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
             if (parents[target] == UNREACHED) {
                 parents[target] = node;
                 arrivals[target] = edge;
+                links->stages[target] = stage;
                 queue[count++] = target;
             }
         }
@@ -36,9 +38,16 @@ typedef struct {
 
 static void list_holders(const Links *links, Work *work)
 {
-    for (uint32_t node = 0; node < links->node_count; node++)
-        FOR_EACH_EDGE(links, node, edge)
-            work->first_holder[links->targets[edge]] += links->targets[edge] != node;
+    for (uint32_t node = 0; node < links->node_count; node++) {
+        bool is_runtime = node && links->stages[node] != PROGRAM_STAGE;
+        FOR_EACH_EDGE(links, node, edge) {
+            uint32_t target = links->targets[edge];
+            if (is_runtime && target && links->stages[target] == PROGRAM_STAGE)
+                links->usable[edge] = false;
+            else
+                work->first_holder[target] += target != node;
+        }
+    }
     for (uint32_t node = 0; node < links->node_count; node++)
         work->first_holder[node + 1] += work->first_holder[node];
     for (uint32_t node = 0; node < links->node_count; node++)

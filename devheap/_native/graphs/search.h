@@ -7,12 +7,14 @@
 #include <stdint.h>
 
 #define UNREACHED UINT32_MAX
+enum { PROGRAM_STAGE = 1 };
 
 typedef struct {
     uint32_t node_count;
     const uint32_t *first_edges; /* node_count + 1 of them */
     const uint32_t *targets;
-    const uint8_t *usable; /* for each edge */
+    uint8_t *usable; /* for each edge */
+    uint8_t *stages; /* for each node */
 } Links;
 
 /* Both are false without memory. */

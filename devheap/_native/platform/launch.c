@@ -85,22 +85,12 @@ __attribute__((no_sanitize_address)) static int become_program(void *context)
     return errno;
 }
 
-static void close_from(int first)
-{
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-        return;
-#endif
-    for (int descriptor = first; descriptor < 4096; descriptor++)
-        close(descriptor);
-}
-
 /* exec makes a process an ordinary child again, so one that never execs stands in between. */
 static int be_go_between(void *context)
 {
     Launch *launch = context;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    close_from(STDERR_FILENO + 1);
+    system_close_from(STDERR_FILENO + 1);
     close(STDIN_FILENO);
     if (syscall(SYS_memfd_create, "devheap", 0) != STDIN_FILENO ||
         !system_write_all(STDIN_FILENO, launch->input, launch->input_size))

@@ -87,6 +87,18 @@ bool system_drop_pages(void *start, size_t size)
     return madvise(start, size, MADV_DONTNEED) == 0;
 }
 
+void system_close_from(int first)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    struct rlimit limit;
+    rlim_t end = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 1 << 16 ? limit.rlim_cur : 1 << 16;
+    for (int descriptor = first; descriptor < (int)end; descriptor++)
+        close(descriptor);
+}
+
 bool system_write_all(int descriptor, const void *bytes, size_t size)
 {
     for (const char *next = bytes; size > 0;) {

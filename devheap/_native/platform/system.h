@@ -26,6 +26,7 @@ uint64_t system_untouched_bytes(uintptr_t address, size_t size);
 /* Zeroes static memory by giving its pages back. */
 bool system_drop_pages(void *start, size_t size);
 
+void system_close_from(int first_descriptor);
 bool system_write_all(int descriptor, const void *bytes, size_t size);
 
 /* Nanoseconds. The coarse clock moves every few milliseconds, and is the cheapest to read. */

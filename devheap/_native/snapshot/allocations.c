@@ -2,6 +2,13 @@
 
 #include "cpython/objects.h"
 
+void copy_stacks(Allocations *allocations)
+{
+    const Store *store = &allocations->recorder->store;
+    if (allocations->store_copy == NULL && store->header)
+        allocations->store_copy = store_copy(store, 0, &allocations->store_copy_size);
+}
+
 static void note_parts(Allocations *allocations, Graph *graph, uint32_t node, PyObject *object)
 {
     void *blocks[] = {object_block(object), object_storage(object)};
@@ -13,46 +20,87 @@ static void note_parts(Allocations *allocations, Graph *graph, uint32_t node, Py
 
 void note_blocks(Allocations *allocations, Graph *graph, uint32_t node, PyObject *object)
 {
-    if (allocations->last_ordinal == 0)
-        allocations->last_ordinal =
-            __atomic_load_n(&allocations->recorder->last_ordinal, __ATOMIC_RELAXED);
     note_parts(allocations, graph, node, object);
     PyObject *dict = instance_dict(object);
     if (dict && dict != object && graph_find(graph, dict) == node)
         note_parts(allocations, graph, node, dict);
 }
 
-/* A node's candidates are next to each other. */
-static void match(const Allocations *allocations, Graph *graph)
+typedef struct {
+    Graph *graph;
+    AllocationTable *table;
+    uint64_t largest; /* Of the last node's blocks. */
+} Matching;
+
+/* A node's blocks must come one after another. */
+static void add_block(Matching *matching, uint32_t index, const Block *block, bool has_row)
 {
-    uint64_t largest = 0;
-    for (size_t index = 0; index < allocations->candidates.count; index++) {
-        Candidate candidate = allocations->candidates.items[index];
-        Block *block = blocks_find(&allocations->recorder->blocks, (uintptr_t)candidate.block);
-        if (block == NULL || block->ordinal > allocations->last_ordinal)
-            continue;
-        GraphNode *node = &graph->nodes.items[candidate.node];
-        if (node->is_sampled && block->size <= largest)
-            continue;
-        graph->samples.count += !node->is_sampled;
-        graph->samples.items[graph->samples.count - 1] =
-            (GraphSample){block->ordinal, candidate.node, block->node};
-        node->is_sampled = true;
-        largest = block->size;
-    }
+    Graph *graph = matching->graph;
+    AllocationTable *table = matching->table;
+    Tally tally = block_tally(block);
+    table->live += tally.bytes;
+    Allocation *last = table->rows.count ? &table->rows.items[table->rows.count - 1] : NULL;
+    if (has_row && last && last->node == index && last->stack == block->node) {
+        last->bytes += tally.bytes;
+        last->count += tally.count;
+    } else if (has_row)
+        graph->out_of_memory |= !LIST_APPEND(table->rows, (Allocation){block->node, index, tally.bytes, tally.count});
+
+    GraphNode *node = &graph->nodes.items[index];
+    if (index == 0 || (node->is_sampled && block->size <= matching->largest))
+        return;
+    GraphSample sample = {block->ordinal, index, block->node};
+    if (!node->is_sampled)
+        graph->out_of_memory |= !(node->is_sampled = LIST_APPEND(graph->samples, sample));
+    else if (graph->samples.items[graph->samples.count - 1].node == index)
+        graph->samples.items[graph->samples.count - 1] = sample;
+    matching->largest = block->size;
 }
 
-Header *attach_samples(Allocations *allocations, Graph *graph, size_t *copy_size)
+typedef struct {
+    uint32_t stack, node; /* As in `Allocation`. */
+    const Block *block;
+} OtherBlock;
+
+static void match(const Allocations *allocations, Matching *matching, const Owners *owners, bool *is_taken)
 {
-    Header *copy = NULL;
-    if (!graph_failed(graph) && LIST_RESERVE(graph->samples, allocations->candidates.count)) {
-        /* Both under one lock, since folding gives the stacks new numbers. */
-        countdown_lock();
-        const Store *store = &allocations->recorder->store;
-        if (store->header && (copy = store_copy(store, 0, copy_size)))
-            match(allocations, graph);
-        countdown_unlock();
+    const Recorder *recorder = allocations->recorder;
+    for (size_t index = 0; index < allocations->candidates.count; index++) {
+        Candidate candidate = allocations->candidates.items[index];
+        const Block *block = blocks_find(&recorder->blocks, (uintptr_t)candidate.block);
+        if (block == NULL || block->ordinal > allocations->last_ordinal || is_taken[block - recorder->blocks.slots])
+            continue;
+        is_taken[block - recorder->blocks.slots] = true;
+        add_block(matching, candidate.node, block, recorder->settings.interval > 1);
     }
+    LIST(OtherBlock) others = {0};
+    bool has_memory = true;
+    for (const Blocks *table = recorder->tables; table < recorder->tables + 2; table++) {
+        bool are_blocks = table == &recorder->blocks;
+        for (size_t slot = 0; table->count && slot < (are_blocks ? table->capacity : table->count); slot++) {
+            const Block *block = &table->slots[slot];
+            if (!block->address || block->ordinal > allocations->last_ordinal || (are_blocks && is_taken[slot]))
+                continue;
+            uint32_t node = may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
+            has_memory &= LIST_APPEND(others, (OtherBlock){block->node, node, block});
+        }
+    }
+    matching->graph->out_of_memory |= !has_memory || !scratch_sort(others.items, others.count, sizeof(OtherBlock));
+    for (size_t index = 0; index < others.count; index++)
+        add_block(matching, others.items[index].node, others.items[index].block, true);
+    LIST_CLEAR(others);
+}
+
+void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners, AllocationTable *table)
+{
+    /* All under one lock, since folding gives the stacks new numbers. */
+    countdown_lock();
+    bool *is_taken = scratch_new(allocations->recorder->blocks.capacity, sizeof *is_taken);
+    graph->out_of_memory |= is_taken == NULL;
+    copy_stacks(allocations);
+    if (!graph_failed(graph) && allocations->store_copy)
+        match(allocations, &(Matching){.graph = graph, .table = table}, owners, is_taken);
+    countdown_unlock();
+    scratch_free(is_taken);
     LIST_CLEAR(allocations->candidates);
-    return copy;
 }

@@ -28,9 +28,9 @@ static bool make_room(Graph *graph)
         return false;
     if (graph->slots && used * 8 < (size_t)5 << graph->slot_bits)
         return true;
-    free(graph->slots);
+    scratch_free(graph->slots);
     graph->slot_bits = graph->slot_bits ? graph->slot_bits + 1 : 16;
-    if ((graph->slots = calloc((size_t)1 << graph->slot_bits, sizeof *graph->slots)) == NULL)
+    if ((graph->slots = scratch_new((size_t)1 << graph->slot_bits, sizeof *graph->slots)) == NULL)
         return false;
     for (uint32_t index = 0; index < graph->nodes.count; index++)
         place(graph, graph->nodes.items[index].address, index + 1);
@@ -84,17 +84,30 @@ void graph_add_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, ui
         graph->out_of_memory = true;
 }
 
-void graph_insert_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target)
+void graph_add_late_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target)
 {
-    graph_add_edge(graph, owner, type, name, target);
-    if (graph_failed(graph))
-        return;
-    size_t end = 0;
-    for (uint32_t node = 0; node <= owner; node++)
-        end += graph->nodes.items[node].edge_count;
-    GraphEdge *edges = graph->edges.items, added = edges[graph->edges.count - 1];
-    memmove(edges + end, edges + end - 1, (graph->edges.count - end) * sizeof *edges);
-    edges[end - 1] = added;
+    graph->out_of_memory |= !LIST_APPEND(graph->late_edges, (LateEdge){owner, {name, type, target}});
+}
+
+void graph_place_late_edges(Graph *graph)
+{
+    LateEdge *late = graph->late_edges.items;
+    size_t left = graph->late_edges.count, end = graph->edges.count;
+    if (graph_failed(graph) || !scratch_sort(late, left, sizeof *late) || !LIST_RESERVE(graph->edges, left)) {
+        graph->out_of_memory = true;
+        left = 0;
+    }
+    GraphEdge *edges = graph->edges.items;
+    graph->edges.count += left;
+    for (size_t index = graph->nodes.count; left && index--;) {
+        GraphNode *node = &graph->nodes.items[index];
+        size_t own = node->edge_count;
+        for (; left && late[left - 1].owner == index; left--, node->edge_count++)
+            edges[end + left - 1] = late[left - 1].edge;
+        end -= own;
+        memmove(edges + end + left, edges + end, own * sizeof *edges);
+    }
+    LIST_CLEAR(graph->late_edges);
 }
 
 void graph_drop_loose_edges(Graph *graph)
@@ -119,7 +132,7 @@ uint32_t graph_add_name(Graph *graph, const char *ascii)
 
 void graph_seal(Graph *graph)
 {
-    free(graph->slots);
+    scratch_free(graph->slots);
     graph->slots = NULL;
     LIST_CLEAR(graph->aliases);
     string_table_seal(&graph->strings);
@@ -130,6 +143,7 @@ void graph_free(Graph *graph)
     graph_seal(graph);
     LIST_CLEAR(graph->nodes);
     LIST_CLEAR(graph->edges);
+    LIST_CLEAR(graph->late_edges);
     LIST_CLEAR(graph->samples);
     string_table_free(&graph->strings);
 }

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-/* Both follow the lists in devheap/capture/snapshots.py. */
+/* Both follow the lists in text.c. */
 typedef enum {
     NODE_STRING = 2,
     NODE_OBJECT,
@@ -35,8 +35,8 @@ enum { LARGEST_INDEX = (1 << 29) - 1 }; /* of a node, a string or an item */
 typedef struct {
     void *address;
     uint64_t size : 56, type : 4;
-    uint64_t is_object : 1;   /* else a thread, a frame or a grouping of ours */
-    uint64_t is_newborn : 1;  /* its block was freed, or unknown, since the last snapshot */
+    uint64_t is_object : 1;   /* else a thread, a frame, native memory or a grouping of ours */
+    uint64_t is_newborn : 1;  /* its block was freed since the last snapshot */
     uint64_t is_sampled : 1;
     uint32_t name;
     uint32_t edge_count; /* Edges are grouped by owner, in node order. */
@@ -55,6 +55,11 @@ typedef struct {
     uint32_t target;
 } GraphEdge;
 
+typedef struct {
+    uint64_t owner;
+    GraphEdge edge;
+} LateEdge;
+
 /* An address that stands for another's node, as a module's dict does, or for `LEFT_OUT`. */
 typedef struct {
     void *address;
@@ -69,7 +74,9 @@ typedef struct {
 typedef struct {
     LIST(GraphNode) nodes;
     LIST(GraphEdge) edges;
+    LIST(LateEdge) late_edges;
     LIST(GraphSample) samples;
+    uint32_t first_stray; /* No root reaches the nodes from here on; 0 until that is known. */
     StringTable strings;
     LIST(GraphAlias) aliases;
     uint32_t *slots; /* open addressing by address, over nodes and aliases */
@@ -91,8 +98,9 @@ void graph_add_alias(Graph *graph, void *address, uint32_t node);
 /* `owner` must be the last node to have edges. */
 void graph_add_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target);
 
-/* The same for any owner, at the cost of moving the later edges. */
-void graph_insert_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target);
+/* The same for any owner. The edge is not among the others until it has been placed. */
+void graph_add_late_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target);
+void graph_place_late_edges(Graph *graph);
 
 /* Removes the edges whose target is `NO_NODE` or `LEFT_OUT`. */
 void graph_drop_loose_edges(Graph *graph);

@@ -3,24 +3,6 @@
 #include "cpython/objects.h"
 #include "snapshot/survivors.h"
 
-typedef struct {
-    void *address;
-    uint32_t id, fingerprint;
-} Identity;
-
-static LIST(Identity) known;
-enum { ROOT_ID = 1 };
-static uint32_t last_id = ROOT_ID;
-
-#ifdef Py_GIL_DISABLED
-static PyMutex mutex;
-#define LOCK() PyMutex_Lock(&mutex)
-#define UNLOCK() PyMutex_Unlock(&mutex)
-#else
-#define LOCK()
-#define UNLOCK()
-#endif
-
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * UINT64_C(0x9E3779B97F4A7C15);
@@ -46,46 +28,29 @@ static uint32_t fingerprint_of(PyObject *object)
 
 void identify(GraphNode *node, PyObject *object)
 {
-    void *block = object_block(object);
     node->fingerprint = fingerprint_of(object);
-    if ((node->is_newborn = !has_survived(block)))
-        watch_block(block);
+    node->is_newborn = was_freed_before_walk(object_block(object));
 }
 
 bool is_same_object(PyObject *object, uint32_t fingerprint)
 {
-    return has_survived(object_block(object)) && fingerprint_of(object) == fingerprint;
-}
-
-uint32_t reserve_ids(uint32_t count)
-{
-    return __atomic_add_fetch(&last_id, 2 * count, __ATOMIC_RELAXED);
+    return !was_freed_since_walk(object_block(object)) && fingerprint_of(object) == fingerprint;
 }
 
 static void recall_ids(Graph *graph)
 {
+    const KnownIds *known = known_ids();
     for (size_t index = 0; index < graph->nodes.count; index++)
         graph->nodes.items[index].id = 0;
-    /* DevTools' ids have 32 bits. Long before they run out, start again. */
-    if (last_id > UINT32_MAX - 2 * graph->nodes.count) {
-        last_id = ROOT_ID;
-        known.count = 0;
-    }
     graph->nodes.items[0].id = ROOT_ID;
-    for (size_t index = 0; index < known.count; index++) {
-        Identity old = known.items[index];
-        uint32_t found = graph_find(graph, old.address);
+    for (size_t index = 0; known && index < known->count; index++) {
+        KnownId old = known->items[index];
+        void *address = (void *)~old.complement;
+        uint32_t found = graph_find(graph, address);
         GraphNode *node = found < LEFT_OUT ? &graph->nodes.items[found] : NULL;
-        if (node && node->address == old.address && !node->is_newborn &&
-            node->fingerprint == old.fingerprint)
+        if (node && node->address == address && !node->is_newborn && node->fingerprint == old.fingerprint)
             node->id = old.id;
     }
-}
-
-static int by_ordinal(const void *left, const void *right)
-{
-    uint64_t first = ((GraphSample *)left)->ordinal, second = ((GraphSample *)right)->ordinal;
-    return (first > second) - (first < second);
 }
 
 static void fill_reserved_ranges(Graph *graph, const Tick *ticks, size_t tick_count)
@@ -127,49 +92,44 @@ static void fill_in_last_ids(const Graph *graph, Tick *ticks, size_t tick_count)
     }
 }
 
-static void number_nodes(Graph *graph, Tick *ticks, size_t tick_count)
+static void remember(const Graph *graph, KnownIds *ids)
+{
+    if (graph->nodes.count > ids->capacity)
+        return;
+    for (const GraphNode *node = graph->nodes.items; ids->count < graph->nodes.count; node++)
+        ids->items[ids->count++] = (KnownId){~(uintptr_t)node->address, node->id, node->fingerprint};
+    ids->is_whole = true;
+}
+
+void give_ids(Graph *graph, KnownIds *ids, Tick *ticks, size_t tick_count)
 {
     bool is_reserved = tick_count && ticks[0].last_id;
     if (!graph_failed(graph))
         recall_ids(graph);
     graph_seal(graph);
-    /* Even a failed walk has marked new objects' blocks, so the old ids must go. */
-    LIST_CLEAR(known);
-    if (graph_failed(graph) || !LIST_RESERVE(known, graph->nodes.count)) {
+    if (graph_failed(graph) || !ids || !scratch_sort(graph->samples.items, graph->samples.count, sizeof(GraphSample))) {
         graph->out_of_memory = true;
         return;
     }
-    if (graph->samples.count)
-        qsort(graph->samples.items, graph->samples.count, sizeof(GraphSample), by_ordinal);
     if (is_reserved)
         fill_reserved_ranges(graph, ticks, tick_count);
     give_new_ids(graph);
     if (tick_count && !is_reserved)
         fill_in_last_ids(graph, ticks, tick_count);
-    for (size_t index = 0; index < graph->nodes.count; index++) {
-        GraphNode *node = &graph->nodes.items[index];
-        known.items[known.count++] = (Identity){node->address, node->id, node->fingerprint};
-    }
+    remember(graph, ids);
     for (size_t index = 0; index < graph->samples.count; index++)
         graph->nodes.items[graph->samples.items[index].node].stack = graph->samples.items[index].stack;
     LIST_CLEAR(graph->samples);
 }
 
-void give_ids(Graph *graph, Tick *ticks, size_t tick_count)
-{
-    LOCK();
-    number_nodes(graph, ticks, tick_count);
-    UNLOCK();
-}
-
 void *last_address(uint32_t id, uint32_t *fingerprint)
 {
-    Identity found = {0};
-    LOCK();
-    for (size_t index = 0; index < known.count; index++)
-        if (known.items[index].id == id)
-            found = known.items[index];
-    UNLOCK();
-    *fingerprint = found.fingerprint;
-    return found.address;
+    const KnownIds *known = known_ids();
+    for (size_t index = 0; known && index < known->count; index++) {
+        if (known->items[index].id == id) {
+            *fingerprint = known->items[index].fingerprint;
+            return (void *)~known->items[index].complement;
+        }
+    }
+    return NULL;
 }

@@ -1,9 +1,9 @@
-/* A growing array in the C heap. Start it zeroed, and `free` its items. */
+/* A growing array in scratch memory. Start it zeroed, and end it with `LIST_CLEAR`. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "snapshot/scratch.h"
 
 #define LIST(Item) \
     struct { \
@@ -18,14 +18,14 @@
 #define LIST_APPEND(list, ...) \
     (LIST_RESERVE(list, 1) && ((list).items[(list).count] = (__VA_ARGS__), (list).count++, true))
 
-#define LIST_CLEAR(list) (free((list).items), memset(&(list), 0, sizeof(list)))
+#define LIST_CLEAR(list) (scratch_free((list).items), memset(&(list), 0, sizeof(list)))
 
 static inline bool list_grow(void *items_field, size_t *capacity, size_t needed, size_t item_size)
 {
     void *items;
     memcpy(&items, items_field, sizeof items);
-    size_t larger = needed + needed / 2 + 64;
-    if ((items = realloc(items, larger * item_size)) == NULL)
+    size_t larger = needed + needed / 2 + 1024;
+    if ((items = scratch_grow(items, larger * item_size)) == NULL)
         return false;
     memcpy(items_field, &items, sizeof items);
     *capacity = larger;

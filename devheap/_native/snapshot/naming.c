@@ -85,3 +85,15 @@ void name_entry(Label *label, PyObject *key, bool with_values)
         label_add_utf8(label, ">]");
     }
 }
+
+/* devheap/analysis/class_names.py knows these nodes by how their names end. */
+void name_native_memory(Label *label, const char *owner, size_t owner_length)
+{
+    if (owner == NULL)
+        label_add_utf8(label, "shared");
+    else if (*owner == '<')
+        label_add_utf8(label, "module");
+    else
+        label->length = (size_t)((char *)mempcpy(label->text, owner, owner_length) - label->text);
+    label_add_utf8(label, " (native memory, estimated)");
+}

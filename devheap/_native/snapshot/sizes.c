@@ -16,10 +16,10 @@ void defer_size(PendingSizes *pending, Graph *graph, uint32_t node, PyObject *ob
     PyCFunction method = pending->methods[slot].method;
     if (method == NULL)
         return;
-    if (LIST_APPEND(pending->questions, (SizeQuestion){object, method, object_size(object), node}))
-        Py_INCREF(object);
-    else
+    if (!LIST_APPEND(pending->questions, (SizeQuestion){object, method, object_size(object), node}))
         graph->out_of_memory = true;
+    else if (pending->keeps_references)
+        Py_INCREF(object);
 }
 
 static void split(Graph *graph, uint32_t whole)
@@ -38,7 +38,7 @@ static void split(Graph *graph, uint32_t whole)
         graph->nodes.items[piece].size = Py_MIN(rest, LARGEST_SIZE);
         graph->nodes.items[piece].is_newborn = node.is_newborn;
         rest -= graph->nodes.items[piece].size;
-        graph_insert_edge(graph, whole, EDGE_INTERNAL, edge_name, piece);
+        graph_add_late_edge(graph, whole, EDGE_INTERNAL, edge_name, piece);
         for (size_t index = 0; node.is_sampled && index < graph->samples.count; index++)
             if (graph->samples.items[index].node == whole) {
                 GraphSample sample = graph->samples.items[index];
@@ -54,9 +54,18 @@ void settle_sizes(PendingSizes *pending, Graph *graph)
         SizeQuestion asked = pending->questions.items[index];
         GraphNode *node = &graph->nodes.items[asked.node];
         node->size = node->size - asked.guessed + object_reported_size(asked.object, asked.method);
-        Py_DECREF(asked.object);
     }
+}
+
+void release_size_questions(PendingSizes *pending)
+{
+    for (size_t index = 0; index < pending->questions.count; index++)
+        Py_DECREF(pending->questions.items[index].object);
     LIST_CLEAR(pending->questions);
+}
+
+void split_huge_nodes(Graph *graph)
+{
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (graph->nodes.items[node].size > LARGEST_SIZE)
             split(graph, node);

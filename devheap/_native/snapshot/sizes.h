@@ -8,7 +8,7 @@
 enum { SIZE_METHOD_CACHE = 509 };
 
 typedef struct {
-    PyObject *object; /* owned */
+    PyObject *object;
     PyCFunction method;
     size_t guessed;
     uint32_t node;
@@ -16,6 +16,7 @@ typedef struct {
 
 /* Start it zeroed. */
 typedef struct {
+    bool keeps_references; /* In a forked copy nothing is freed, and counting would copy pages. */
     LIST(SizeQuestion) questions;
     struct {
         PyTypeObject *type;
@@ -26,6 +27,10 @@ typedef struct {
 /* During the walk: keeps the object for later if its type has a `__sizeof__` in C. */
 void defer_size(PendingSizes *pending, Graph *graph, uint32_t node, PyObject *object);
 
-/* After the walk, even a failed one: asks those objects and lets go of them. Then, since DevTools
- * reads a size as 32 bits, moves the rest of each larger object into nodes that it retains. */
+/* After the walk: asks those objects. */
 void settle_sizes(PendingSizes *pending, Graph *graph);
+/* If it keeps references, also after a failed walk. */
+void release_size_questions(PendingSizes *pending);
+
+/* DevTools reads a size as 32 bits, so the rest of a larger node goes into nodes that it retains. */
+void split_huge_nodes(Graph *graph);

@@ -1,9 +1,38 @@
-/* Objects that the collector tracks but no module or thread reaches. */
+/* Strays are the objects that no module or thread reaches. Reference counts tell why each is still
+ * alive, by the collector's own reasoning, without running it. */
 #pragma once
 
-#include "snapshot/graph.h"
+#include <Python.h>
 
-/* Hangs them under the root by as few of them as reach the rest, since each such edge costs what
- * lies below it its true dominator. `seeds` are the nodes from which the walk started afresh, in
- * order; the first is the first stray. The graph must have no loose edges. */
-void adopt_strays(Graph *graph, uint32_t *seeds, size_t seed_count);
+#include "snapshot/graph.h"
+#include "snapshot/spans.h"
+
+typedef struct {
+    uint32_t references;        /* Its reference count. */
+    uint32_t seen_by_collector; /* How many of those the collector is shown. */
+    uint32_t edges;             /* How many the graph has. */
+    uint32_t pointers;          /* How often its address is in memory. */
+    uint16_t is_tracked : 1, is_frozen : 1;
+    uint16_t has_hidden_holder : 1, is_in_variable : 1; /* The second is a C variable. */
+    uint16_t hides_references : 1;
+    uint8_t marks;
+} Stray;
+
+/* Start it zeroed. Its items are the nodes from the graph's `first_stray` on. */
+typedef struct {
+    LIST(Stray) all;
+} Strays;
+
+/* During the walk: for each object, and then for each that the collector tracks. */
+void strays_note_object(Strays *strays, Graph *graph, uint32_t node, PyObject *object);
+void strays_note_tracked(Strays *strays, Graph *graph, PyObject *object, bool is_frozen);
+
+/* After the walk. */
+void strays_count_edges(Strays *strays, Graph *graph);
+
+/* Then: the holder's native memory has the target's address. If the target has a reference that
+ * nothing else explains, this must be it, and becomes an edge. */
+void strays_note_pointer(Strays *strays, Graph *graph, uint32_t holder, uint32_t target);
+
+/* Last: hangs them under the root, in a group for each cause, and frees `strays`. */
+void adopt_strays(Strays *strays, Graph *graph, const Spans *spans);

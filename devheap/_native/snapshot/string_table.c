@@ -11,7 +11,7 @@ static size_t first_slot(const StringTable *table, const char *text, size_t leng
     return (hash ^ hash >> 32) & (table->slot_count - 1);
 }
 
-static const char *stored(const StringTable *table, size_t index, size_t *length)
+const char *string_table_get(const StringTable *table, size_t index, size_t *length)
 {
     size_t start = table->starts.items[index];
     size_t end = index + 1 < table->starts.count ? table->starts.items[index + 1] : table->text.count;
@@ -23,11 +23,11 @@ static bool grow_slots(StringTable *table)
 {
     size_t count = table->slot_count ? table->slot_count * 2 : 1 << 14;
     string_table_seal(table);
-    if ((table->slots = calloc(count, sizeof *table->slots)) == NULL)
+    if ((table->slots = scratch_new(count, sizeof *table->slots)) == NULL)
         return false;
     table->slot_count = count;
     for (size_t index = 0, length; index < table->starts.count; index++) {
-        const char *text = stored(table, index, &length);
+        const char *text = string_table_get(table, index, &length);
         size_t slot = first_slot(table, text, length);
         while (table->slots[slot])
             slot = (slot + 1) & (count - 1);
@@ -42,7 +42,7 @@ uint32_t string_table_add(StringTable *table, const char *escaped, size_t length
         goto out_of_memory;
     size_t slot = first_slot(table, escaped, length), stored_length;
     for (; table->slots[slot]; slot = (slot + 1) & (table->slot_count - 1)) {
-        const char *text = stored(table, table->slots[slot] - 1, &stored_length);
+        const char *text = string_table_get(table, table->slots[slot] - 1, &stored_length);
         if (stored_length == length && memcmp(text, escaped, length) == 0)
             return table->slots[slot] - 1;
     }
@@ -64,7 +64,7 @@ out_of_memory:
 
 void string_table_seal(StringTable *table)
 {
-    free(table->slots);
+    scratch_free(table->slots);
     table->slots = NULL;
     table->slot_count = 0;
 }

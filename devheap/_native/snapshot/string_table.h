@@ -16,6 +16,9 @@ typedef struct {
 /* The index of a string, given already escaped. */
 uint32_t string_table_add(StringTable *table, const char *escaped, size_t length);
 
+/* Still escaped, and valid until the next is added. */
+const char *string_table_get(const StringTable *table, size_t index, size_t *length);
+
 /* Frees what only adding needs. */
 void string_table_seal(StringTable *table);
 void string_table_free(StringTable *table);

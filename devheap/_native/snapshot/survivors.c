@@ -7,21 +7,22 @@
 
 #include "hooks/frees.h"
 
-/* Each 4 GiB region has 32 MiB of bits, of which only the pages in use become real. */
+/* Each 4 GiB region has two bitmaps of 32 MiB, of which only the pages in use become real. */
 enum { GRAIN_BITS = 4, REGION_BITS = 32, REGION_COUNT = 1 << 16 };
 static const size_t BITMAP_SIZE = (size_t)1 << (REGION_BITS - GRAIN_BITS - 3);
+#define NO_BITMAPS ((atomic_uchar *)MAP_FAILED)
 
 static _Atomic(atomic_uchar *) bitmaps[REGION_COUNT];
+static bool current; /* Which of the two is being filled. */
 
-static inline size_t region_of(const void *block)
+static inline _Atomic(atomic_uchar *) *bitmaps_of(const void *block)
 {
-    return (size_t)((uint64_t)(uintptr_t)block >> REGION_BITS) % REGION_COUNT;
+    return &bitmaps[((uint64_t)(uintptr_t)block >> REGION_BITS) % REGION_COUNT];
 }
 
-static inline atomic_uchar *byte_of(const void *block)
+static inline size_t byte_of(const void *block, bool which)
 {
-    atomic_uchar *bitmap = atomic_load_explicit(&bitmaps[region_of(block)], memory_order_relaxed);
-    return bitmap ? bitmap + ((uint32_t)(uintptr_t)block >> (GRAIN_BITS + 3)) : NULL;
+    return which * BITMAP_SIZE + ((uint32_t)(uintptr_t)block >> (GRAIN_BITS + 3));
 }
 
 static inline unsigned char bit_of(const void *block)
@@ -29,31 +30,65 @@ static inline unsigned char bit_of(const void *block)
     return 1 << ((uintptr_t)block >> GRAIN_BITS & 7);
 }
 
-bool has_survived(const void *block)
+static inline bool is_set(const void *block, bool which)
 {
-    atomic_uchar *byte = byte_of(block);
-    return byte && atomic_load_explicit(byte, memory_order_relaxed) & bit_of(block);
+    atomic_uchar *pair = atomic_load_explicit(bitmaps_of(block), memory_order_relaxed);
+    return pair == NO_BITMAPS || /* Its objects will seem new each time. */
+           (pair && atomic_load_explicit(pair + byte_of(block, which), memory_order_relaxed) & bit_of(block));
 }
 
-void watch_block(const void *block)
+static void note_free(const void *block)
 {
-    if (byte_of(block) == NULL) {
-        void *bitmap = mmap(NULL, BITMAP_SIZE, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (bitmap == MAP_FAILED)
-            return; /* Its objects will seem new each time. */
-        atomic_store(&bitmaps[region_of(block)], bitmap);
+    if (block == NULL || is_set(block, current))
+        return;
+    atomic_uchar *pair = atomic_load(bitmaps_of(block)), *none = NULL;
+    if (pair == NULL) {
+        pair = mmap(NULL, 2 * BITMAP_SIZE, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (!atomic_compare_exchange_strong(bitmaps_of(block), &none, pair) && pair != NO_BITMAPS)
+            munmap(pair, 2 * BITMAP_SIZE);
+        pair = atomic_load(bitmaps_of(block));
     }
-    atomic_fetch_or_explicit(byte_of(block), bit_of(block), memory_order_relaxed);
+    if (pair != NO_BITMAPS)
+        atomic_fetch_or_explicit(pair + byte_of(block, current), bit_of(block), memory_order_relaxed);
 }
 
-static void forget_block(const void *block)
+static void clear(bool which)
 {
-    if (has_survived(block))
-        atomic_fetch_and_explicit(byte_of(block), ~bit_of(block), memory_order_relaxed);
+    for (size_t region = 0; region < REGION_COUNT; region++) {
+        atomic_uchar *pair = atomic_load_explicit(&bitmaps[region], memory_order_relaxed);
+        if (pair && pair != NO_BITMAPS)
+            madvise(pair + which * BITMAP_SIZE, BITMAP_SIZE, MADV_DONTNEED);
+    }
 }
 
 void survivors_start(void)
 {
-    frees_watch(forget_block);
+    frees_watch(note_free);
+}
+
+void survivors_stop(void)
+{
+    frees_unwatch(note_free);
+    clear(current);
+}
+
+void survivors_set_aside(void)
+{
+    current = !current;
+}
+
+void survivors_drop_set_aside(void)
+{
+    clear(!current);
+}
+
+bool was_freed_before_walk(const void *block)
+{
+    return is_set(block, !current);
+}
+
+bool was_freed_since_walk(const void *block)
+{
+    return is_set(block, current);
 }

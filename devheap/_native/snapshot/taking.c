@@ -1,51 +1,177 @@
 #include "snapshot/taking.h"
 
-#include "hooks/hooks.h"
+#include "cpython/objects.h"
+#include "platform/forked_copy.h"
 #include "platform/pages.h"
-#include "snapshot/allocations.h"
+#include "platform/system.h"
 #include "snapshot/sizes.h"
 #include "snapshot/survivors.h"
 
+enum { SMALLEST_OBJECT = 16, MOST_STATIC_OBJECTS = 1 << 20, SECONDS_FOR_SIZES = 60 };
+
 typedef struct {
+    Snapshot *snapshot;
     PendingSizes sizes;
     Allocations allocations;
-} Notes;
+    Owners owners;
+    Strays strays;
+    bool wants_copy;
+    int copy; /* What `copy_fork` gave. */
+    KnownIds *ids;
+} Taking;
 
-static bool take_notes(void *context, Graph *graph, uint32_t node, PyObject *object)
+/* The lock is held across the fork, so that the copy's samples are whole. */
+static void fork_copy(Taking *taking)
 {
-    Notes *notes = context;
-    identify(&graph->nodes.items[node], object);
-    defer_size(&notes->sizes, graph, node, object);
-    if (notes->allocations.recorder)
-        note_blocks(&notes->allocations, graph, node, object);
+    countdown_lock();
+    if (taking->allocations.recorder)
+        copy_stacks(&taking->allocations);
+    taking->copy = copy_fork();
+    countdown_unlock();
+}
+
+static bool begin(void *context)
+{
+    Taking *taking = context;
+    Recorder *recorder = taking->allocations.recorder;
+    survivors_set_aside();
+    if (taking->wants_copy)
+        fork_copy(taking);
+    if (taking->copy)
+        return false;
+    if (recorder)
+        taking->allocations.last_ordinal = __atomic_load_n(&recorder->last_ordinal, __ATOMIC_RELAXED);
+    spans_open(&taking->owners.spans, recorder);
     return true;
 }
 
-bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder, Tick *ticks,
-                   size_t tick_count)
+static bool take_notes(void *context, Graph *graph, uint32_t node, PyObject *object)
 {
-    Graph *graph = &snapshot->graph;
-    Notes notes = {.allocations.recorder = recorder};
+    Taking *taking = context;
+    identify(&graph->nodes.items[node], object);
+    strays_note_object(&taking->strays, graph, node, object);
+    owners_note(&taking->owners, graph, node, object);
+    defer_size(&taking->sizes, graph, node, object);
+    if (taking->allocations.recorder)
+        note_blocks(&taking->allocations, graph, node, object);
+    Py_ssize_t most_items = container_bound(object);
+    if (most_items >= 0)
+        graph->out_of_memory |= !LIST_APPEND(taking->snapshot->bounds, (Bound){node, (uint64_t)most_items});
+    return true;
+}
+
+static void note_tracked(void *context, Graph *graph, PyObject *object, bool is_frozen)
+{
+    strays_note_tracked(&((Taking *)context)->strays, graph, object, is_frozen);
+}
+
+static void walk(Taking *taking, WalkOptions options, Recorder *recorder)
+{
+    Snapshot *snapshot = taking->snapshot;
+    snapshot->interval = recorder ? recorder->settings.interval : 0;
+    taking->allocations.recorder = recorder;
+    options.on_start = begin;
     options.on_object = take_notes;
-    options.context = &notes;
-    survivors_start();
-    walk_heap(graph, &options);
-    if (recorder) {
-        size_t size = 0;
-        Header *store = attach_samples(&notes.allocations, graph, &size);
-        if (store)
-            write_traces(&snapshot->traces, graph, store);
-        pages_free(store, size);
+    options.on_tracked = note_tracked;
+    options.context = taking;
+    walk_heap(&snapshot->graph, &options);
+}
+
+static bool finish(Taking *taking)
+{
+    Snapshot *snapshot = taking->snapshot;
+    Graph *graph = &snapshot->graph;
+    Allocations *allocations = &taking->allocations;
+    snapshot->has_native_memory = taking->owners.spans.cache != NULL;
+    if (!graph_failed(graph)) {
+        strays_count_edges(&taking->strays, graph);
+        owners_search(&taking->owners, graph, &taking->strays, snapshot->interval);
     }
-    settle_sizes(&notes.sizes, graph);
-    give_ids(graph, ticks, tick_count);
-    return !graph_failed(graph);
+    adopt_strays(&taking->strays, graph, &taking->owners.spans);
+    /* A `__sizeof__` may want a lock that another thread had at the fork. */
+    if (taking->wants_copy)
+        alarm(SECONDS_FOR_SIZES);
+    settle_sizes(&taking->sizes, graph);
+    if (taking->wants_copy)
+        alarm(0);
+    owners_add_nodes(&taking->owners, graph);
+    if (allocations->recorder)
+        attach_samples(allocations, graph, &taking->owners, &snapshot->allocations);
+    owners_free(&taking->owners);
+    if (allocations->store_copy)
+        write_traces(&snapshot->traces, graph, allocations->store_copy);
+    split_huge_nodes(graph);
+    graph_place_late_edges(graph);
+    if (!taking->wants_copy)
+        taking->ids = known_ids_begin_next(graph->nodes.count);
+    give_ids(graph, taking->ids, snapshot->ticks.items, snapshot->ticks.count);
+    if (graph_failed(graph))
+        return false;
+    snapshot->series = taking->ids->series;
+    snapshot->sequence = taking->ids->sequence;
+    return true;
+}
+
+static void enter(Taking *taking)
+{
+    known_ids_lock();
+    survivors_start();
+    taking->snapshot->rss = system_residency().anonymous;
+}
+
+static void leave(Taking *taking)
+{
+    pages_free(taking->allocations.store_copy, taking->allocations.store_copy_size);
+    survivors_drop_set_aside();
+    known_ids_end_next();
+    known_ids_unlock();
+}
+
+bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder)
+{
+    Taking taking = {.snapshot = snapshot, .sizes.keeps_references = true};
+    enter(&taking);
+    walk(&taking, options, recorder);
+    bool is_taken = finish(&taking);
+    leave(&taking);
+    release_size_questions(&taking.sizes); /* This can run a destructor, which may take another. */
+    return is_taken;
+}
+
+int take_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *recorder,
+                          int save(const Snapshot *, void *), void *context)
+{
+    Taking taking = {.snapshot = snapshot, .wants_copy = true, .copy = -ENOMEM};
+    enter(&taking);
+    /* Only the part of that room which is used takes memory. */
+    if ((taking.ids = known_ids_begin_next(snapshot->rss / SMALLEST_OBJECT + MOST_STATIC_OBJECTS)))
+        walk(&taking, options, recorder);
+    if (taking.copy == 0)
+        copy_exit(finish(&taking) ? save(snapshot, context) : ENOMEM);
+    int status = -taking.copy;
+    Py_BEGIN_ALLOW_THREADS
+    if (taking.copy > 0)
+        status = copy_wait(taking.copy);
+    Py_END_ALLOW_THREADS
+    leave(&taking);
+    return status;
 }
 
 void snapshot_free(Snapshot *snapshot)
 {
     graph_free(&snapshot->graph);
     traces_free(&snapshot->traces);
+    LIST_CLEAR(snapshot->allocations.rows);
+    LIST_CLEAR(snapshot->bounds);
+    LIST_CLEAR(snapshot->ticks);
+}
+
+void forget_snapshots(void)
+{
+    known_ids_lock();
+    survivors_stop();
+    known_ids_forget();
+    known_ids_unlock();
 }
 
 typedef struct {
@@ -65,12 +191,13 @@ static bool keep_searching(void *context, Graph *graph, uint32_t node, PyObject 
 PyObject *find_object(uint32_t id, WalkOptions options)
 {
     Search search = {0};
-    if ((search.address = last_address(id, &search.fingerprint)) == NULL)
-        return NULL;
     Graph graph = {0};
     options.on_object = keep_searching;
     options.context = &search;
-    walk_heap(&graph, &options);
+    known_ids_lock();
+    if ((search.address = last_address(id, &search.fingerprint)))
+        walk_heap(&graph, &options);
+    known_ids_unlock();
     graph_free(&graph);
     return search.found;
 }

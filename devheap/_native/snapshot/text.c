@@ -1,15 +1,36 @@
 #include "snapshot/text.h"
 
-static char *write_row(char *text, const uint32_t *fields, int count)
+enum { NODE_FIELDS = 6, LONGEST_ITEM = 4096, COUNT_UNIT = 256 };
+
+/* The types follow the enums in graph.h. */
+static const char META[] =
+    "{\"node_fields\":[\"type\",\"name\",\"id\",\"self_size\",\"edge_count\",\"trace_node_id\"],"
+    "\"node_types\":[[\"hidden\",\"array\",\"string\",\"object\",\"code\",\"closure\",\"regexp\","
+    "\"number\",\"native\",\"synthetic\",\"int\",\"float\"],"
+    "\"string\",\"number\",\"number\",\"number\",\"number\"],"
+    "\"edge_fields\":[\"type\",\"name_or_index\",\"to_node\"],"
+    "\"edge_types\":[[\"context\",\"element\",\"property\",\"internal\",\"hidden\",\"shortcut\","
+    "\"weak\"],\"string_or_number\",\"node\"],"
+    "\"trace_function_info_fields\":[\"function_id\",\"name\",\"script_name\",\"script_id\","
+    "\"line\",\"column\"],"
+    "\"trace_node_fields\":[\"id\",\"function_info_index\",\"count\",\"size\",\"children\"],"
+    "\"sample_fields\":[\"timestamp_us\",\"last_assigned_id\"],"
+    "\"location_fields\":[\"object_index\",\"script_id\",\"line\",\"column\"]}";
+
+/* Writes one item of a part, and gives the end of its text; NULL past the last item. */
+typedef char *ItemWriter(char *text, const Snapshot *snapshot, size_t index);
+
+static char *write_row(char *text, size_t index, const uint64_t *fields, size_t count)
 {
-    for (int index = 0; index < count; index++) {
-        char digits[10];
+    for (size_t field = 0; field < count; field++) {
+        char digits[20];
         int length = 0;
-        uint32_t rest = fields[index];
+        uint64_t rest = fields[field];
         do
             digits[length++] = (char)('0' + rest % 10);
         while (rest /= 10);
-        *text++ = ',';
+        if (index || field)
+            *text++ = ',';
         while (length)
             *text++ = digits[--length];
     }
@@ -17,23 +38,111 @@ static char *write_row(char *text, const uint32_t *fields, int count)
     return text;
 }
 
-char *write_nodes(char *text, const Graph *graph, size_t start, size_t stop)
+#define ROW(...) \
+    write_row(text, index, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+static char *write_header(char *text, const Snapshot *snapshot, size_t index)
 {
-    for (size_t index = start; index < stop; index++) {
-        GraphNode node = graph->nodes.items[index];
-        uint32_t trace = node.is_sampled ? node.stack + 1 : 0;
-        uint32_t row[] = {node.type, node.name, node.id, (uint32_t)node.size, node.edge_count, trace};
-        text = write_row(text, row, NODE_FIELDS);
-    }
+    if (index)
+        return NULL;
+    text += sprintf(text,
+                    "{\"snapshot\":{\"meta\":%s,\"node_count\":%zu,\"edge_count\":%zu,"
+                    "\"trace_function_count\":%zu,\"devheap\":{\"version\":1,\"series\":\"%016" PRIx64
+                    "\",\"sequence\":%" PRIu64 ",\"rss\":%" PRIu64 ",\"has_native_memory\":%s",
+                    META, snapshot->graph.nodes.count, snapshot->graph.edges.count,
+                    snapshot->traces.function_count, snapshot->series, snapshot->sequence, snapshot->rss,
+                    snapshot->has_native_memory ? "true" : "false");
+    if (snapshot->interval)
+        text += sprintf(text, ",\"interval\":%" PRIu64 ",\"live\":%" PRIu64, snapshot->interval,
+                        snapshot->allocations.live);
     return text;
 }
 
-char *write_edges(char *text, const Graph *graph, size_t start, size_t stop)
+static char *write_allocation(char *text, const Snapshot *snapshot, size_t index)
 {
-    for (size_t index = start; index < stop; index++) {
-        GraphEdge edge = graph->edges.items[index];
-        uint32_t row[] = {edge.type, edge.name, edge.target * NODE_FIELDS};
-        text = write_row(text, row, EDGE_FIELDS);
+    if (index == snapshot->allocations.rows.count)
+        return NULL;
+    Allocation row = snapshot->allocations.rows.items[index];
+    return ROW(row.node, row.stack + 1, row.bytes, (row.count + COUNT_UNIT / 2) / COUNT_UNIT);
+}
+
+static char *write_bound(char *text, const Snapshot *snapshot, size_t index)
+{
+    if (index == snapshot->bounds.count)
+        return NULL;
+    return ROW(snapshot->bounds.items[index].node, snapshot->bounds.items[index].most_items);
+}
+
+static char *write_node(char *text, const Snapshot *snapshot, size_t index)
+{
+    if (index == snapshot->graph.nodes.count)
+        return NULL;
+    GraphNode node = snapshot->graph.nodes.items[index];
+    return ROW(node.type, node.name, node.id, node.size, node.edge_count, node.is_sampled ? node.stack + 1 : 0);
+}
+
+static char *write_edge(char *text, const Snapshot *snapshot, size_t index)
+{
+    if (index == snapshot->graph.edges.count)
+        return NULL;
+    GraphEdge edge = snapshot->graph.edges.items[index];
+    return ROW(edge.type, edge.name, (uint64_t)edge.target * NODE_FIELDS);
+}
+
+static char *write_tick(char *text, const Snapshot *snapshot, size_t index)
+{
+    if (index == snapshot->ticks.count)
+        return NULL;
+    return ROW(snapshot->ticks.items[index].time, snapshot->ticks.items[index].last_id);
+}
+
+/* For what is JSON already, an item is a stretch of it. */
+static char *write_stretch(char *text, const char *json, size_t size, size_t index)
+{
+    size_t start = index * LONGEST_ITEM;
+    return start < size ? mempcpy(text, json + start, Py_MIN(size - start, LONGEST_ITEM)) : NULL;
+}
+
+static char *write_functions(char *text, const Snapshot *snapshot, size_t index)
+{
+    return write_stretch(text, snapshot->traces.functions.items, snapshot->traces.functions.count, index);
+}
+
+static char *write_tree(char *text, const Snapshot *snapshot, size_t index)
+{
+    return write_stretch(text, snapshot->traces.tree.items, snapshot->traces.tree.count, index);
+}
+
+static char *write_strings(char *text, const Snapshot *snapshot, size_t index)
+{
+    const StringTable *strings = &snapshot->graph.strings; /* without the first one's comma */
+    return write_stretch(text, strings->text.items + 1, strings->text.count - 1, index);
+}
+
+/* DevTools scans the text for the keys, so they must come in this order. */
+static const struct {
+    ItemWriter *write_item;
+    const char *after;
+} PARTS[] = {
+    {write_header, ",\"allocations\":["},
+    {write_allocation, "],\"bounds\":["},
+    {write_bound, "]}},\n\"nodes\":["},
+    {write_node, "],\n\"edges\":["},
+    {write_edge, "],\n\"trace_function_infos\":["},
+    {write_functions, "],\n\"trace_tree\":["},
+    {write_tree, "],\n\"samples\":["},
+    {write_tick, "],\n\"locations\":[],\n\"strings\":["},
+    {write_strings, "]}\n"},
+};
+
+size_t next_text(const Snapshot *snapshot, TextCursor *cursor, char piece[TEXT_PIECE_SIZE])
+{
+    char *text = piece;
+    while (cursor->part < Py_ARRAY_LENGTH(PARTS) && text + LONGEST_ITEM < piece + TEXT_PIECE_SIZE) {
+        char *end = PARTS[cursor->part].write_item(text, snapshot, cursor->item++);
+        text = end ? end : stpcpy(text, PARTS[cursor->part].after);
+        if (end == NULL)
+            *cursor = (TextCursor){cursor->part + 1, 0};
     }
-    return text;
+    return (size_t)(text - piece);
 }

@@ -1,11 +1,14 @@
-/* A finished graph's tables as the insides of JSON arrays, a stretch at a time. */
+/* A finished snapshot as the text of its file, all ASCII, a piece at a time. */
 #pragma once
 
-#include "snapshot/graph.h"
+#include "snapshot/taking.h"
 
-enum { NODE_FIELDS = 6, EDGE_FIELDS = 3, LONGEST_FIELD = 11 };
-enum { LONGEST_ROW_TEXT = NODE_FIELDS * LONGEST_FIELD + 1 };
+enum { TEXT_PIECE_SIZE = 1 << 17 };
 
-/* Each row opens with a comma. These write rows `start` to `stop` and give the end of the text. */
-char *write_nodes(char *text, const Graph *graph, size_t start, size_t stop);
-char *write_edges(char *text, const Graph *graph, size_t start, size_t stop);
+/* Start it zeroed. */
+typedef struct {
+    size_t part, item;
+} TextCursor;
+
+/* Gives the length of the next piece; 0 at the end. */
+size_t next_text(const Snapshot *snapshot, TextCursor *cursor, char piece[TEXT_PIECE_SIZE]);

@@ -56,7 +56,7 @@ static void write_function(Traces *traces, Graph *graph, const Store *store, Fra
 /* Only those in the tree, whose nodes get the new numbers. The rest come from our own stacks. */
 static void write_functions(Traces *traces, Graph *graph, Store *store)
 {
-    uint32_t *places = calloc(store->used[FRAMES], sizeof *places); /* number + 1 */
+    uint32_t *places = scratch_new(store->used[FRAMES], sizeof *places); /* number + 1 */
     graph->out_of_memory |= places == NULL;
     for (Node *node = store->nodes; places && node < store->nodes + store->used[NODES]; node++) {
         if (places[node->frame] == 0) {
@@ -65,13 +65,13 @@ static void write_functions(Traces *traces, Graph *graph, Store *store)
         }
         node->frame = places[node->frame] - 1;
     }
-    free(places);
+    scratch_free(places);
 }
 
 static void write_tree(Traces *traces, Graph *graph, const Store *store)
 {
     uint32_t count = store->used[NODES];
-    uint32_t *first_child = calloc(count, 2 * sizeof(uint32_t));
+    uint32_t *first_child = scratch_new(count, 2 * sizeof(uint32_t));
     if (first_child == NULL) {
         graph->out_of_memory = true;
         return;
@@ -95,7 +95,7 @@ static void write_tree(Traces *traces, Graph *graph, const Store *store)
         at = next_sibling[at];
         append(graph, &traces->tree, at ? "]," : "]");
     } while (at != NODE_ROOT);
-    free(first_child);
+    scratch_free(first_child);
 }
 
 void write_traces(Traces *traces, Graph *graph, Header *store_copy)

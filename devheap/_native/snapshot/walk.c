@@ -4,7 +4,6 @@
 #include "cpython/tracked.h"
 #include "snapshot/exclusion.h"
 #include "snapshot/naming.h"
-#include "snapshot/strays.h"
 
 /* A node that is a thread, or one of its frames, and waits to be expanded. */
 typedef struct {
@@ -24,11 +23,10 @@ typedef struct {
     const WalkOptions *options;
     PyObject *modules;
     uint32_t owner; /* the node being expanded; all before it are done */
-    bool ended;
+    bool ended, is_among_frozen;
     LIST(Activity) activities;
     size_t next_activity;
     LIST(WeakEdge) weak_edges;
-    LIST(uint32_t) seeds;
     Label label;
 } Walk;
 
@@ -235,40 +233,53 @@ static void expand_queued_nodes(Walk *walk)
     }
 }
 
+static void walk_from_roots(Walk *walk)
+{
+    static char root;
+    Graph *graph = walk->graph;
+    const WalkOptions *options = walk->options;
+    if ((walk->ended = options->on_start && !options->on_start(options->context)))
+        return;
+    graph_add_node(graph, &root, NODE_SYNTHETIC, graph_add_name(graph, ""));
+    exclude_objects(graph, options);
+    if (!(walk->ended = graph_failed(graph)))
+        expand_queued_nodes(walk);
+    if (!walk->ended)
+        exclude_their_holdings(graph, options);
+    graph->first_stray = (uint32_t)graph->nodes.count;
+}
+
 /* Free-threaded builds stop the world only for the length of their own visit. So the walk from
  * the roots happens inside it, on meeting the first object. */
 static bool walk_from_tracked(PyObject *object, void *context)
 {
     Walk *walk = context;
-    if (walk->owner == 0) {
+    const WalkOptions *options = walk->options;
+    if (walk->owner == 0)
+        walk_from_roots(walk);
+    if (walk->ended)
+        return false;
+    uint32_t node = graph_find(walk->graph, object);
+    if (node == NO_NODE) {
+        node = node_of(walk, object);
         expand_queued_nodes(walk);
-        if (!walk->ended)
-            exclude_their_holdings(walk->graph, walk->options);
     }
-    if (!walk->ended && graph_find(walk->graph, object) == NO_NODE) {
-        walk->graph->out_of_memory |= !LIST_APPEND(walk->seeds, node_of(walk, object));
-        expand_queued_nodes(walk);
-    }
+    if (!walk->ended && options->on_tracked && node >= walk->graph->first_stray && node != LEFT_OUT)
+        options->on_tracked(options->context, walk->graph, object, walk->is_among_frozen);
     return !walk->ended && !graph_failed(walk->graph);
 }
 
 void walk_heap(Graph *graph, const WalkOptions *options)
 {
-    static char root;
     Walk walk = {{link_reference}, graph, options, .modules = PyImport_GetModuleDict()};
-    graph_add_node(graph, &root, NODE_SYNTHETIC, graph_add_name(graph, ""));
-    exclude_objects(graph, options);
-    if (!graph_failed(graph))
-        visit_tracked_objects(walk_from_tracked, &walk);
+    visit_tracked_objects(walk_from_tracked, &walk, &walk.is_among_frozen);
     if (!walk.ended && !graph_failed(graph)) {
         for (size_t index = 0; index < walk.weak_edges.count; index++) {
             WeakEdge weak = walk.weak_edges.items[index];
             graph->edges.items[weak.edge].target = graph_find(graph, weak.target);
         }
         graph_drop_loose_edges(graph);
-        adopt_strays(graph, walk.seeds.items, walk.seeds.count);
     }
     LIST_CLEAR(walk.activities);
     LIST_CLEAR(walk.weak_edges);
-    LIST_CLEAR(walk.seeds);
 }

@@ -15,10 +15,14 @@ typedef struct {
     PyObject *thread_objects; /* a dict from ident to `threading.Thread`, for their names */
     bool with_values;         /* the contents of strings, numbers and dict keys */
 
+    /* Optional. Called first, once no other thread runs Python; false ends the walk. */
+    bool (*on_start)(void *context);
     /* Called for each object's node while the object can be read; false ends the walk. */
     bool (*on_object)(void *context, Graph *graph, uint32_t node, PyObject *object);
+    /* Optional. Called for each object that the collector tracks and no root reaches. */
+    void (*on_tracked)(void *context, Graph *graph, PyObject *object, bool is_frozen);
     void *context;
 } WalkOptions;
 
-/* Fills a zeroed graph; the caller checks `graph_failed`. Ids and large sizes are left to do. */
+/* Fills a zeroed graph; the caller checks `graph_failed`. taking.c does all that is left. */
 void walk_heap(Graph *graph, const WalkOptions *options);

@@ -69,7 +69,7 @@ Census *census_begin(uint64_t collections_passed)
     strcpy(census->result->classes[OTHER_CLASSES].name, "(other)");
     census->result->class_count = 1;
     ages_watch();
-    visit_tracked_objects(count_object, census);
+    visit_tracked_objects(count_object, census, NULL);
     if (census->has_failed) {
         census_free(census);
         ages_stop(); /* Some have aged and some have not. */

@@ -1,0 +1,291 @@
+#include "snapshot/owners.h"
+
+#include <math.h>
+
+#include "cpython/objects.h"
+#include "snapshot/naming.h"
+
+typedef enum {
+    UNCLAIMED,
+    POINTED_INTO, /* Only its middle was pointed at, which counts if nothing better comes. */
+    JUST_CLAIMED, /* In this round, so others may yet share it. */
+    CLAIMED,
+    PART_OF_OBJECT, /* Its `holding` is the object's node. */
+} Claim;
+
+enum { WORD = 8, LARGEST_POOLED = 512, SMALLEST_SHARED = 4096 };
+/* A block with this many bytes in a row that point nowhere is taken to be plain data. */
+enum { PLAIN_DATA = 32 * 1024 };
+#define NO_HOLDING UINT32_MAX
+
+typedef struct {
+    Owners *owners;
+    Graph *graph;
+    Strays *strays; /* NULL in a trial. */
+    LIST(uint32_t) queue, pointed_into; /* spans */
+} Search;
+
+static void keep_for_object(Owners *owners, uint32_t node, void *block, size_t size)
+{
+    /* A block with a mapping of its own may not be known yet. */
+    Span *span = block && size > PEEK_PAGE ? spans_discover(&owners->spans, (uintptr_t)block)
+                                           : spans_find(&owners->spans, (uintptr_t)block);
+    if (span) {
+        span->claim = PART_OF_OBJECT;
+        span->holding = node;
+    }
+}
+
+void owners_note(Owners *owners, Graph *graph, uint32_t node, PyObject *object)
+{
+    if (owners->spans.cache == NULL)
+        return;
+    size_t size = graph->nodes.items[node].size;
+    /* No C structure points to a small object's block but through the object's own address. */
+    if (size > LARGEST_POOLED)
+        keep_for_object(owners, node, object_block(object), 0);
+    OpaqueFields fields = opaque_fields(object);
+    if (size > LARGEST_POOLED || fields.count || Py_TYPE(object)->tp_as_buffer)
+        keep_for_object(owners, node, object_storage(object), size);
+    for (size_t index = 0; index < fields.count; index++) {
+        uint64_t word = fields.words[index];
+        if (!may_be_pointer(word) || &fields.words[index] == fields.weak_references)
+            continue;
+        uint32_t known = graph_find(graph, (void *)word);
+        if (known == NO_NODE || (known < LEFT_OUT && graph->nodes.items[known].last_holder != node))
+            graph->out_of_memory |= !LIST_APPEND(owners->fields, (Field){word, node});
+    }
+}
+
+static uint32_t add_holding(Search *search, uint32_t owner, uint32_t parent, uint64_t shared_span)
+{
+    Holding holding = {.owner_size = search->graph->nodes.items[owner].size, .owner = owner,
+                       .shared_span = shared_span, .parent = parent, .last_sharer = NO_HOLDING};
+    if (LIST_APPEND(search->owners->holdings, holding))
+        return (uint32_t)search->owners->holdings.count - 1;
+    search->graph->out_of_memory = true;
+    return NO_HOLDING;
+}
+
+static void add_sharer(Search *search, uint32_t shared, uint32_t sharer)
+{
+    Holding *holding = &search->owners->holdings.items[shared];
+    if (holding->last_sharer != sharer)
+        search->graph->out_of_memory |= !LIST_APPEND(search->owners->shares, (Share){sharer, shared});
+    holding->last_sharer = sharer;
+}
+
+static void share(Search *search, Span *span, uint32_t newcomer)
+{
+    uint32_t first = span->holding;
+    const Holding *holding = &search->owners->holdings.items[first];
+    if (holding->shared_span != span->address) {
+        uint32_t shared = add_holding(search, holding->owner, first, span->address);
+        if (shared == NO_HOLDING)
+            return;
+        add_sharer(search, span->holding = shared, first);
+    }
+    add_sharer(search, span->holding, newcomer);
+}
+
+/* An object lies behind up to two headers in its block. */
+static bool is_block_of_object(const Graph *graph, const Span *span)
+{
+    for (size_t offset = 0; offset <= 4 * WORD && offset < span->size; offset += 2 * WORD)
+        if (graph_find(graph, (void *)(span->address + offset)) != NO_NODE)
+            return true;
+    return false;
+}
+
+/* False if the word points to nothing that we know. */
+static bool follow(Search *search, uint64_t word, uint32_t holding)
+{
+    Graph *graph = search->graph;
+    Owners *owners = search->owners;
+    uint32_t node = graph_find(graph, (void *)word);
+    if (node < LEFT_OUT && search->strays)
+        strays_note_pointer(search->strays, graph, owners->holdings.items[holding].owner, node);
+    Span *span = node == NO_NODE ? spans_discover(&owners->spans, word) : NULL;
+    if (span == NULL)
+        return node != NO_NODE;
+    uint32_t index = (uint32_t)(span - owners->spans.all.items);
+    if (span->claim == UNCLAIMED && is_block_of_object(graph, span)) {
+        span->claim = PART_OF_OBJECT;
+        span->holding = 0;
+    } else if (word != span->address) {
+        /* malloc's own links, which linger in reused blocks, point at the last word of a block. */
+        if (span->claim == UNCLAIMED && word + WORD < span->address + span->size) {
+            span->claim = POINTED_INTO;
+            span->holding = holding;
+            graph->out_of_memory |= !LIST_APPEND(search->pointed_into, index);
+        }
+    } else if (span->claim <= POINTED_INTO) {
+        span->claim = JUST_CLAIMED;
+        span->holding = holding;
+        graph->out_of_memory |= !LIST_APPEND(search->queue, index);
+    } else if (span->claim == JUST_CLAIMED && span->holding != holding)
+        share(search, span, holding);
+    return true;
+}
+
+static void scan(Search *search, Span span)
+{
+    Spans *spans = &search->owners->spans;
+    uintptr_t end = span.address + span.size / WORD * WORD, last_pointer = span.address;
+    for (uintptr_t at = span.address; at < end && at - last_pointer < PLAIN_DATA; at += WORD) {
+        if (span.kind == SPAN_GUESSED && at > span.address && spans_find(spans, at))
+            return;
+        uint64_t word = peek_word(spans->cache, at);
+        if (may_be_pointer(word) && follow(search, word, span.holding))
+            last_pointer = at;
+    }
+}
+
+static void queue_pointed_into(Search *search)
+{
+    for (size_t at = 0; at < search->pointed_into.count; at++) {
+        uint32_t index = search->pointed_into.items[at];
+        if (search->owners->spans.all.items[index].claim == POINTED_INTO)
+            search->graph->out_of_memory |= !LIST_APPEND(search->queue, index);
+    }
+    search->pointed_into.count = 0;
+}
+
+static void spread(Search *search)
+{
+    Spans *spans = &search->owners->spans;
+    for (size_t next = 0; !graph_failed(search->graph);) {
+        if (next == search->queue.count)
+            queue_pointed_into(search);
+        size_t round_end = search->queue.count;
+        if (next == round_end)
+            return;
+        for (size_t at = next; at < round_end; at++)
+            spans->all.items[search->queue.items[at]].claim = CLAIMED;
+        for (; next < round_end; next++)
+            scan(search, spans->all.items[search->queue.items[next]]);
+    }
+}
+
+static void search_from_fields(Owners *owners, Graph *graph, Strays *strays)
+{
+    Search search = {.owners = owners, .graph = graph, .strays = strays};
+    owners->holdings.count = owners->shares.count = 0;
+    for (size_t index = 0; index < owners->spans.all.count; index++)
+        if (owners->spans.all.items[index].claim != PART_OF_OBJECT)
+            owners->spans.all.items[index].claim = UNCLAIMED;
+    uint32_t holding = NO_HOLDING;
+    for (size_t index = 0; index < owners->fields.count && !graph_failed(graph); index++) {
+        Field field = owners->fields.items[index];
+        if (index == 0 || field.owner != owners->fields.items[index - 1].owner)
+            holding = add_holding(&search, field.owner, NO_HOLDING, 0);
+        if (holding != NO_HOLDING)
+            follow(&search, field.word, holding);
+    }
+    spread(&search);
+    LIST_CLEAR(search.queue);
+    LIST_CLEAR(search.pointed_into);
+}
+
+static uint64_t weight_of(const Span *span, uint64_t interval)
+{
+    double size = (double)span->size;
+    if (span->kind == SPAN_SAMPLED && interval > 1)
+        return (uint64_t)(size / -expm1(-size / (double)interval));
+    return span->kind == SPAN_GUESSED ? 0 : span->size;
+}
+
+void owners_search(Owners *owners, Graph *graph, Strays *strays, uint64_t interval)
+{
+    /* A guessed block ends where the next begins. A trial finds where they all begin. */
+    if (owners->spans.has_other_allocator)
+        search_from_fields(owners, graph, NULL);
+    search_from_fields(owners, graph, strays);
+    LIST_CLEAR(owners->fields);
+    graph->out_of_memory |= owners->spans.out_of_memory;
+    for (size_t index = 0; index < owners->spans.all.count && !graph_failed(graph); index++) {
+        const Span *span = &owners->spans.all.items[index];
+        if (span->claim == CLAIMED)
+            owners->holdings.items[span->holding].size += weight_of(span, interval);
+    }
+}
+
+/* Little is gained by telling that a few bytes are shared, so the first to arrive keeps them. */
+static void fold_small_shares(Owners *owners)
+{
+    Holding *holdings = owners->holdings.items;
+    size_t share = owners->shares.count;
+    for (size_t index = owners->holdings.count; index-- && holdings[index].shared_span;) {
+        Holding *shared = &holdings[index];
+        bool is_kept = shared->size >= SMALLEST_SHARED || shared->leads_to_shared;
+        for (; share && owners->shares.items[share - 1].shared == index; share--)
+            holdings[owners->shares.items[share - 1].sharer].leads_to_shared |= is_kept;
+        if (!is_kept) {
+            holdings[shared->parent].size += shared->size;
+            shared->size = 0;
+        }
+    }
+}
+
+static void add_node(Graph *graph, Holding *holding)
+{
+    GraphNode owner = graph->nodes.items[holding->owner];
+    Label label;
+    label_start(&label, LONGEST_PLACE);
+    size_t length;
+    const char *owner_name = string_table_get(&graph->strings, owner.name, &length);
+    name_native_memory(&label, holding->shared_span ? NULL : owner_name, length);
+    /* An address that no object has, and that is the same in the next snapshot. */
+    uintptr_t address = (holding->shared_span ? holding->shared_span : (uintptr_t)owner.address) | 2;
+    uint32_t name = string_table_add(&graph->strings, label.text, label.length);
+    if ((holding->node = graph_add_node(graph, (void *)address, NODE_NATIVE, name)) == LEFT_OUT)
+        return;
+    GraphNode *node = &graph->nodes.items[holding->node];
+    node->size = holding->size;
+    node->is_newborn = owner.is_newborn && !holding->shared_span;
+}
+
+void owners_add_nodes(Owners *owners, Graph *graph)
+{
+    graph->out_of_memory |= !scratch_sort(owners->shares.items, owners->shares.count, sizeof(Share));
+    if (graph_failed(graph))
+        return;
+    fold_small_shares(owners);
+    Holding *holdings = owners->holdings.items;
+    uint32_t name = graph_add_name(graph, "(native memory)");
+    for (Holding *holding = holdings; holding < holdings + owners->holdings.count; holding++) {
+        /* What the owner's `__sizeof__` told of is counted already, but for malloc's rounding. */
+        uint64_t size = graph->nodes.items[holding->owner].size;
+        uint64_t told = holding->shared_span || size < holding->owner_size ? 0 : size - holding->owner_size;
+        holding->size = holding->size > told + told / 8 ? holding->size - told : 0;
+        if (holding->size == 0 && !holding->leads_to_shared) {
+            holding->node = holding->shared_span ? holdings[holding->parent].node : holding->owner;
+            continue;
+        }
+        add_node(graph, holding);
+        if (!holding->shared_span)
+            graph_add_late_edge(graph, holding->owner, EDGE_INTERNAL, name, holding->node);
+    }
+    for (size_t index = 0; index < owners->shares.count; index++) {
+        const Holding *shared = &holdings[owners->shares.items[index].shared];
+        const Holding *sharer = &holdings[owners->shares.items[index].sharer];
+        if (shared->size || shared->leads_to_shared)
+            graph_add_late_edge(graph, sharer->node, EDGE_INTERNAL, name, shared->node);
+    }
+}
+
+uint32_t owner_of_block(const Owners *owners, uintptr_t block)
+{
+    const Span *span = spans_find(&owners->spans, block);
+    if (span == NULL || span->claim < CLAIMED)
+        return 0;
+    return span->claim == CLAIMED ? owners->holdings.items[span->holding].node : span->holding;
+}
+
+void owners_free(Owners *owners)
+{
+    spans_close(&owners->spans);
+    LIST_CLEAR(owners->fields);
+    LIST_CLEAR(owners->holdings);
+    LIST_CLEAR(owners->shares);
+}

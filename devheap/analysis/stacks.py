@@ -1,0 +1,58 @@
+"""A snapshot's allocation stacks, and the lines behind them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from devheap.model.frames import CallFrame
+from devheap.model.object_graph import ObjectGraph
+from devheap.model.ownership import is_library
+
+
+class Origin(NamedTuple):
+    frame: CallFrame
+    size: int
+    """How much was allocated there; estimated if sampled."""
+    caller: CallFrame | None
+    """If the frame is not the user's own, the user's line behind most of that."""
+
+
+@cache
+def _is_own(file: str) -> bool:
+    return file[:1] not in "<" and not is_library(file)
+
+
+class Stacks:
+    def __init__(self, graph: ObjectGraph) -> None:
+        self._traces = graph.traces
+
+    def frames(self, trace: int) -> tuple[CallFrame, ...]:
+        """Innermost first."""
+        frames = []
+        while trace:
+            frame, trace, *_ = self._traces[trace]
+            frames.append(frame)
+        return tuple(frames)
+
+    def passing_through(self, file: str, line: int) -> set[int]:
+        """`file` may be only the end of a path, as `top` prints it."""
+        ending, found = "/" + file.removeprefix("./").lstrip("/"), set()
+        for number, (frame, parent, *_) in self._traces.items():  # Parents come first.
+            if parent in found or (frame.line == line and f"/{frame.url}".endswith(ending)):
+                found.add(number)
+        return found
+
+    def origins(self, sizes: Mapping[int, int]) -> list[Origin]:
+        """From bytes by trace id; the heaviest first."""
+        callers: dict[CallFrame, Counter[CallFrame | None]] = {}
+        for trace, size in sizes.items():
+            frames = self.frames(trace)
+            frame = next((each for each in frames if each.url), frames[0])
+            own = next((each for each in frames if _is_own(each.url)), None)
+            callers.setdefault(frame, Counter())[None if own == frame else own] += size
+        origins = (
+            Origin(frame, shares.total(), shares.most_common(1)[0][0])
+            for frame, shares in callers.items()
+        )
+        return sorted(origins, key=lambda origin: -origin.size)
