@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from devheap.analysis.paths import Path, PathPatterns, path_text
 from devheap.analysis.retention import Retention, State
 from devheap.analysis.stacks import Stacks
+from devheap.model.frames import CallFrame
 from devheap.model.object_graph import EdgeType, ObjectGraph
 
 # As cachetools, urllib3, queue and their like name it.
@@ -100,12 +101,18 @@ class LineHolders:
     def _patterns(self) -> PathPatterns:
         return PathPatterns(Retention(self._graph))
 
-    def of(self, file: str | None, line: int | None) -> Holder | None:
+    def of(
+        self,
+        file: str | None,
+        line: int | None,
+        is_apart: Callable[[CallFrame], bool] | None = None,
+    ) -> Holder | None:
         """What holds most of it, with what the line's calls allocated. None if no object has any.
 
-        Paths that differ only below a list or dict count as one, and end there.
+        Paths that differ only below a list or dict count as one, and end there. Calls that
+        go through a frame which `is_apart` are left out.
         """
-        traces = Stacks(self._graph).passing_through(file, line) if file and line else ()
+        traces = Stacks(self._graph).passing_through(file, line, is_apart) if file and line else ()
         rows = [row for row in zip(*self._graph.allocations, strict=True) if row[1] in traces]
         found = rows and holders_of(
             self._patterns, ((n, count, size) for n, _, size, count in rows)

@@ -1,7 +1,7 @@
 """A snapshot's allocation stacks, and the lines behind them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -35,11 +35,14 @@ class Stacks:
             frames.append(frame)
         return tuple(frames)
 
-    def passing_through(self, file: str, line: int) -> set[int]:
+    def passing_through(
+        self, file: str, line: int, is_apart: Callable[[CallFrame], bool] | None = None
+    ) -> set[int]:
         """`file` may be only the end of a path, as `top` prints it."""
         ending, found = "/" + file.removeprefix("./").lstrip("/"), set()
         for number, (frame, parent, *_) in self._traces.items():  # Parents come first.
-            if parent in found or (frame.line == line and f"/{frame.url}".endswith(ending)):
+            is_below = parent in found and not (is_apart and is_apart(frame))
+            if is_below or (frame.line == line and f"/{frame.url}".endswith(ending)):
                 found.add(number)
         return found
 

@@ -30,6 +30,10 @@ def main(arguments: list[str]) -> int:
     runs = one_per_process(inputs.profiles)
     with showing_progress("judging rows"):
         findings = find_leaks(runs, options.by)
+    if options.snapshot:
+        from devheap.cli import holders
+
+        holders.name_holders(findings, holders.read_snapshot(options.snapshot), runs[-1], options)
     rows = findings.rows[: options.n or None]
     inputs.report_notes()
     if findings.obstacle:
@@ -38,7 +42,7 @@ def main(arguments: list[str]) -> int:
         print_json(text.as_json(findings, rows))
     elif not findings.obstacle:
         lines = text.as_text(findings, rows, Origins(runs[-1]), options.by)
-        caveats = text.caveats(findings, runs[-1].facts.get("interval"), bool(options.snapshot))
+        caveats = text.caveats(findings, runs[-1].facts.get("interval"))
         print_lines([*lines, "", *caveats, _next_step(findings, options.files, options.snapshot)])
     return 0
 

@@ -34,6 +34,13 @@ def main(arguments: list[str]) -> int:
             shown.append(profile)
             left_out += notes
         story = gather(shown, inputs.names, options.view)
+    if options.snapshot:
+        from devheap.cli import holders
+
+        graph = holders.read_snapshot(options.snapshot)
+        story.holders = holders.for_page(graph)
+        if story.findings:
+            holders.name_holders(story.findings, graph, story.whole, options)
     if path == "-":
         left_out += write_page(story, sys.stdout.buffer, not options.no_source)
     else:

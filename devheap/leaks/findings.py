@@ -10,7 +10,9 @@ from devheap.leaks import trend
 from devheap.leaks.process import Process, Track, Verdict, judge_process
 from devheap.leaks.runs import FEWEST_DUMPS
 from devheap.leaks.trend import Series
+from devheap.model.frames import CallFrame
 from devheap.model.notes import Note
+from devheap.model.ownership import Ownership
 from devheap.model.profile import MEMORY_KIND, Profile
 from devheap.report.grouping import BY_LABEL, RowKey
 from devheap.report.rows import memory_kinds
@@ -43,16 +45,19 @@ class Finding:
     held: int
     """Live bytes before the program tore its work down."""
     remark: str = ""
-    """`freed` at the end, `doubles` like a table, or `unsure` after a late rise."""
+    """`freed` at the end, `doubles` like a table, `unsure` after a late rise, or `garbage`."""
     processes: int = 1
     """In how many it has this verdict."""
     heaviest_process: int = 0
     """Of those, as an index into the runs."""
     labels: list[LabelShare] = field(default_factory=list)
     memory: dict[str, int] | None = None
+    line: CallFrame | None = None
+    """The row's own, or for a package or a label, the user's line behind most of its growth."""
     holder: list[str] | None = None
     bound: int | None = None
-    is_garbage: bool = False
+    holding: str = ""
+    """What a snapshot says of it, in words."""
 
 
 @dataclass
@@ -68,6 +73,9 @@ class Findings:
     @property
     def growing(self) -> list[Finding]:
         return [row for row in self.rows if row.verdict == "growing"]
+
+    def sort(self) -> None:
+        self.rows.sort(key=_rank)
 
 
 def find_leaks(runs: Sequence[Profile], by: str = "own") -> Findings:
@@ -150,7 +158,17 @@ def _finding(key: RowKey, every: list[Pair], by: str, processes: list[Process]) 
         processes.index(leader),
         _label_shares(growing, by),
         _memory(pairs) if growing else None,
+        CallFrame(*key[:3]) if key.line else _line_behind(leader, heaviest),
     )
+
+
+def _line_behind(process: Process, track: Track) -> CallFrame | None:
+    profile, ownership = process.profile, Ownership(process.profile)
+    gains: Counter[CallFrame] = Counter()
+    for entry, gain in (+track.gains).items():
+        frames = [profile.frames[index] for index in reversed(profile.stacks[entry])]
+        gains[next(filter(ownership.is_own, frames), frames[0])] += gain
+    return max(gains, key=gains.__getitem__, default=None)
 
 
 def _pooled(pairs: list[Pair]) -> Series:

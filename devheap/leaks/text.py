@@ -9,10 +9,8 @@ from devheap.report.table import align, row_name, title_of
 from devheap.report.text import BARS, printable
 from devheap.units import format_duration, format_size
 
-MAY_BE_A_CACHE = (
-    "A cache that has not filled yet looks like a leak, and so does garbage that no collection "
-    "has reached."
-)
+_MAY_BE_A_CACHE = "A cache that has not filled yet looks like a leak"
+_MAY_BE_GARBAGE = ", and so does garbage that no collection has reached"
 _SHORT_RUN = 60
 
 
@@ -31,7 +29,7 @@ def _row_as_json(row: Finding) -> dict[str, Any]:
     return {
         **{name: value or None for name, value in row.row._asdict().items()},
         **{name: getattr(row, name) for name in plain},
-        "remark": "garbage" if row.is_garbage else row.remark or None,
+        "remark": row.remark or None,
         "labels": {key: {"value": value, "share": share} for key, value, share in row.labels},
         "history": list(map(round, row.plot)),
     }
@@ -62,17 +60,14 @@ def under(row: Finding) -> str:
 
 
 def holding(row: Finding) -> str:
-    if row.is_garbage:
-        return "garbage, which the next collection frees"
-    if not row.holder:
-        return ""
     bound = "" if row.bound is None else f", which keeps at most {row.bound:,} items"
-    return printable(f"held by {' > '.join(row.holder)}{bound}")
+    return printable(row.holding + bound)
 
 
 def remark(row: Finding) -> str:
     return {
         "freed": f"it held {format_size(row.held)}, and was freed as the program ended",
+        "garbage": "it is garbage, which the next collection frees",
         "doubles": "it doubles now and then, as the table of a dict or set does",
         "unsure": "it rose near the end, too briefly or unevenly to tell; run for longer",
     }.get(row.remark, "")
@@ -81,7 +76,7 @@ def remark(row: Finding) -> str:
 def predicate(row: Finding) -> str:
     """What follows a growing row's name in the one sentence that sums it up."""
     pace = f"grows by {format_size(row.rate * 3600)} an hour" if row.rate else "keeps growing"
-    return ", ".join(filter(None, (pace, under(row), holding(row))))
+    return ", ".join(filter(None, (pace, under(row), holding(row) if row.holder else "")))
 
 
 def verdict_of_run(findings: Findings) -> str:
@@ -92,14 +87,15 @@ def verdict_of_run(findings: Findings) -> str:
     return f"{rows} kept growing in {run}."
 
 
-def caveats(findings: Findings, interval: int | None, has_snapshot: bool) -> list[str]:
+def caveats(findings: Findings, interval: int | None) -> list[str]:
     lines = [f"Note: {note}." for note in findings.notes]
     if not findings.growing:
         unseen = f"Growth below about {format_size(16 * (interval or 0))} in a row can go unseen."
         return lines + [unseen] * bool(interval and interval > 4096)
     if findings.seconds and findings.seconds < _SHORT_RUN:
         lines.append("The hourly rates carry on the pace of a short run.")
-    return lines + [MAY_BE_A_CACHE] * (not has_snapshot)
+    may_be_garbage = any(not row.holding for row in findings.growing)
+    return [*lines, f"{_MAY_BE_A_CACHE}{_MAY_BE_GARBAGE * may_be_garbage}."]
 
 
 def as_text(findings: Findings, rows: list[Finding], origins: Origins, by: str) -> list[str]:

@@ -85,7 +85,7 @@ def verdicts(story: Story, origins: Origins) -> Html | None:
         return None
     others = findings.rows[len(findings.growing) :]
     rows = [*findings.growing[:_MOST_GROWING], *others[:_MOST_OTHERS]]
-    caveats = text.caveats(findings, story.whole.facts.get("interval"), bool(story.holders))
+    caveats = text.caveats(findings, story.whole.facts.get("interval"))
     return section(
         "leaks",
         "What is growing",
@@ -116,20 +116,28 @@ def _place(origin: Origin) -> Content:
 
 
 def holders(story: Story) -> Html | None:
-    rows = [
+    if not story.holders:
+        return None
+    rows = (
         tag(
             "li",
             tag(f"span.badge.{row.state}", row.state),
             tag(
-                "div.what",
-                tag("code.place", row.path),
-                tag("div.remark", f"{row.objects:,} of {row.what}", row.allocated_at),
+                "div.what", tag("div.place", row.name), (tag("div.remark", r) for r in row.remarks)
             ),
-            tag("div.amount", tag("b", format_size(row.retained)), "retained"),
+            tag(
+                "div.amount",
+                tag("b", format_size(row.retained)),
+                f"retained by {row.objects:,}" if row.objects else "",
+            ),
         )
-        for row in story.holders
-    ]
-    return section("holders", "Who holds it", tag("ul.rows", rows)) if rows else None
+        for row in story.holders.rows
+    )
+    sentences = (f"{sentence.removesuffix('.')}. " for sentence in story.holders.coverage)
+    overlap = "Rows overlap, since one class holds another."
+    return section(
+        "holders", "Who holds it", tag("ul.rows", rows), tag("p.aside", sentences, overlap)
+    )
 
 
 def notes(lines: list[str]) -> Html | None:

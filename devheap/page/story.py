@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from devheap.leaks.findings import Findings, find_leaks
@@ -18,12 +18,17 @@ PROCESS = "devheap.process"
 class Holder(NamedTuple):
     """A row of `devheap why`."""
 
-    what: str
-    objects: int
+    name: str
+    objects: int | None
     retained: int
-    path: str
     state: str
-    allocated_at: str
+    remarks: list[str]
+
+
+class Holders(NamedTuple):
+    coverage: list[str]
+    """Sentences on how much of the memory the snapshot accounts for."""
+    rows: list[Holder]
 
 
 @dataclass
@@ -35,7 +40,7 @@ class Story:
     view: str
     findings: Findings | None
     notes: list[str]
-    holders: list[Holder] = field(default_factory=list)
+    holders: Holders | None = None
 
 
 def gather(profiles: Sequence[Profile], names: Sequence[str], view: str | None) -> Story:

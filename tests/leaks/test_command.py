@@ -210,3 +210,43 @@ def test_shapes_of_growth(run, setup, turn, verdict):
 def test_what_came_at_the_very_end_is_not_called_settled(run):
     run("for _ in range(9000): bytes(30_000)\nkept = [bytes(1000) for _ in range(9000)]")
     assert devheap_json("leaks", run.output)["rows"][0]["remark"] == "unsure"
+
+
+HELD = """
+    import collections, functools, gc
+    gc.disable()
+    BY_TOKEN, RING = {"secret-token": []}, collections.deque(maxlen=50_000)
+    @functools.lru_cache(maxsize=500)
+    def page(number):
+        return bytes(8000)
+    def handle(turn):
+        BY_TOKEN["secret-token"].append(bytes(4000))
+        RING.append(bytes(1000) + page(turn)[:1])
+        cycle = [bytes(1000)]
+        cycle.append(cycle)
+    for turn in range(3000):
+        handle(turn)
+"""
+
+
+def test_a_snapshot_names_holders_bounds_and_garbage(run):
+    summary = run(HELD, "--snapshot=out.heapsnapshot").stderr
+    assert "devheap leaks out.heapprofile --snapshot out.heapsnapshot" in summary
+    given = ["leaks", run.output, "--snapshot", run.folder / "out.heapsnapshot"]
+    for more in ([], ["--map-path", f"{run.folder}=/elsewhere"]):
+        rows = {row["line"]: row for row in devheap_json(*given, *more)["rows"]}
+        found = {
+            n: (row["verdict"], row["holder"][1], row["bound"])
+            for n, row in rows.items()
+            if n in (6, 8, 9)
+        }
+        assert found == {
+            8: ("growing", "BY_TOKEN", None),
+            9: ("growing", "RING", 50_000),
+            6: ("levelled", "page", 500),
+        }
+        assert (rows[10]["verdict"], rows[10]["remark"]) == ("levelled", "garbage")
+    assert "held as __main__.RING[*], which keeps at most 50,000 items" in devheap(*given).stdout
+    assert devheap_json(*given, "--by=package")["rows"][0]["holder"][1] == "BY_TOKEN"
+    old = ROOT / "fixtures/heapprofile/cart.heapprofile"
+    assert_one_line(devheap("leaks", run.output, "--snapshot", old, status=1), "snapshot")

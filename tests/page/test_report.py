@@ -13,7 +13,7 @@ from devheap.page import stacks
 from devheap.page.story import gather
 from devheap.page.writing import write_page
 from devheap.units import format_amount
-from tests.leaks.test_command import SHOP
+from tests.leaks.test_command import HELD, SHOP
 from tests.support.commands import assert_one_line, devheap, devheap_json
 from tests.support.lines import MIB
 from tests.support.profiles import ROOT
@@ -68,6 +68,15 @@ def test_a_real_run_tells_its_story(report, run):
     bare = report(run.output, "--no-source")
     assert "app.py:6" in bare.text("#lines") and not bare.texts(".source")
     assert "CACHE.append" not in (run.folder / "report-1.html").read_text()
+
+
+def test_holders_come_without_the_program_s_data(report, run):
+    run(HELD, "--snapshot=out.heapsnapshot")
+    page = report(run.output, "--snapshot=out.heapsnapshot", "--no-source")
+    assert "an hour, held as __main__.BY_TOKEN[*]" in page.text("#answer p")
+    assert "held as __main__.BY_TOKEN[*]" in page.text("#holders")
+    assert "garbage" in page.texts("#holders .badge")
+    assert "secret-token" not in (run.folder / "report-0.html").read_text()
 
 
 def test_sections_with_no_data_are_left_out(page):
