@@ -128,7 +128,7 @@ def holders(story: Story) -> Html | None:
             tag(
                 "div.amount",
                 tag("b", format_size(row.retained)),
-                f"retained by {row.objects:,}" if row.objects else "",
+                f"retained by {row.objects:,} objects" if row.objects else "",
             ),
         )
         for row in story.holders.rows
