@@ -15,6 +15,9 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
+    "ASGIMiddleware": "devheap.labels.middleware",
+    "WSGIMiddleware": "devheap.labels.middleware",
+    "label": "devheap.labels.context",
     "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
     "CpuProfiler": "devheap.capture.cpu_profiler",
@@ -38,11 +41,14 @@ if TYPE_CHECKING:
     from devheap.formats.saving import save
     from devheap.formats.validating import validate
     from devheap.integrations.dask import ClusterSampler
+    from devheap.labels.context import label
+    from devheap.labels.middleware import ASGIMiddleware, WSGIMiddleware
     from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
     from devheap.server.listening import listen
 
 __all__ = [
+    "ASGIMiddleware",
     "ClusterSampler",
     "CpuProfile",
     "CpuProfiler",
@@ -50,6 +56,8 @@ __all__ = [
     "InvalidProfile",
     "Sampler",
     "SamplingInfo",
+    "WSGIMiddleware",
+    "label",
     "listen",
     "load",
     "observe",

@@ -3,18 +3,29 @@
 from array import array
 from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any
 
 # bindings/recorder.c
 
 class Recorder:
     def __init__(
-        self, interval: int, depth: int, seed: int, native: bool, facts: bytes, /
+        self,
+        interval: int,
+        depth: int,
+        seed: int,
+        native: bool,
+        facts: bytes,
+        native_frames: bool = False,
+        only_this_thread: bool = False,
+        /,
     ) -> None: ...
     def start(self) -> bool:
         """Returns whether it sees malloc and mmap."""
     def stop(self) -> None: ...
     def image(self) -> bytes:
         """A copy of its tables, which `devheap.recording.heap` reads."""
+    def measure_rss(self, is_last: bool, /) -> None:
+        """Reads what RSS is made of now. After the last, what we do ourselves cannot change it."""
     def totals(self) -> tuple[int, int]:
         """The live and the peak bytes."""
     def keep_in_file(
@@ -29,6 +40,23 @@ def pause() -> None:
 
 def unpause() -> None: ...
 def prepare_for_shutdown() -> None: ...
+
+# bindings/labels.c
+
+class Request:
+    """Samples wait for the route while one is in a context variable.
+
+    `find_route(subject, is_last_chance)` gives it as label text, or None if it is not known yet.
+    """
+
+    def __init__(
+        self, find_route: Callable[[Any, bool], bytes | None], subject: Any, /
+    ) -> None: ...
+    def set_route(self, text: bytes, /) -> None: ...
+    def end(self) -> None: ...
+
+def begin_labels(text_type: type[bytes], /) -> None:
+    """A sample gets the labels in any context variable whose value has this type."""
 
 # bindings/stepper.c
 

@@ -5,6 +5,7 @@ static int add_bindings(PyObject *module)
 {
     static int (*const parts[])(PyObject *) = {
         bind_recorder,
+        bind_labels,
         bind_stepper,
         bind_process,
         bind_snapshot,

@@ -38,7 +38,8 @@ class Sampler:
 
     `interval` is the mean bytes between samples, and 1 records every allocation. `depth` is the
     frames kept, innermost first. A `seed` makes the sampling repeatable. `native` adds what C
-    code takes from malloc and mmap. Any number of samplers can run at once.
+    code takes from malloc and mmap, and `native_frames` its C, C++ and Rust frames.
+    Any number of samplers can run at once.
     """
 
     def __init__(
@@ -48,13 +49,18 @@ class Sampler:
         seed: int | None = None,
         *,
         native: bool = True,
+        native_frames: bool = False,
     ) -> None:
         if seed is not None and not isinstance(seed, int):
             raise UsageError(f"seed {seed!r} is not a whole number")
+        if native_frames and not native:
+            raise UsageError("native frames need native memory too; leave that on")
         self.interval = parse_size(interval, "interval")
         self.depth = check_depth(depth)
         self.seed = seed
         self.native = native
+        self.native_frames = native_frames
+        self._only_this_thread = False
         self._recorder: core.Recorder | None = None
         self._clock: core.Clock | None = None
         """While it records every allocation: their times, for a timeline."""
@@ -83,7 +89,15 @@ class Sampler:
     def _begin(self) -> core.Recorder:
         with unobserved():
             seed = int.from_bytes(os.urandom(8)) if self.seed is None else self.seed % 2**64
-            recorder = core.Recorder(self.interval, self.depth, seed, self.native, process_facts())
+            recorder = core.Recorder(
+                self.interval,
+                self.depth,
+                seed,
+                self.native,
+                process_facts(),
+                self.native_frames,
+                self._only_this_thread,
+            )
             self._sees_native = recorder.start()
             self._recorder = recorder
             self._clock = core.Clock(recorder) if self.interval == 1 else None

@@ -14,6 +14,7 @@ COMMANDS = {
     "top": "print the heaviest rows of a profile",
     "tree": "print a profile's call tree",
     "leaks": "say what keeps growing, and what has levelled off",
+    "rss": "say what a process's resident memory was made of",
     "why": "say what holds the memory in a heap snapshot",
     "report": "write one page that tells the whole story",
     "diff": "show what grew and what shrank between two profiles",

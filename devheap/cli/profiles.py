@@ -120,3 +120,7 @@ def write_output(profile: Profile, format: Format, options: argparse.Namespace) 
         return write_profile(profile, view, format, sys.stdout.buffer, keep_all)
     with showing_progress(f"writing {path}"):
         return save(profile, path, view=view, format=format.name, keep_all=keep_all)
+
+
+def read_input(path: str) -> Profile:
+    return read_profile(path)

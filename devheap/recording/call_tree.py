@@ -1,13 +1,15 @@
 """What heap and CPU recordings share: the facts of the process, and a tree of frames."""
 
 import os
+import re
 from typing import Any
 
-from devheap.model.frames import CallFrame, CodeType, synthetic
+from devheap.model.frames import CallFrame, CodeType, Mapping, synthetic
 from devheap.recording.sections import Sections
 from devheap.recording.tables import NODE_LAYOUT, Flag, Kind, Node, damaged
 
-_CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC)
+_CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC, CodeType.NATIVE)
+_LIBRARY = re.compile(r"([0-9a-f]{16})([0-9a-f]{16})([0-9a-f]*)")
 
 
 class Recording:
@@ -44,6 +46,11 @@ class Recording:
             if kind >= len(_CODE_TYPES) or _CODE_TYPES[kind] is CodeType.SYNTHETIC:
                 frames.append(synthetic(self.string(name)))
                 continue
+            if _CODE_TYPES[kind] is CodeType.NATIVE:
+                frames.append(
+                    self._native_frame(self.string(name), self.string(file), line % 2**32)
+                )
+                continue
             if file not in files:
                 url = self.string(file)
                 is_script = [url] == self.fields.get("script")
@@ -54,6 +61,17 @@ class Recording:
                 CallFrame(self.string(name), url, max(line, 1), 1, module, _CODE_TYPES[kind])
             )
         return frames
+
+    def _native_frame(self, library: str, path: str, offset: int) -> CallFrame:
+        found = _LIBRARY.fullmatch(library)
+        if not found:
+            raise damaged("native frame")
+        path = os.path.normpath(os.path.join("".join(self.fields.get("cwd", ())), path))
+        mapping = Mapping(path, int(found[1], 16) % 2**63, int(found[2], 16), 0, found[3])
+        name = f"{os.path.basename(path)}+{offset:#x}"
+        return CallFrame(
+            name, path, None, None, "", CodeType.NATIVE, mapping.start + offset, mapping
+        )
 
     def facts(self) -> dict[str, Any]:
         state, fields = self.state, self.fields

@@ -21,6 +21,7 @@ from devheap.model.profile import (
 from devheap.model.variances import derive_variances
 from devheap.recording.call_tree import Recording
 from devheap.recording.history import read_history
+from devheap.recording.rss import read_rss_parts
 from devheap.recording.tables import Flag, Kind, Memory, Node, damaged
 from devheap.units import format_size
 
@@ -43,6 +44,19 @@ _NOTES = {
         "another tool took our hooks out for a time, so sizes may be wrong; "
         "memray does that, and so does tracemalloc.stop() unless tracemalloc started after devheap",
     ),
+    Flag.FREE_LISTS: Note(
+        "free-lists",
+        "Python's free lists could not be turned off, so a dict, list, tuple or float may be "
+        "charged to a line that made an earlier one",
+    ),
+    Flag.ARROW_UNKNOWN: Note(
+        "allocator",
+        "this build of Arrow is not one that we know, so its memory is counted by pages",
+    ),
+    Flag.JEMALLOC_UNKNOWN: Note(
+        "allocator",
+        "a library's jemalloc is not built as we expect, so its memory is counted by pages",
+    ),
     Flag.ABANDONED: Note(
         "abandoned", "this file could not grow, so it lacks the last part of the run"
     ),
@@ -59,6 +73,8 @@ def read_recording(image: bytes) -> Profile:
     state = recording.state
     profile, entries = _read_stacks(recording)
     profile.facts = recording.facts()
+    if parts := read_rss_parts(recording.sections):
+        profile.facts["rss_parts"] = parts
     profile.period = Period("space", "bytes", state.interval)
     profile.start_ns, profile.duration_ns = state.start_date or None, state.duration or None
     profile.history = read_history(recording, entries)
@@ -67,26 +83,52 @@ def read_recording(image: bytes) -> Profile:
     if state.flags & Flag.SEALED:
         profile.views["live"].blocks = _read_blocks(recording, entries)
     elif not state.flags & Flag.ENDED:
-        profile.notes.append(UNFINISHED)
+        profile.notes += [UNFINISHED, *_about_call_under_way(recording)]
     if recording.sections.version == 1:
         derive_variances(profile, state.interval)
+    if state.flags & Flag.NATIVE_FRAMES:
+        from devheap.symbols.naming import name_native_frames
+
+        name_native_frames(profile)
     return profile
+
+
+def _place(frame: CallFrame) -> str:
+    return f"{os.path.basename(frame.url)}:{frame.line}" if frame.line else frame.function_name
+
+
+def _python_frame(recording: Recording, node: int) -> CallFrame:
+    while node and recording.frames[recording.node_frames[node]].mapping:
+        node = recording.parents[node]
+    return recording.frames[recording.node_frames[node]]
+
+
+def _about_call_under_way(recording: Recording) -> list[Note]:
+    node = recording.state.last_call
+    if not (recording.state.flags & Flag.IN_CALL and 0 < node < len(recording.nodes)):
+        return []
+    text = (
+        f"the process was inside a native call at {_place(_python_frame(recording, node))}; "
+        "what that touched after its last call to the system or to malloc is not counted"
+    )
+    return [Note("in-call", text)]
 
 
 def _about_untouched_pages(recording: Recording) -> list[Note]:
     """Each node's share of untouched bytes is taken to hold at the peak too."""
     untouched: Counter[CallFrame] = Counter()
-    for node in recording.nodes:
+    for number, node in enumerate(recording.nodes):
         if node.untouched and node.allocated:
             at_peak = node.peak if node.stamp == recording.state.peak_stamp else node.live
-            untouched[recording.frames[node.frame]] += at_peak * node.untouched // node.allocated
+            untouched[_python_frame(recording, number)] += (
+                at_peak * node.untouched // node.allocated
+            )
     if untouched.total() < max(_NEGLIGIBLE, recording.state.peak / 10):
         return []
     [(line, _)] = untouched.most_common(1)
-    place = f"{os.path.basename(line.url)}:{line.line}" if line.url else line.function_name
     text = (
         f"{format_size(untouched.total())} of the peak was never touched, so it took no memory "
-        f"and is not in RSS; most of that is from {place}"
+        f"and is not in RSS; most of that is from {_place(line)}"
     )
     return [Note("untouched", text)]
 

@@ -41,7 +41,8 @@ class Flag(IntFlag):
     JEMALLOC = 1 << 11
     ARROW_UNKNOWN = 1 << 12
     JEMALLOC_UNKNOWN = 1 << 13
-    SNAPSHOT = 1 << 14
+    IN_CALL = 1 << 14
+    NATIVE_FRAMES = 1 << 15
 
 
 class Memory(IntEnum):
@@ -68,7 +69,7 @@ class State(NamedTuple):
     activity: int
     rss: int
     peak_rss: int
-    call_in_progress: int
+    last_call: int
     history_edits: int
 
 

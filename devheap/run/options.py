@@ -70,6 +70,7 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     "--keep-all": ("", None, "show DevTools every frame, however slow it gets"),
     "--quiet": ("", None, "or -q; print no summary"),
     "--no-native": ("", None, "leave out malloc and mmap"),
+    "--native-frames": ("", None, "record C, C++ and Rust frames too"),
     "--no-children": ("", None, "leave out child processes"),
     "--child-floor": (
         "SIZE",

@@ -21,6 +21,7 @@ class Settings:
     keep_all = False
     quiet = False
     no_native = False
+    native_frames = False
     no_children = False
     child_floor = 4 * 2**20
     max_disk = 256 * 2**20

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import operator
 import statistics
 import sys
 from itertools import repeat
@@ -21,7 +22,7 @@ def hold(total, block, seed, interval=32 * 1024):
     lengths = repeat(block - HEADER)
     kept = [None] * (total // block)
     with devheap.Sampler(interval, seed=seed) as sampler:
-        blocks = map(bytes.__mul__, letters, lengths)
+        blocks = map(operator.mul, letters, lengths)
         for index in range(len(kept)):
             kept[index] = next(blocks)  # held
     profile = sampler.profile()

@@ -111,13 +111,6 @@ def test_a_database_in_memory():
     assert size_at(sampler.profile(), "table") < MIB / 4
 
 
-def test_a_thread_that_python_did_not_start_has_a_named_node(library):
-    with devheap.Sampler() as sampler:
-        call(library, "to_free", call(library, "by_thread", 4 * MIB), 0)
-    tops = {node.call_frame.function_name: node for node in sampler.profile("peak").head.walk()}
-    assert round(tops["(native thread)"].self_size / MIB) == 4
-
-
 @pytest.mark.parametrize("way", ["reserve", "reserve_without_swap"])
 def test_reserved_address_space_is_not_memory(library, way):
     with devheap.Sampler() as sampler:

@@ -27,7 +27,11 @@ void *by_memalign(size_t size) { return touched(memalign(64, size), size); }
 void *by_valloc(size_t size) { return touched(valloc(size), size); }
 void *by_new(size_t size) { return touched(new char[size], size); }
 void *by_mmap(size_t size) { return touched(mapping(size, PROT_READ | PROT_WRITE, 0), size); }
-void *by_mremap(size_t size) { return mremap(by_mmap(size / 2), size / 2, size, MREMAP_MAYMOVE); }
+
+void *by_mremap(size_t size)
+{
+    return touched(mremap(by_mmap(size / 2), size / 2, size, MREMAP_MAYMOVE), size);
+}
 
 void *by_posix_memalign(size_t size)
 {
@@ -50,6 +54,49 @@ void to_munmap(void *block, size_t size) { munmap(block, size); }
 
 void *reserve(size_t size) { return mapping(size, PROT_NONE, 0); }
 void *reserve_without_swap(size_t size) { return mapping(size, PROT_READ | PROT_WRITE, MAP_NORESERVE); }
+
+// An allocator of its own: it reserves address space, fills it, and gives pages back.
+void *fill(void *start, size_t size) { return touched(start, size); }
+void give_back(void *start, size_t size) { madvise(start, size, MADV_DONTNEED); }
+
+void fill_and_give_back(void *start, size_t size)
+{
+    touched(start, size);
+    usleep(20000);
+    give_back(start, size);
+}
+
+void fill_and_die(void *start, size_t size)
+{
+    for (size_t done = 0; done < size; done += 1 << 20) {
+        touched((char *)start + done, 1 << 20);
+        free(by_malloc(1 << 16));
+        usleep(500);
+    }
+    raise(SIGKILL);
+}
+
+// Each of two callers is inside the library while the other's thread allocates.
+void *by_thread_together(size_t size)
+{
+    static pthread_barrier_t barrier;
+    static int is_ready = pthread_barrier_init(&barrier, nullptr, 2);
+    pthread_barrier_wait(&barrier);
+    void *block = by_thread(size + is_ready);
+    pthread_barrier_wait(&barrier);
+    return block;
+}
+
+int catches_bad_alloc(void)
+{
+    try {
+        return by_new(~(size_t)0 >> 2) == nullptr ? -1 : 0;
+    } catch (...) {
+        return 1;
+    }
+}
+
+void use_stack(size_t size) { touched(__builtin_alloca(size), size); }
 
 // A list of `count` blocks.
 void *chain(size_t count, size_t size)

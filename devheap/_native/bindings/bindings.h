@@ -6,7 +6,17 @@
 #include "cpu/profiler.h"
 #include "sampler/recorder.h"
 
+#ifdef Py_GIL_DISABLED
+#define WITH_OBJECT_LOCKED(object, statement)                                                      \
+    Py_BEGIN_CRITICAL_SECTION(object);                                                             \
+    statement;                                                                                     \
+    Py_END_CRITICAL_SECTION()
+#else
+#define WITH_OBJECT_LOCKED(object, statement) statement
+#endif
+
 int bind_recorder(PyObject *module);
+int bind_labels(PyObject *module);
 int bind_stepper(PyObject *module);
 int bind_process(PyObject *module);
 int bind_snapshot(PyObject *module);

@@ -3,6 +3,7 @@
 #include "cpython/places.h"
 #include "hooks/hooks.h"
 #include "platform/pages.h"
+#include "residency/watch.h"
 
 /* Below this interval, padding sampled blocks would add over 3% to a heap of small objects. */
 #define DENSE_INTERVAL (16 * 1024)
@@ -27,21 +28,25 @@ Recorder *recorder_of(PyObject *object)
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     unsigned long long interval, depth, seed;
-    int native;
+    int native, native_frames = false, only_this_thread = false;
     PyObject *facts;
-    if (!PyArg_ParseTuple(arguments, "KKKpS", &interval, &depth, &seed, &native, &facts))
+    if (!PyArg_ParseTuple(arguments, "KKKpS|pp", &interval, &depth, &seed, &native, &facts,
+                          &native_frames, &only_this_thread))
         return NULL;
     RecorderObject *self = (RecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    Settings settings = {0, interval, depth, PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
+    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES : 0, interval, depth,
+                         PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
     self->facts = Py_NewRef(facts);
     self->native = native;
     self->recorder = recorder_new(settings, seed);
-    if (self->recorder != NULL)
-        return (PyObject *)self;
-    Py_DECREF(self);
-    return PyErr_NoMemory();
+    if (self->recorder == NULL) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    self->recorder->only_thread = only_this_thread ? system_thread() : 0;
+    return (PyObject *)self;
 }
 
 static PyObject *start(RecorderObject *self, PyObject *unused)
@@ -50,23 +55,38 @@ static PyObject *start(RecorderObject *self, PyObject *unused)
     if (recorder->observer.id != 0)
         return PyErr_Format(PyExc_RuntimeError, "a recorder starts only once");
     stack_watch_code();
-    self->native = hooks_acquire(self->native, recorder->settings.interval < DENSE_INTERVAL);
+    uint64_t flags = hooks_acquire(self->native, recorder->settings.interval < DENSE_INTERVAL);
+    self->native = flags & RECORDING_NATIVE;
     self->hooked = true;
+    recorder->settings.flags |= flags;
+    residency_watch_begin(recorder);
     countdown_lock();
-    recorder->settings.flags |= self->native ? RECORDING_NATIVE : 0;
     recorder->store.header->flags |= recorder->settings.flags;
     recorder_start(recorder);
     countdown_unlock();
     return Py_NewRef(self->native ? Py_True : Py_False);
 }
 
+/* A child that has touched too few pages to pass the floor gets no file. */
+static bool is_worth_measuring(const Recorder *recorder)
+{
+    if (!recorder->running || recorder->has_last_reading || recorder->store.header == NULL)
+        return false;
+    bool may_have_copied = recorder->settings.flags & RECORDING_FORKED &&
+                           system_faulted_bytes() >= recorder->backing.child_floor;
+    return !recorder->backing.is_child || recorder_is_above_floor(recorder) || may_have_copied;
+}
+
 static PyObject *stop(RecorderObject *self, PyObject *unused)
 {
     if (__atomic_exchange_n(&self->hooked, false, __ATOMIC_ACQ_REL)) {
         hooks_check();
+        if (is_worth_measuring(self->recorder))
+            residency_measure();
         countdown_lock();
         recorder_stop(self->recorder);
         countdown_unlock();
+        residency_watch_end();
         hooks_release(self->native);
     }
     Py_RETURN_NONE;
@@ -86,6 +106,8 @@ static PyObject *image(RecorderObject *self, PyObject *unused)
 {
     size_t size;
     hooks_check();
+    if (self->recorder->running)
+        residency_measure();
     countdown_lock();
     Header *copy = recorder_image(self->recorder, &size);
     countdown_unlock();
@@ -94,6 +116,13 @@ static PyObject *image(RecorderObject *self, PyObject *unused)
     PyObject *bytes = PyBytes_FromStringAndSize((const char *)copy, (Py_ssize_t)size);
     pages_free(copy, size);
     return bytes;
+}
+
+static PyObject *measure_rss(RecorderObject *self, PyObject *is_last)
+{
+    residency_measure();
+    self->recorder->has_last_reading = is_last == Py_True;
+    Py_RETURN_NONE;
 }
 
 static PyObject *totals(RecorderObject *self, PyObject *unused)
@@ -152,6 +181,7 @@ static PyTypeObject RecorderType = {
         {"start", (PyCFunction)start, METH_NOARGS, NULL},
         {"stop", (PyCFunction)stop, METH_NOARGS, NULL},
         {"image", (PyCFunction)image, METH_NOARGS, NULL},
+        {"measure_rss", (PyCFunction)measure_rss, METH_O, NULL},
         {"totals", (PyCFunction)totals, METH_NOARGS, NULL},
         {"keep_in_file", (PyCFunction)keep_in_file, METH_VARARGS, NULL},
         {"note_complaint", (PyCFunction)note_complaint, METH_NOARGS, NULL},

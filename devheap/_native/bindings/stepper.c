@@ -49,7 +49,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     if (self == NULL)
         return NULL;
     stepper_init(&self->stepper, step, ask_for_delivery);
-    self->native = hooks_acquire(true, true);
+    self->native = hooks_acquire(true, true) & RECORDING_NATIVE;
     self->running = true;
     countdown_lock();
     countdown_add(&self->stepper.observer);

@@ -6,6 +6,7 @@
 #include "cpu/call_tree.h"
 #include "cpu/sample_log.h"
 #include "platform/pages.h"
+#include "platform/system.h"
 #include "platform/ticks.h"
 
 typedef struct {
@@ -89,7 +90,7 @@ Profiler *profiler_start(Settings settings, bool record_samples)
         .interval = settings.interval, .tick = take_sample, .begin = begin_thread, .end = end_thread};
     profiler->tree = call_tree_new(&settings);
     profiler->log = record_samples ? pages_new(sizeof *profiler->log) : NULL;
-    profiler->summary = (Summary){.start_time = ticks_now(), .has_log = record_samples};
+    profiler->summary = (Summary){.start_time = system_time(), .has_log = record_samples};
     profiler->process_time_at_start = ticks_process_time();
     if (profiler->tree && (profiler->log || !record_samples) && ticker_add(&profiler->listener))
         return profiler;
@@ -101,7 +102,7 @@ Profiler *profiler_start(Settings settings, bool record_samples)
 
 static void close_summary(const Profiler *profiler, Summary *summary)
 {
-    summary->end_time = ticks_now();
+    summary->end_time = system_time();
     summary->process_time = ticks_process_time() - profiler->process_time_at_start;
 }
 

@@ -31,8 +31,8 @@ static pthread_key_t thread_end;
 
 /* Rises whenever all slots are given up, so that a thread knows to ask for one again. */
 static atomic_uint era = 1;
-LANE_STORAGE unsigned added_in_era;
-LANE_STORAGE uint32_t likely_slot;
+static THREAD_LOCAL unsigned added_in_era;
+static THREAD_LOCAL uint32_t likely_slot;
 
 static bool try_lock(void)
 {
@@ -75,7 +75,7 @@ static Tick tick_of(uint32_t slot)
 {
     int thread = slots[slot].thread;
     Tick tick = {.slot = slot, .thread = thread, .cpu_time = ticks_thread_time(thread)};
-    tick.time = ticks_now();
+    tick.time = system_time();
     if (thread == ticks_this_thread()) {
         tick.wait_count = ticks_wait_count();
         tick.is_paused = lane.pauses > 0;

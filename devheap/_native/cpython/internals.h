@@ -7,6 +7,7 @@
 
 #include <internal/pycore_ceval.h>
 #include <internal/pycore_code.h>
+#include <internal/pycore_context.h>
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_interp.h>
@@ -17,6 +18,11 @@
 #include <internal/pycore_interpframe.h>
 #endif
 #include <opcode.h>
+
+#if PY_VERSION_HEX < 0x030D0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
 
 static inline _PyInterpreterFrame *top_frame(PyThreadState *thread)
 {

@@ -2,7 +2,7 @@
 
 #include "cpython/interrupted.h"
 
-#include "platform/ticks.h"
+#include "platform/system.h"
 
 #if PY_VERSION_HEX < 0x030D0000
 #define Py_IsFinalizing _Py_IsFinalizing
@@ -17,7 +17,7 @@ static bool is_readable(InterruptedStack *stack, const void *start, size_t size)
         return false;
     for (uintptr_t page = address / PAGE; page <= (address + size - 1) / PAGE; page++) {
         uintptr_t *known = &stack->readable_pages[page % REMEMBERED_PAGES];
-        if (*known != page && !ticks_can_read(page * PAGE))
+        if (*known != page && !system_is_readable(page * PAGE))
             return false;
         *known = page;
     }

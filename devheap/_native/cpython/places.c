@@ -181,17 +181,37 @@ void place_set_own_folder(void *folder)
     own_folder = Py_NewRef((PyObject *)folder);
 }
 
-Ownership place_ownership(const void *code_object)
+static bool is_in_own_folder(const PyCodeObject *code)
 {
-    const PyCodeObject *code = code_object;
     if (own_folder == NULL ||
         PyUnicode_GET_LENGTH(code->co_filename) < PyUnicode_GET_LENGTH(own_folder))
-        return PROGRAM_CODE;
+        return false;
     /* Backwards, because paths differ most at their ends. */
     for (Py_ssize_t i = PyUnicode_GET_LENGTH(own_folder); i-- > 0;) {
         if (PyUnicode_READ_CHAR(code->co_filename, i) != PyUnicode_READ_CHAR(own_folder, i))
-            return PROGRAM_CODE;
+            return false;
     }
+    return true;
+}
+
+bool place_is_labelling(const void *code_object)
+{
+    const PyCodeObject *code = code_object;
+    if (!is_in_own_folder(code))
+        return false;
+    Py_ssize_t at = PyUnicode_GET_LENGTH(own_folder), end = PyUnicode_GET_LENGTH(code->co_filename);
+    for (const char *letter = "labels/"; *letter; letter++, at++) {
+        if (at == end || PyUnicode_READ_CHAR(code->co_filename, at) != (Py_UCS4)*letter)
+            return false;
+    }
+    return true;
+}
+
+Ownership place_ownership(const void *code_object)
+{
+    const PyCodeObject *code = code_object;
+    if (!is_in_own_folder(code) || place_is_labelling(code))
+        return PROGRAM_CODE;
     bool is_entry = PyUnicode_CompareWithASCIIString(code->co_name, "run_user_code") == 0;
     return is_entry ? OWN_ENTRY_CODE : OWN_CODE;
 }

@@ -34,3 +34,5 @@ typedef enum {
 /* Code whose file name begins with the str `folder` is ours. Keeps a reference to it. */
 void place_set_own_folder(void *folder);
 Ownership place_ownership(const void *code);
+/* Our middlewares run as part of the program, but a heap profile leaves their frames out. */
+bool place_is_labelling(const void *code);

@@ -30,3 +30,29 @@ void pools_report(char report[POOL_REPORT_SIZE])
     fclose(stream);
 #endif
 }
+
+bool allocator_was_pymalloc(void)
+{
+    return unhooked.malloc != NULL;
+}
+
+/* From a line such as "# bytes in allocated blocks   =   5,123". */
+static uint64_t figure_after(const char *report, const char *words)
+{
+    const char *at = strstr(report, words);
+    uint64_t figure = 0;
+    for (at = at ? strchr(at, '=') : NULL; at != NULL && *at != '\n' && *at != '\0'; at++)
+        figure = *at >= '0' && *at <= '9' ? figure * 10 + (uint64_t)(*at - '0') : figure;
+    return figure;
+}
+
+PoolUse pools_measure(void)
+{
+    static char report[POOL_REPORT_SIZE];
+    pools_report(report);
+    return (PoolUse){
+        figure_after(report, "in allocated blocks") + figure_after(report, "to pool headers") +
+            figure_after(report, "to quantization"),
+        figure_after(report, "in available blocks") + figure_after(report, "unused pools"),
+    };
+}

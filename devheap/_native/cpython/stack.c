@@ -2,11 +2,6 @@
 
 #include "cpython/stack.h"
 
-#if PY_VERSION_HEX < 0x030D0000
-#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
-#define Py_IsFinalizing _Py_IsFinalizing
-#endif
-
 enum { GENERATION_COUNT = 4096 };
 
 static uint32_t generations[GENERATION_COUNT];
@@ -59,22 +54,74 @@ bool thread_is_attached(void)
     return attached_thread() != NULL;
 }
 
-int stack_read(Site *sites, int capacity)
+bool python_is_shutting_down(void)
+{
+    return Py_IsFinalizing();
+}
+
+bool thread_is_of_main_interpreter(void)
 {
     PyThreadState *thread = attached_thread();
-    if (thread == NULL) {
-        if (detached_reads_forbidden || Py_IsFinalizing())
-            return 0;
-        if ((thread = PyGILState_GetThisThreadState()) == NULL)
-            return NOT_A_PYTHON_THREAD;
-    }
+    return thread != NULL && thread->interp == PyInterpreterState_Main() && !Py_IsFinalizing();
+}
+
+static bool may_read_detached(void)
+{
+    return !detached_reads_forbidden && !Py_IsFinalizing();
+}
+
+StackTop stack_top(void)
+{
+    PyThreadState *thread = attached_thread();
+    if (thread == NULL && !may_read_detached())
+        return (StackTop){.is_python_thread = true};
+    if (thread == NULL)
+        thread = PyGILState_GetThisThreadState();
+    return (StackTop){thread, thread ? top_frame(thread) : NULL, thread != NULL};
+}
+
+bool stack_is_own_top(StackTop top)
+{
+    return stack_top().frame == top.frame;
+}
+
+int stack_read_from(StackTop top, Site *sites, int capacity)
+{
+    if (top.frame == NULL || (!may_read_detached() && top.thread_state != attached_thread()) ||
+        top_frame(top.thread_state) != top.frame)
+        return 0;
     int count = 0;
-    for (_PyInterpreterFrame *frame = top_frame(thread); frame && count < capacity;
-         frame = frame->previous) {
+    for (_PyInterpreterFrame *frame = top.frame; frame && count < capacity; frame = frame->previous) {
         if (_PyFrame_IsIncomplete(frame))
             continue;
         PyCodeObject *code = frame_code(frame);
         sites[count++] = (Site){code, _PyInterpreterFrame_LASTI(frame), *generation_of(code)};
+    }
+    return count;
+}
+
+/* Each loop keeps a record on the C stack: up to 3.11 a `_PyCFrame`, and then a frame of its own. */
+int stack_read_loops(StackTop top, int site_count, EvalLoop *loops, int capacity)
+{
+    int count = 0, sites = 0;
+#if PY_VERSION_HEX < 0x030C0000
+    _PyCFrame *record = site_count ? ((PyThreadState *)top.thread_state)->cframe : NULL;
+#endif
+    for (_PyInterpreterFrame *frame = site_count ? top.frame : NULL; frame && count < capacity;
+         frame = frame->previous) {
+        sites += !_PyFrame_IsIncomplete(frame);
+#if PY_VERSION_HEX < 0x030C0000
+        if (!frame->is_entry || record == NULL)
+            continue;
+        loops[count++] = (EvalLoop){(uintptr_t)record, Py_MIN(sites, site_count)};
+        record = record->previous;
+#else
+        if (frame->owner <= FRAME_OWNED_BY_FRAME_OBJECT)
+            continue;
+        loops[count++] = (EvalLoop){(uintptr_t)frame, Py_MIN(sites, site_count)};
+#endif
+        if (sites >= site_count)
+            break;
     }
     return count;
 }

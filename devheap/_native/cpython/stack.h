@@ -14,12 +14,31 @@ typedef struct {
     uint32_t generation;
 } Site;
 
-enum { NOT_A_PYTHON_THREAD = -1 };
+/* Where a walk begins. */
+typedef struct {
+    void *thread_state, *frame;
+    bool is_python_thread;
+} StackTop;
 
-/* Innermost first. Returns how many were read, or NOT_A_PYTHON_THREAD. */
-int stack_read(Site *sites, int capacity);
+StackTop stack_top(void);
+bool stack_is_own_top(StackTop top);
+
+/* Innermost first; returns how many were read. Another thread may call it while the stack's own
+ * thread is held in C, and gets 0 if that has moved on. */
+int stack_read_from(StackTop top, Site *sites, int capacity);
+
+/* One call of the interpreter from C, which runs one or more Python frames. */
+typedef struct {
+    uintptr_t stack_address;
+    int site_end; /* Its frames follow those of the loop before, up to here. */
+} EvalLoop;
+
+/* For the first `site_count` frames, innermost first. Returns how many there are. */
+int stack_read_loops(StackTop top, int site_count, EvalLoop *loops, int capacity);
 
 bool thread_is_attached(void);
+bool thread_is_of_main_interpreter(void);
+bool python_is_shutting_down(void);
 
 /* Starts keeping generations. Needs the GIL. */
 void stack_watch_code(void);

@@ -1,26 +1,49 @@
+/* The hook on Python's arena allocator, which serves pymalloc and the threads' frame stacks. */
 #include <Python.h>
 
 #include "hooks/parts.h"
 
-#include "sampler/countdown.h"
+#include "sampler/recorder.h"
 
-static PyObjectArenaAllocator inner_arenas;
+/* A frame stack grows in chunks of 16 KiB, unless a single frame needs more. */
+enum { POOL_ARENA_SIZE = 1 << 20 };
 
+/* Never cleared, because another thread may still be inside a hook. */
+static PyObjectArenaAllocator inner;
+static bool is_in_chain;
+
+/* An arena of pools is counted as its blocks, and neither kind may count again as a mapping. */
 static void *allocate_arena(void *context, size_t size)
 {
     int64_t left = countdown_suspend();
-    void *arena = inner_arenas.alloc(context, size);
-    lane.left = left;
+    void *arena = inner.alloc(context, size);
+    countdown_resume(left, arena, size >= POOL_ARENA_SIZE ? 0 : size, MEMORY_FRAMES);
     return arena;
 }
 
-/* An arena's bytes are counted as its blocks, and must not count again as a mapping. */
+static void free_arena(void *context, void *arena, size_t size)
+{
+    if (UNLIKELY(may_be_sampled(arena)))
+        recorders_forget(arena);
+    inner.free(context, arena, size);
+}
+
 void arena_hooks_install(void)
 {
-    if (inner_arenas.alloc != NULL)
+    if (is_in_chain)
         return;
-    PyObject_GetArenaAllocator(&inner_arenas);
-    PyObjectArenaAllocator hooks = inner_arenas;
-    hooks.alloc = allocate_arena;
-    PyObject_SetArenaAllocator(&hooks);
+    is_in_chain = true;
+    PyObject_GetArenaAllocator(&inner);
+    PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){inner.ctx, allocate_arena, free_arena});
+}
+
+/* Under someone else's hook ours must stay, and passes calls through. */
+void arena_hooks_remove(void)
+{
+    PyObjectArenaAllocator current;
+    PyObject_GetArenaAllocator(&current);
+    if (current.alloc == allocate_arena && current.free == free_arena) {
+        PyObject_SetArenaAllocator(&inner);
+        is_in_chain = false;
+    }
 }

@@ -28,10 +28,10 @@ void hooks_unlock(void)
 #endif
 }
 
-static void flag_lost_hooks(void)
+static void flag_recorders(uint64_t flag)
 {
     countdown_lock();
-    recorders_flag(RECORDING_LOST_HOOKS);
+    recorders_flag(flag);
     countdown_unlock();
 }
 
@@ -39,7 +39,7 @@ static void install_python_hooks(void)
 {
     countdown_pause();
     if (!python_hooks_install(dense_user_seen))
-        flag_lost_hooks();
+        flag_recorders(RECORDING_LOST_HOOKS);
     frees_hook_install();
     countdown_unpause();
 }
@@ -48,29 +48,36 @@ static void check_libc_hooks(void)
 {
     if (imports_are_intact())
         return;
-    flag_lost_hooks();
+    flag_recorders(RECORDING_LOST_HOOKS);
     Py_BEGIN_ALLOW_THREADS
     imports_repair();
     Py_END_ALLOW_THREADS
 }
 
-bool hooks_acquire(bool native, bool dense)
+uint64_t hooks_acquire(bool native, bool dense)
 {
+    hooks_lock();
+    arena_hooks_install();
+    users++;
+    hooks_unlock();
+    uint64_t flags = 0;
     if (native) {
-        hooks_lock();
-        arena_hooks_install();
-        hooks_unlock();
         check_libc_hooks();
         Py_BEGIN_ALLOW_THREADS
         native = libc_hooks_install();
+        flags = native ? RECORDING_NATIVE | built_in_hooks_install() : 0;
         Py_END_ALLOW_THREADS
     }
     hooks_lock();
-    users++;
     dense_user_seen |= dense;
     install_python_hooks();
+    countdown_pause();
+    bool recycles = !python_hooks_stop_recycling();
+    if (native)
+        foreign_call_hooks_install();
+    countdown_unpause();
     hooks_unlock();
-    return native;
+    return flags | (recycles ? RECORDING_FREE_LISTS : 0);
 }
 
 void hooks_release(bool native)
@@ -78,8 +85,11 @@ void hooks_release(bool native)
     hooks_lock();
     if (--users == 0) {
         python_hooks_remove();
+        arena_hooks_remove();
         frees_hook_install();
         dense_user_seen = false;
+        if (!python_is_shutting_down())
+            foreign_call_hooks_remove();
     }
     hooks_unlock();
     if (native) {

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+
+#include "platform/imports.h"
 
 /* Held for each change to Python's allocators, so that no two are made at once. */
 void hooks_lock(void);
@@ -13,7 +16,28 @@ bool frees_hook_install(void);
 void python_hooks_remove(void);
 
 void arena_hooks_install(void);
+void arena_hooks_remove(void);
+
+/* Has free lists stay off for as long as Python's hooks are in. False if they cannot be. */
+bool python_hooks_stop_recycling(void);
+
+void foreign_call_hooks_install(void);
+void foreign_call_hooks_remove(void);
 
 /* These wait for the loader, so must not have the GIL. False where malloc cannot be hooked. */
 bool libc_hooks_install(void);
 void libc_hooks_remove(void);
+void operator_hooks_install(void *real_malloc);
+void operator_hooks_remove(void);
+
+/* NULL unless we hook that function. */
+void *libc_hook_in_place_of(void *function);
+
+/* libc.c puts these in and takes them out with its own. */
+extern ImportGroup gil_hooks;
+/* Has this thread look for new libraries at its next chance. */
+void gil_hooks_expect_library(void);
+
+/* Only where every library's constructors have run. Returns a recording's flags for them. */
+uint64_t built_in_hooks_install(void);
+void built_in_hooks_remove(void);

@@ -8,6 +8,9 @@
 #include "hooks/parts.h"
 
 #include "cpython/allocator.h"
+#include "cpython/collections.h"
+#include "cpython/free_lists.h"
+#include "residency/watch.h"
 #include "sampler/recorder.h"
 
 enum { DOMAIN_COUNT = 3, LARGEST_POOLED = 512 };
@@ -26,8 +29,19 @@ HOOK_PART size_t padded(int domain, size_t size, int64_t left)
     return must_pad ? LARGEST_POOLED + 1 : size;
 }
 
+/* Before an object is allocated, we have the GIL and pymalloc is at rest. */
+OUT_OF_LINE void use_quiet_moment(void)
+{
+    if (free_lists_keep_off() && COLLECTIONS_OPEN_FREE_LISTS)
+        collections_renew_watch();
+    if (UNLIKELY(residency_reading_is_due))
+        residency_read_with_pools();
+}
+
 HOOK_PART void *hook_malloc(int domain, void *context, size_t size)
 {
+    if (domain == PYMEM_DOMAIN_OBJ && UNLIKELY(free_lists_hold_keys() || size > (uint64_t)lane.left))
+        use_quiet_moment();
     int64_t left = countdown_suspend();
     void *block = inner[domain].malloc(context, padded(domain, size, left));
     countdown_resume(left, block, size, MEMORY_PYTHON);
@@ -120,6 +134,8 @@ OUT_OF_LINE void *shrink_uncounted(void *context, void *old, size_t size, int do
 #define DEFINE_POOLED_HOOKS(name, domain)                                                          \
     static void *name##_pooled_malloc(void *context, size_t size)                                  \
     {                                                                                              \
+        if (domain == PYMEM_DOMAIN_OBJ && UNLIKELY(free_lists_hold_keys()))                        \
+            return name##_malloc(context, size);                                                   \
         return pooled_block_crosses(size) ? pooled_crossing(context, size, name##_malloc)          \
                                           : inner[domain].malloc(context, size);                   \
     }                                                                                              \
@@ -172,6 +188,33 @@ static const struct {
                           {NULL, object_pooled_malloc, object_pooled_calloc, object_pooled_realloc},
                           PyObject_Calloc, PyObject_Free},
 };
+
+/* A full collection opens the lists as it ends. This takes the inner allocator's place from the
+ * start of one to the first allocation after it, so the usual path needs no test. */
+static void *(*malloc_set_aside)(void *, size_t);
+
+static void *malloc_after_collection(void *context, size_t size)
+{
+    if (!collection_is_under_way() && PyInterpreterState_Get() == PyInterpreterState_Main())
+        inner[PYMEM_DOMAIN_OBJ].malloc = malloc_set_aside;
+    free_lists_keep_off();
+    return malloc_set_aside(context, size);
+}
+
+static void notice_collection(void)
+{
+    if (inner[PYMEM_DOMAIN_OBJ].malloc != malloc_after_collection) {
+        malloc_set_aside = inner[PYMEM_DOMAIN_OBJ].malloc;
+        inner[PYMEM_DOMAIN_OBJ].malloc = malloc_after_collection;
+    }
+}
+
+bool python_hooks_stop_recycling(void)
+{
+    if (COLLECTIONS_OPEN_FREE_LISTS)
+        collections_watch(notice_collection);
+    return free_lists_turn_off();
+}
 
 static bool is_on_top(int domain)
 {
@@ -237,6 +280,10 @@ bool python_hooks_install(bool dense)
 /* Under someone else's hook ours must stay, and passes calls through. */
 void python_hooks_remove(void)
 {
+    collections_unwatch();
+    if (inner[PYMEM_DOMAIN_OBJ].malloc == malloc_after_collection)
+        inner[PYMEM_DOMAIN_OBJ].malloc = malloc_set_aside;
+    free_lists_turn_on();
     for (int domain = 0; domain < DOMAIN_COUNT; domain++) {
         if (is_on_top(domain))
             PyMem_SetAllocator(domain, &inner[domain]);

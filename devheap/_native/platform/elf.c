@@ -164,11 +164,14 @@ static void search_symbols(const Elf *elf, const char *file, size_t size, const 
             if (ELF64_ST_TYPE(symbols[at].st_info) != STT_FUNC || symbols[at].st_name >= text->sh_size)
                 continue;
             const char *name = file + text->sh_offset + symbols[at].st_name;
-            for (int i = 0; i < count; i++) {
-                if (strncmp(name, names[i], text->sh_size - symbols[at].st_name) != 0)
-                    continue;
-                addresses[i] = elf->base + symbols[at].st_value;
+            size_t room = text->sh_size - symbols[at].st_name;
+            for (int i = 0; i < count && room > 1; i++) {
+                if (name[1] == names[i][1] && strncmp(name, names[i], room) == 0)
+                    addresses[i] = elf->base + symbols[at].st_value;
             }
+            /* The names of a large library would add tens of MiB to the program's peak RSS. */
+            if (at % 8192 == 0)
+                madvise((void *)file, size, MADV_DONTNEED);
         }
     }
 }

@@ -250,11 +250,14 @@ bool imports_redirect(ImportGroup *group)
     if (group->users == 0 && !loader_answers())
         return false;
     pthread_mutex_lock(&looking);
-    ImportGroup **link = &groups;
-    while (*link != NULL && *link != group)
-        link = &(*link)->next;
-    *link = group;
-    if (group->users++ == 0)
+    for (ImportGroup *each = group; each != NULL; each = each->companion) {
+        ImportGroup **link = &groups;
+        while (*link != NULL && *link != each)
+            link = &(*link)->next;
+        *link = each;
+        each->users++;
+    }
+    if (group->users == 1)
         start_over();
     if (unlock_and_catch_up() && group->imports[0].real != NULL)
         return true;
@@ -267,7 +270,10 @@ bool imports_redirect(ImportGroup *group)
 void imports_restore(ImportGroup *group)
 {
     pthread_mutex_lock(&looking);
-    if ((group->users > 1 || !in_forked_child) && --group->users == 0)
+    bool stays = group->users == 1 && in_forked_child;
+    for (ImportGroup *each = group; each != NULL && !stays; each = each->companion)
+        each->users--;
+    if (group->users == 0)
         start_over();
     unlock_and_catch_up();
 }

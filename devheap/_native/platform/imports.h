@@ -24,6 +24,7 @@ typedef struct {
 typedef struct ImportGroup {
     Import *imports;
     size_t count;
+    struct ImportGroup *companion; /* Comes and goes with this one, in the same look. */
     unsigned users;
     struct ImportGroup *next;
 } ImportGroup;

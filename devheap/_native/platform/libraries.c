@@ -4,6 +4,8 @@
 
 #include <stdatomic.h>
 
+#include "platform/system.h"
+
 static Library libraries[MOST_LIBRARIES];
 /* Apart from the rest, so that a search reads few pages. An unloaded library's is empty. */
 static struct {
@@ -11,6 +13,7 @@ static struct {
 } ranges[MOST_LIBRARIES];
 static atomic_size_t count;
 static uint32_t pass;
+static atomic_uint unloaded;
 
 size_t libraries_count(void)
 {
@@ -29,6 +32,43 @@ Library *library_at(uintptr_t address)
             return &libraries[i];
     }
     return NULL;
+}
+
+/* The ELF header, the list of segments, and nearly always the build id. */
+__attribute__((no_sanitize_address)) static uint64_t fingerprint_at(uintptr_t start)
+{
+    uint64_t hash = 0;
+    if (!system_is_readable(start))
+        return 0;
+    for (const uint64_t *word = (uint64_t *)start; word < (uint64_t *)start + 128; word++)
+        hash = (hash ^ *word) * UINT64_C(0x100000001B3);
+    return hash;
+}
+
+bool library_is_still_there(const Library *library)
+{
+    return library->fingerprint != 0 && fingerprint_at(library->start) == library->fingerprint;
+}
+
+uint32_t libraries_unloaded(void)
+{
+    return unloaded;
+}
+
+bool libraries_hide_blocks(void)
+{
+    size_t at = count;
+    while (at > 0 && !library_hides_its_blocks(&libraries[at - 1]))
+        at--;
+    return at > 0;
+}
+
+bool libraries_manage_memory(void)
+{
+    size_t at = count;
+    while (at > 0 && !(libraries[at - 1].is_loaded && libraries[at - 1].manages_memory))
+        at--;
+    return at > 0;
 }
 
 static const char *file_name(const char *path)
@@ -112,6 +152,8 @@ static void describe(Library *library, const struct dl_phdr_info *loaded)
                 hash_of(elf_string(elf, entry->d_un.d_val));
     }
     library->role = role_of(library);
+    library->start &= ~(uintptr_t)4095;
+    library->fingerprint = fingerprint_at(library->start);
     read_build_id(elf, library->build_id);
 }
 
@@ -146,54 +188,51 @@ Library *libraries_note(const struct dl_phdr_info *loaded)
 void libraries_end_pass(void)
 {
     for (size_t at = 0; at < count; at++) {
-        if (libraries[at].last_pass != pass) {
+        if (libraries[at].last_pass != pass && libraries[at].is_loaded) {
+            unloaded++;
             libraries[at].is_loaded = false;
             ranges[at].size = 0;
         }
     }
 }
 
-static bool search(const Library *library, bool (*test)(const Library *, const void *),
-                   const void *context, uint8_t visited[])
+static bool search(const Library *library, const Library *wanted, uint8_t visited[])
 {
     size_t index = (size_t)(library - libraries);
+    if (library == wanted)
+        return true;
     if (visited[index / 8] >> index % 8 & 1 || library->role == LIBRARY_RUNTIME)
         return false;
     visited[index / 8] |= (uint8_t)(1 << index % 8);
-    if (test(library, context))
-        return true;
     for (size_t at = 0, known = count; at < known; at++) {
         for (uint32_t i = 0; ranges[at].size && i < library->dependency_count; i++) {
-            if (libraries[at].name == library->dependencies[i] &&
-                search(&libraries[at], test, context, visited))
+            if (libraries[at].name == library->dependencies[i] && search(&libraries[at], wanted, visited))
                 return true;
         }
     }
     return false;
 }
 
-bool library_reaches(const Library *library, bool (*test)(const Library *, const void *),
-                     const void *context)
+static bool may_call(const Library *library, const Library *other)
 {
     uint8_t visited[MOST_LIBRARIES / 8] = {0};
-    return search(library, test, context, visited);
-}
-
-static bool is_same(const Library *library, const void *other)
-{
-    return library == other;
+    if (search(library, other, visited))
+        return true;
+    for (size_t at = 0; library->role == LIBRARY_FOREIGN_CALLER && at < count; at++) {
+        if (libraries[at].uses_python && libraries[at].is_loaded && search(&libraries[at], other, visited))
+            return false;
+    }
+    return library->role == LIBRARY_FOREIGN_CALLER;
 }
 
 bool library_may_call(const Library *library, const Library *other)
 {
     /* Each entry is the two indexes, then a bit that marks it as used, then the answer. */
     static atomic_uint answers[1024];
-    if (library == other || library->role == LIBRARY_FOREIGN_CALLER)
-        return true;
     unsigned pair = (unsigned)((library - libraries) * MOST_LIBRARIES + (other - libraries));
     atomic_uint *entry = &answers[pair * 0x9E3779B1u >> 22];
     unsigned answer = *entry;
     if (answer >> 1 != (pair << 1 | 1))
-        *entry = answer = pair << 2 | 2 | library_reaches(library, is_same, other);
+        *entry = answer = pair << 2 | 2 | may_call(library, other);
     return answer & 1;
 }

@@ -22,7 +22,9 @@ typedef struct {
     bool is_loaded;
     LibraryRole role;
     bool manages_memory; /* It imports both mmap and madvise, as allocators do. */
-    bool has_reserved;   /* The page ledger has seen it reserve address space. */
+    bool is_counted_by_blocks; /* That allocator is hooked. */
+    bool uses_python;
+    uint64_t fingerprint; /* Of its first bytes. */
     Elf elf;
     uint32_t last_pass;
     uint32_t name, dependencies[MOST_DEPENDENCIES], dependency_count; /* Hashes of sonames. */
@@ -35,10 +37,21 @@ Library *libraries_get(size_t index);
 /* NULL outside any library that we know. */
 Library *library_at(uintptr_t address);
 
-/* Whether `test` holds for the library, or for any that it links to, directly or not. */
-bool library_reaches(const Library *library, bool (*test)(const Library *, const void *),
-                     const void *context);
-/* Whether a call into `library` can end up in `other`. */
+/* False if it has been unloaded since our last look. Takes a system call. */
+bool library_is_still_there(const Library *library);
+/* Rises whenever we find that a library has gone. */
+uint32_t libraries_unloaded(void);
+
+static inline bool library_hides_its_blocks(const Library *library)
+{
+    return library->is_loaded && library->manages_memory && !library->is_counted_by_blocks;
+}
+/* Whether any that is loaded does so. */
+bool libraries_hide_blocks(void);
+bool libraries_manage_memory(void);
+
+/* Whether a call into `library` can end up in `other`: it links to that, directly or not; or it is
+ * ctypes or cffi, and no extension module links to that. */
 bool library_may_call(const Library *library, const Library *other);
 
 /* For imports.c. A pass names every library that is loaded, and the rest have gone. */

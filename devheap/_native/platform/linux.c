@@ -54,6 +54,20 @@ uint64_t system_faulted_bytes(void)
     return (uint64_t)usage.ru_minflt * (uint64_t)getpagesize();
 }
 
+bool system_find_present_pages(uintptr_t address, size_t size, unsigned char *present)
+{
+    return mincore((void *)address, size, present) == 0;
+}
+
+/* The kernel reads the mask before it finds that the request makes no sense. */
+bool system_is_readable(uintptr_t address)
+{
+    int saved_errno = errno;
+    bool is_readable = address != 0 && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) < 0 && errno == EINVAL;
+    errno = saved_errno;
+    return is_readable;
+}
+
 static uint64_t bytes_of_pages(uintptr_t address, size_t size, bool are_present)
 {
     unsigned char present[1024];
@@ -62,7 +76,7 @@ static uint64_t bytes_of_pages(uintptr_t address, size_t size, bool are_present)
     uint64_t found = 0;
     for (size_t left = address + size > start ? (address + size - start) / page : 0; left > 0;) {
         size_t count = left < sizeof present ? left : sizeof present;
-        if (mincore((void *)start, count * page, present) < 0)
+        if (!system_find_present_pages(start, count * page, present))
             return 0;
         for (size_t i = 0; i < count; i++)
             found += (present[i] & 1) == are_present;

@@ -44,19 +44,30 @@ static void begin_area(Reader *reader, char *line)
         area->kind = *name == '\0' || begins_with(name, "[anon:") ? AREA_ANONYMOUS : AREA_FILE;
 }
 
+/* glibc aligns such a heap to its largest size, and begins it with its arena, the heap before, its
+ * size, and how much of it is writable. Another thread may unmap it, so the kernel reads for us. */
+static bool is_heap_of_arena(const Area *area)
+{
+    uintptr_t header[4], size = area->end - area->start;
+    if (area->start % ARENA_SIZE != 0 || area->resident == 0)
+        return false;
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    long read = syscall(SYS_pread64, file, header, sizeof header, area->start);
+    syscall(SYS_close, file);
+    /* A process that has changed its user may not open that file. */
+    return file < 0 || (read == sizeof header && header[2] <= header[3] &&
+                        header[3] == (size < ARENA_SIZE ? size : ARENA_SIZE));
+}
+
 /* The flags are an area's last line. */
 static void end_area(Reader *reader, const char *flags)
 {
     Area *area = &reader->area;
     uintptr_t size = area->end - area->start;
     if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
-        /* An arena is aligned to its size, and full ones next to each other merge. Allocators
-         * that align their own reservations as much ask for huge pages, or refuse them. */
-        bool has_advice = strstr(flags, " hg") || strstr(flags, " nh");
-        bool is_arena = area->start % ARENA_SIZE == 0 && !has_advice && !reader->is_inaccessible &&
-                        size <= 8 * (uintptr_t)ARENA_SIZE;
-        area->kind = is_arena ? AREA_MALLOC_HEAP : AREA_RESERVED;
-    } else if (area->kind == AREA_ANONYMOUS && area->start == reader->guard_end) {
+        bool is_heap = !reader->is_inaccessible && is_heap_of_arena(area);
+        area->kind = is_heap ? AREA_MALLOC_HEAP : AREA_RESERVED;
+    } else if (area->kind == AREA_ANONYMOUS && (area->start == reader->guard_end || strstr(flags, " gu"))) {
         area->kind = AREA_STACK;
     }
     if (reader->is_inaccessible && size <= LARGEST_GUARD)

@@ -17,7 +17,7 @@ typedef struct {
 /* imports.c makes one look at a time. */
 static Match matches[MOST_MATCHES];
 static size_t match_count;
-static bool imports_madvise;
+static bool imports_madvise, imports_python;
 static void *real_malloc;
 static void **_Atomic checked_slot;
 static void *_Atomic checked_hook;
@@ -29,6 +29,7 @@ static void match_slot(const ImportSlot *slot, void *groups)
     if (name[0] == '\0' || (name[0] == '_' && name[1] == 'Z' && name[2] < 'a'))
         return;
     imports_madvise |= name[0] == 'm' && strcmp(name, "madvise") == 0;
+    imports_python |= name[0] == 'P' && name[1] == 'y';
     for (ImportGroup *group = groups; group; group = group->next) {
         for (Import *import = group->imports; import < group->imports + group->count; import++) {
             if (name[0] == import->name[0] && name[1] == import->name[1] &&
@@ -40,7 +41,7 @@ static void match_slot(const ImportSlot *slot, void *groups)
 
 static void find_matches(const Elf *elf, ImportGroup *groups)
 {
-    match_count = imports_madvise = 0;
+    match_count = imports_madvise = imports_python = 0;
     elf_visit_imports(elf, match_slot, groups);
 }
 
@@ -110,6 +111,7 @@ bool slots_update(Library *library, ImportGroup *groups)
     find_matches(elf, groups);
     AllocatorInUse allocator = allocator_in_use(elf);
     bool is_written = true;
+    library->uses_python = imports_python;
     for (const Match *match = matches; match < matches + match_count; match++) {
         const Import *import = match->import;
         void **place = match->slot.place;

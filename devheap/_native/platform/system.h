@@ -7,6 +7,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Reaching any other kind of thread-local takes a call, which may itself allocate. */
+#ifdef __GLIBC__
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL __thread
+#endif
+
+static inline uintptr_t system_thread(void)
+{
+    return (uintptr_t)pthread_self();
+}
+
 /* In bytes; 0 where unknown. */
 typedef struct {
     uint64_t now, anonymous, in_files, peak;
@@ -22,6 +34,12 @@ uint64_t system_faulted_bytes(void);
  * for a range that is not mapped. */
 uint64_t system_resident_bytes(uintptr_t address, size_t size);
 uint64_t system_untouched_bytes(uintptr_t address, size_t size);
+
+/* Sets the low bit of one byte for each page that is in memory. False if any is not mapped. */
+bool system_find_present_pages(uintptr_t address, size_t size, unsigned char *present);
+
+/* Whether the eight bytes there can be read without a fault. */
+bool system_is_readable(uintptr_t address);
 
 /* Zeroes static memory by giving its pages back. */
 bool system_drop_pages(void *start, size_t size);

@@ -30,11 +30,6 @@ static clockid_t clock_of(int thread)
     return (clockid_t)(~(unsigned)thread << 3 | 6);
 }
 
-uint64_t ticks_now(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
 uint64_t ticks_process_time(void)
 {
     return read_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -104,11 +99,4 @@ int ticks_sender(const siginfo_t *information)
 {
     bool is_ours = information->si_code == SI_TIMER && information->si_ptr == &our_mark;
     return is_ours ? information->si_timerid : -1;
-}
-
-/* The kernel reads the mask before it refuses the operation, and no sandbox forbids this call. */
-bool ticks_can_read(uintptr_t address)
-{
-    return address != 0 && syscall(SYS_rt_sigprocmask, -1, address, NULL, _NSIG / 8) < 0 &&
-           errno == EINVAL;
 }

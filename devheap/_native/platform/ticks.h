@@ -7,7 +7,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-uint64_t ticks_now(void);
 uint64_t ticks_process_time(void);
 /* 0 if the thread has ended. */
 uint64_t ticks_thread_time(int thread);
@@ -26,5 +25,3 @@ bool ticks_set_timer(int timer, uint64_t delay);
 void ticks_free_timer(int timer);
 /* The timer of ours that sent a signal, or -1. */
 int ticks_sender(const siginfo_t *information);
-
-bool ticks_can_read(uintptr_t address);

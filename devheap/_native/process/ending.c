@@ -52,8 +52,7 @@ static void finish(bool to_die)
     bool is_recorded = header != NULL;
     if (is_recorded) {
         recorder_stop(recorder);
-        if (backing->is_child && backing->stem[0] && !backing->path[0] &&
-            header->peak >= backing->child_floor)
+        if (backing->is_child && backing->stem[0] && !backing->path[0] && recorder_is_above_floor(recorder))
             backing_claim(backing, &recorder->store, false);
     }
     size_t size = 0;

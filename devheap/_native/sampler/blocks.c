@@ -40,7 +40,7 @@ void blocks_free(Blocks *blocks)
 static Blocks larger_than(const Blocks *blocks)
 {
     size_t capacity = blocks->capacity ? blocks->capacity * 2 : FIRST_CAPACITY;
-    return (Blocks){pages_new(capacity * sizeof(Block)), capacity, blocks->count};
+    return (Blocks){pages_new(capacity * sizeof(Block)), capacity, blocks->count, blocks->is_unfiltered};
 }
 
 static size_t home_of(const Blocks *blocks, uintptr_t address)
@@ -79,13 +79,15 @@ bool blocks_add(Blocks *blocks, Block block)
     }
     *slot_for(blocks, block.address) = block;
     blocks->count++;
-    filter_count(block.address, +1);
+    if (!blocks->is_unfiltered)
+        filter_count(block.address, +1);
     return true;
 }
 
 void blocks_remove(Blocks *blocks, Block *block)
 {
-    filter_count(block->address, -1);
+    if (!blocks->is_unfiltered)
+        filter_count(block->address, -1);
     blocks->count--;
     /* Close the gap with each later block that probed past it. */
     size_t mask = blocks->capacity - 1, gap = (size_t)(block - blocks->slots);

@@ -26,6 +26,7 @@ static inline Tally block_tally(const Block *block)
 typedef struct {
     Block *slots;
     size_t capacity, count;
+    bool is_unfiltered; /* No `free` needs to find these. */
 } Blocks;
 
 void blocks_free(Blocks *blocks);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cpython/stack.h"
@@ -13,14 +14,16 @@
 #define LONGEST_SPAN (256 * 1024)
 
 enum { UNLISTED, LISTED, THREAD_ENDED };
+enum { MOST_TASKS = 4 };
 
-LANE_STORAGE Lane lane;
+THREAD_LOCAL Lane lane;
 
 static atomic_bool held;
 static atomic_uint fork_count;
 static Observer *observers;
 static Lane *python_lanes;
-static void (*afterwards)(void);
+static void (*afterwards[MOST_TASKS])(void);
+static int task_count;
 static pthread_key_t thread_end;
 static pid_t own_pid;
 
@@ -34,7 +37,7 @@ static void become_child(void)
     lane.locked = true;
     lane.next = NULL;
     python_lanes = lane.listing == LISTED ? &lane : NULL;
-    afterwards = NULL;
+    task_count = 0;
     stack_copies_reset_after_fork();
     for (Observer *observer = observers; observer; observer = observer->next)
         observer->forked(observer, intact);
@@ -70,6 +73,11 @@ static inline void notice_fork(void)
 {
     if (UNLIKELY(lane.forking) && own_pid != getpid())
         become_child();
+}
+
+void countdown_notice_fork(void)
+{
+    notice_fork();
 }
 
 void countdown_lock(void)
@@ -180,19 +188,27 @@ void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
                          crossed ? lane.winner : 0, stack};
     report(&lane, left, &crossing);
     left = next_span();
-    void (*task)(void) = afterwards;
-    afterwards = NULL;
+    void (*tasks[MOST_TASKS])(void);
+    int count = task_count;
+    if (UNLIKELY(count > 0))
+        memcpy(tasks, afterwards, sizeof tasks);
+    task_count = 0;
     countdown_unlock();
     stack_copy_return(stack);
-    if (UNLIKELY(task != NULL))
-        task();
+    for (int i = 0; i < count; i++)
+        tasks[i]();
     lane.left = left;
     errno = saved_errno;
 }
 
 void countdown_afterwards(void (*task)(void))
 {
-    afterwards = task;
+    for (int i = 0; i < task_count; i++) {
+        if (afterwards[i] == task)
+            return;
+    }
+    if (task_count < MOST_TASKS)
+        afterwards[task_count++] = task;
 }
 
 void countdown_add(Observer *observer)

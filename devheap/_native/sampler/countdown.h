@@ -13,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "platform/system.h"
 #include "sampler/layout.h"
 #include "sampler/stack_copy.h"
 
@@ -33,13 +34,7 @@ typedef struct Lane {
     volatile uint8_t deferred_signal; /* Raised when this thread lets go of the lock. */
 } Lane;
 
-/* Reaching any other kind of thread-local takes a call, which may itself allocate. */
-#ifdef __GLIBC__
-#define LANE_STORAGE __thread __attribute__((tls_model("initial-exec"), visibility("hidden")))
-#else
-#define LANE_STORAGE __thread
-#endif
-extern LANE_STORAGE Lane lane;
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL Lane lane;
 
 /* The allocation at which a lane ran out. */
 typedef struct {
@@ -67,6 +62,9 @@ int countdown_init(void);
 
 /* Tells forked siblings apart in the same way on every run, which their pids do not. */
 unsigned countdown_fork_count(void);
+
+/* Must come before a stack is copied outside `countdown_cross`. */
+void countdown_notice_fork(void);
 
 /* The lock guards the observers and all their tables. Nothing is allocated under it. */
 void countdown_lock(void);

@@ -53,14 +53,17 @@ enum {
     RECORDING_JEMALLOC = 1 << 11,
     RECORDING_ARROW_UNKNOWN = 1 << 12, /* and these were not as we expected. */
     RECORDING_JEMALLOC_UNKNOWN = 1 << 13,
-    RECORDING_SNAPSHOT = 1 << 14, /* A snapshot was taken inside the process. */
+    RECORDING_IN_CALL = 1 << 14, /* `last_call` has not returned. */
+    RECORDING_NATIVE_FRAMES = 1 << 15,
 };
 
 typedef enum { FRAME_PYTHON, FRAME_INLINED, FRAME_SYNTHETIC, FRAME_NATIVE } FrameKind;
 
+/* A native frame's name is its library's base and end, in 16 hex digits each, and then the build
+ * id. Its file is the library's, and its line is its address less that base. */
 typedef struct {
-    uint32_t name, file; /* Offsets into the text. A native frame's file describes its library. */
-    int32_t line;        /* For a native frame, its address less the library's base. */
+    uint32_t name, file; /* Offsets into the text. */
+    int32_t line;
     uint32_t kind;
     uint32_t outer; /* The frame that an inlined one lies in. */
 } Frame;
@@ -114,18 +117,23 @@ typedef struct {
 
 enum { MOST_POINTS = 66 };
 
+typedef enum { IN_MALLOC_HEAP, IN_RESERVATION, ELSEWHERE, PLACE_COUNT } BlockPlace;
+
 /* Separate measurements, in bytes, from which devheap/recording/rss.py makes the parts of RSS. */
 typedef struct {
     uint64_t time;
-    /* From the kernel. In a forked child, the kinds of area leave out what is still shared. */
-    uint64_t rss, anonymous, anonymous_at_fork, inherited;
-    uint64_t files, static_data, stacks, malloc_heaps, reserved, own;
+    /* From the kernel. `shared` is the anonymous memory that a fork has not yet had to copy. */
+    uint64_t rss, anonymous, shared, anonymous_at_fork, reserved_at_start;
+    uint64_t files, static_data, stacks, own;
     /* From the allocators. */
     uint64_t pools_used, pools_free, malloc_used, malloc_mapped, malloc_free;
-    uint64_t arrow_used, counted_pages;
     /* From the samples. */
-    uint64_t small_python, padding, untouched_in_heaps, untouched_elsewhere;
+    uint64_t small_python, padding;
     uint64_t sampled[MEMORY_KIND_COUNT];
+    /* What the page ledger counts is in none of these. */
+    struct {
+        uint64_t resident, sampled, python, untouched;
+    } places[PLACE_COUNT];
 } RssReading;
 
 /* Times are nanoseconds since `start_date`, unless they say otherwise. */
@@ -141,7 +149,7 @@ typedef struct {
     uint64_t peak_stamp; /* Rises with each new peak. */
     uint64_t activity;   /* The bytes allocated so far. */
     uint64_t rss, peak_rss;
-    uint64_t call_in_progress; /* The node of a call into a library whose pages we count, or 0. */
+    uint64_t last_call;        /* The node of a call into a library whose pages we count, or 0. */
     uint64_t history_edits;    /* Odd while the history is being thinned. */
     uint64_t history_step, next_point_at, first_changed;
 

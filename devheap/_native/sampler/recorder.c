@@ -7,18 +7,13 @@
 #include "platform/pages.h"
 #include "platform/system.h"
 #include "sampler/history.h"
+#include "sampler/requests.h"
 
 /* Blocks of this size or more are checked for pages that were never touched. */
 #define HUGE_BLOCK (8 << 20)
 #define SAMPLES_BETWEEN_FOLDS (1 << 15)
 
-#define FOR_EACH_SAMPLE(recorder, block)                                                           \
-    for (const Blocks *table = (recorder)->tables; table < (recorder)->tables + 2; table++)        \
-        for (Block *block = table->slots; table->count && block < table->slots + table->capacity;  \
-             block++)                                                                              \
-            if (block->address)
-
-static Recorder *recorders;
+Recorder *recorders;
 
 /* SplitMix64, as a number in (0, 1]. */
 static double next_uniform(Recorder *recorder)
@@ -105,7 +100,7 @@ static bool unmap(Recorder *recorder, uintptr_t start, uintptr_t end)
     return found;
 }
 
-static bool rebuild(Recorder *recorder)
+bool recorder_rebuild(Recorder *recorder)
 {
     size_t ids_size = recorder->store.used[NODES] * sizeof(uint32_t);
     uint32_t *new_ids = pages_new(ids_size);
@@ -115,6 +110,7 @@ static bool rebuild(Recorder *recorder)
         if (!store_can_grow(&recorder->store)) {
             FOR_EACH_SAMPLE(recorder, block)
                 block->node = new_ids[block->node];
+            requests_renumber(recorder, new_ids);
         }
         backing_follow(&recorder->backing, &recorder->store, &new);
         store_close(&recorder->store);
@@ -135,7 +131,7 @@ __attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder, co
     } else {
         for (bool growing = true; growing && node == NO_ROOM;) {
             growing = store_can_grow(store);
-            if (!rebuild(recorder))
+            if (!recorder_rebuild(recorder))
                 break;
             node = stacks_find_node(recorder->stacks, store, stack, memory);
             if (!growing && store_is_crowded(store))
@@ -151,9 +147,35 @@ __attribute__((cold)) static void add_point(Recorder *recorder)
 {
     Store *store = &recorder->store;
     for (int tries = 0; tries < 16 && !history_add_point(store); tries++) {
-        if (!store_can_grow(store) || !rebuild(recorder))
+        if (!store_can_grow(store) || !recorder_rebuild(recorder))
             history_thin(store);
     }
+}
+
+inline uint32_t recorder_find_node(Recorder *recorder, const StackCopy *stack, MemoryKind memory)
+{
+    uint32_t node = stacks_find_node(recorder->stacks, &recorder->store, stack, memory);
+    return UNLIKELY(node == NO_ROOM) ? make_room_for_stack(recorder, stack, memory) : node;
+}
+
+inline void recorder_keep_up(Recorder *recorder)
+{
+    if (UNLIKELY(history_point_is_due(&recorder->store)))
+        add_point(recorder);
+    if (UNLIKELY(recorder->backing.awaits_floor) && recorder_is_above_floor(recorder))
+        backing_claim(&recorder->backing, &recorder->store, true);
+}
+
+bool recorder_is_above_floor(const Recorder *recorder)
+{
+    uint64_t floor = recorder->backing.child_floor;
+    return recorder->store.header->peak >= floor || recorder->private_bytes >= floor;
+}
+
+inline bool recorder_wants(const Recorder *recorder, const StackCopy *stack, MemoryKind memory)
+{
+    return (memory <= MEMORY_FRAMES || recorder->settings.flags & RECORDING_NATIVE) &&
+           (recorder->only_thread == 0 || recorder->only_thread == stack->thread);
 }
 
 static void take_sample(Recorder *recorder, const Crossing *crossing)
@@ -164,22 +186,23 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
         unmap(recorder, crossing->address, crossing->address + crossing->size);
     else if (may_be_sampled((void *)crossing->address))
         forget(recorder, crossing->address);
-    uint32_t node = stacks_find_node(recorder->stacks, &recorder->store, crossing->stack, crossing->memory);
-    if (UNLIKELY(node == NO_ROOM))
-        node = make_room_for_stack(recorder, crossing->stack, crossing->memory);
+    uint32_t node = recorder_find_node(recorder, crossing->stack, crossing->memory);
     if (node == OWN_WORK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
     int64_t interval = (int64_t)recorder->settings.interval;
     if (interval > 1 && !is_mapping)
         block.excess = (float)(excess_of((double)(int64_t)block.size, (double)interval) + 0.5);
-    if (is_mapping ? mappings_add(&recorder->mappings, block) : blocks_add(&recorder->blocks, block))
-        store_add(&recorder->store, node, block_tally(&block));
-    if (UNLIKELY(history_point_is_due(&recorder->store)))
-        add_point(recorder);
-    Backing *backing = &recorder->backing;
-    if (UNLIKELY(backing->awaits_floor) && recorder->store.header->peak >= backing->child_floor)
-        backing_claim(backing, &recorder->store, true);
+    if (!(is_mapping ? mappings_add(&recorder->mappings, block) : blocks_add(&recorder->blocks, block)))
+        return;
+    RequestState *request = crossing->stack->labels.request;
+    if (UNLIKELY(request != NULL))
+        requests_note_sample(recorder, request, &block);
+    store_add(&recorder->store, node, block_tally(&block));
+    /* Another thread may have set the route since the stack was copied. */
+    if (UNLIKELY(request != NULL) && __atomic_load_n(&request->route, __ATOMIC_SEQ_CST))
+        requests_settle(request);
+    recorder_keep_up(recorder);
 }
 
 /* A lane remembers only the nearest deadline. The exponential distribution has no memory, so
@@ -189,7 +212,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
 {
     Recorder *recorder = (Recorder *)observer;
     if (crossing == NULL || crossing->stack == NULL || recorder->store.header == NULL ||
-        (crossing->memory != MEMORY_PYTHON && !(recorder->settings.flags & RECORDING_NATIVE)))
+        !recorder_wants(recorder, crossing->stack, crossing->memory))
         return;
     if (crossing->winner == observer->id || crossing->memory == MEMORY_MAPPING ||
         (uint64_t)next_step(observer) < crossing->overshoot)
@@ -199,7 +222,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
 static bool open_store(Recorder *recorder)
 {
     recorder->pid = getpid();
-    recorder->stacks = stacks_new((int)recorder->settings.depth);
+    recorder->stacks = stacks_new((int)recorder->settings.depth, recorder->settings.flags & RECORDING_NATIVE_FRAMES);
     return recorder->stacks && store_open(&recorder->store, &recorder->settings);
 }
 
@@ -209,6 +232,7 @@ static void close_tables(Recorder *recorder)
     stacks_free(recorder->stacks);
     blocks_free(&recorder->blocks);
     blocks_free(&recorder->mappings);
+    requests_forget(recorder);
 }
 
 /* A child reports only what it allocates itself, so that merging counts nothing twice. */
@@ -219,7 +243,8 @@ static void forked(Observer *observer, bool intact)
         close_tables(recorder);
     recorder->store = (Store){0};
     recorder->blocks = recorder->mappings = (Blocks){0};
-    recorder->samples_until_fold = recorder->steps_left = 0;
+    recorder->samples_until_fold = recorder->steps_left = recorder->waiting_count = 0;
+    recorder->private_bytes = recorder->has_last_reading = 0;
     recorder->settings.flags |= RECORDING_FORKED;
     filter_clear();
     backing_become_child(&recorder->backing);
@@ -249,10 +274,12 @@ void recorder_free(Recorder *recorder)
 
 static void ask_for_stacks(void)
 {
-    uint64_t depth = 0;
-    for (Recorder *recorder = recorders; recorder; recorder = recorder->next)
+    uint64_t depth = 0, flags = 0;
+    FOR_EACH_RECORDER(recorder) {
         depth = depth > recorder->settings.depth ? depth : recorder->settings.depth;
-    stack_copies_set_depth((int)depth);
+        flags |= recorder->settings.flags;
+    }
+    stack_copies_configure((int)depth, flags & RECORDING_NATIVE_FRAMES);
 }
 
 void recorder_start(Recorder *recorder)
@@ -293,10 +320,8 @@ void recorder_stop(Recorder *recorder)
 
 void recorders_flag(uint64_t flag)
 {
-    for (Recorder *recorder = recorders; recorder; recorder = recorder->next) {
-        if (recorder->store.header != NULL)
-            recorder->store.header->flags |= flag;
-    }
+    FOR_EACH_RECORDER(recorder)
+        recorder->store.header->flags |= flag;
 }
 
 Header *recorder_image(Recorder *recorder, size_t *size)

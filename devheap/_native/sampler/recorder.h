@@ -34,7 +34,27 @@ typedef struct Recorder {
     /* What a forked child starts again from. */
     Settings settings;
     int pid;
+    uintptr_t only_thread; /* If not 0, other threads' allocations are left out. */
+    /* For requests.c. */
+    struct WaitingSample *waiting;
+    uint32_t waiting_count;
+    /* For residency/. */
+    uint64_t reserved_at_start, private_bytes;
+    bool has_last_reading;
 } Recorder;
+
+/* Those that are running. */
+extern __attribute__((visibility("hidden"))) Recorder *recorders;
+
+#define FOR_EACH_RECORDER(recorder)                                                                \
+    for (Recorder *recorder = recorders; recorder != NULL; recorder = recorder->next)              \
+        if (recorder->store.header != NULL)
+
+#define FOR_EACH_SAMPLE(recorder, block)                                                           \
+    for (const Blocks *table = (recorder)->tables; table < (recorder)->tables + 2; table++)        \
+        for (Block *block = table->slots; table->count && block < table->slots + table->capacity;  \
+             block++)                                                                              \
+            if (block->address)
 
 Recorder *recorder_new(Settings settings, uint64_t seed);
 void recorder_free(Recorder *recorder);
@@ -45,6 +65,15 @@ void recorder_stop(Recorder *recorder);
 void recorders_flag(uint64_t flag);
 /* A sealed copy of the store followed by the live blocks, or NULL. Free it with `pages_free`. */
 Header *recorder_image(Recorder *recorder, size_t *size);
+
+/* For the files that add or move samples themselves. They too need the lock. */
+bool recorder_wants(const Recorder *recorder, const StackCopy *stack, MemoryKind memory);
+/* A node, or OWN_WORK. */
+uint32_t recorder_find_node(Recorder *recorder, const StackCopy *stack, MemoryKind memory);
+bool recorder_rebuild(Recorder *recorder);
+/* Must follow any growth: adds to the history, and gives a child its file, when either is due. */
+void recorder_keep_up(Recorder *recorder);
+bool recorder_is_above_floor(const Recorder *recorder);
 
 /* These take the lock. Each comes before the real call, or another thread could be given the
  * address first. */

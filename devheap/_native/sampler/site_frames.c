@@ -5,6 +5,8 @@ SiteFrames site_frames_add(Store *store, const Site *site, FrameGrain grain, Nam
     Ownership ownership = place_ownership(site->code);
     if (ownership != PROGRAM_CODE)
         return (SiteFrames){ownership == OWN_CODE ? OWN_WORK : OWN_ENTRY, 0};
+    if (grain == BY_RUNNING_LINE && place_is_labelling(site->code))
+        return (SiteFrames){FRAME_ROOT, 0};
     Place place;
     place_find(site->code, site->index, &place);
     size_t file_size = place_file(site->code, buffers->file);

@@ -18,7 +18,8 @@ typedef struct {
 } NameBuffers;
 
 typedef struct {
-    uint32_t frame; /* The innermost, which links to the rest; or NO_ROOM, OWN_WORK or OWN_ENTRY. */
+    uint32_t frame; /* The innermost, which links to the rest; or NO_ROOM, OWN_WORK or OWN_ENTRY;
+                     * or FRAME_ROOT for a site that is left out. */
     int32_t line;   /* The one running, or 0 for our own code. */
 } SiteFrames;
 

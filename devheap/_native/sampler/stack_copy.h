@@ -2,21 +2,38 @@
  * for the walk. The copies come from a pool, because a thread's own stack may be small. */
 #pragma once
 
+#include "cpython/labels.h"
 #include "cpython/stack.h"
+#include "unwind/unwind.h"
 
 /* Past the depth that is kept, we look this much further for a frame of devheap's own. */
-enum { EXTRA_DEPTH = 128, DEEPEST_COPY = 3000 + EXTRA_DEPTH };
+enum { EXTRA_DEPTH = 128, MOST_NATIVE_FRAMES = 256 };
+enum { DEEPEST_COPY = 3000 + EXTRA_DEPTH + MOST_NATIVE_FRAMES };
 
 typedef struct StackCopy {
     bool is_taken;
     bool has_python_thread;
     bool is_cut; /* There were more frames than `sites` took. */
     int count;
+    uintptr_t thread; /* Whose Python frames these are. */
+    struct Waiter *loan; /* If that is another thread: it is held until the copy is returned. */
+    LabelCopy labels;
     Site sites[DEEPEST_COPY]; /* Innermost first. */
+
+    /* Room for the walk of the C stack. */
+    NativeFrame native[MOST_NATIVE_FRAMES];
+    EvalLoop loops[MOST_NATIVE_FRAMES];
+    RuleCache rules;
 } StackCopy;
 
-/* The most frames that any recorder keeps; 0 if none is running. */
-void stack_copies_set_depth(int depth);
+/* A native frame is a site too: its library with the low bit set, and its offset in that. */
+static inline const Library *site_library(const Site *site)
+{
+    return (uintptr_t)site->code & 1 ? (Library *)((char *)site->code - 1) : NULL;
+}
+
+/* The most frames that any recorder keeps, or 0 if none is running; and whether any keeps C's. */
+void stack_copies_configure(int depth, bool with_native_frames);
 
 /* NULL while no recorder wants stacks, and without memory. */
 StackCopy *stack_copy_take(void);

@@ -13,6 +13,7 @@ typedef struct {
 struct Stacks {
     size_t size;
     int depth;
+    bool keeps_native_frames;
     uint32_t innermost;
     uint32_t *path; /* Frames, innermost first. */
     Level *last; /* The last sample's stack, outermost first. */
@@ -24,14 +25,15 @@ struct Stacks {
     NameBuffers buffers;
 };
 
-Stacks *stacks_new(int depth)
+Stacks *stacks_new(int depth, bool keeps_native_frames)
 {
-    size_t levels = (size_t)(depth + MOST_LEVELS);
+    size_t levels = (size_t)(depth + MOST_LEVELS + 1);
     size_t size = sizeof(Stacks) + levels * (sizeof(Level) + sizeof(uint32_t));
     Stacks *stacks = pages_new(size);
     if (stacks != NULL) {
         stacks->size = size;
         stacks->depth = depth;
+        stacks->keeps_native_frames = keeps_native_frames;
         stacks->last = (Level *)(stacks + 1);
         stacks->path = (uint32_t *)(stacks->last + levels);
     }
@@ -50,12 +52,32 @@ void stacks_forget_frames(Stacks *stacks)
     stacks->last_length = 0;
 }
 
+/* Names come later, from the library's file; see devheap/symbols/. */
+static uint32_t add_native_frame(Store *store, const Library *library, int32_t offset)
+{
+    char text[2 * 17 + sizeof library->build_id], *end = text;
+    for (int i = 0; i < 32; i++)
+        *end++ = "0123456789abcdef"[(i < 16 ? library->elf.base : library->end) >> (60 - i % 16 * 4) & 15];
+    end = stpcpy(end, library->build_id);
+    uint32_t name = store_text(store, text, (size_t)(end - text));
+    uint32_t file = store_text(store, library->path, strlen(library->path));
+    return store_frame(store, (Frame){name, file, offset, FRAME_NATIVE, FRAME_ROOT});
+}
+
+__attribute__((noinline)) static uint32_t add_frames(Stacks *stacks, Store *store, const Site *site)
+{
+    const Library *library = site_library(site);
+    if (library == NULL)
+        return site_frames_add(store, site, BY_RUNNING_LINE, &stacks->buffers).frame;
+    return stacks->keeps_native_frames ? add_native_frame(store, library, site->index) : FRAME_ROOT;
+}
+
 static inline uint32_t frame_at(Stacks *stacks, Store *store, const Site *site)
 {
     uint32_t key = (uint32_t)((uintptr_t)site->code >> 3) + (uint32_t)site->index;
     __auto_type entry = &stacks->cache[key * 0x9E3779B1u / (UINT32_MAX / CACHE_SIZE + 1)];
     if (memcmp(&entry->site, site, sizeof *site) != 0) {
-        uint32_t frame = site_frames_add(store, site, BY_RUNNING_LINE, &stacks->buffers).frame;
+        uint32_t frame = add_frames(stacks, store, site);
         if (frame == NO_ROOM)
             return NO_ROOM;
         entry->site = *site;
@@ -69,7 +91,7 @@ static Ownership owner_of(const Site *sites, int count)
 {
     Ownership ownership = PROGRAM_CODE;
     for (int i = 0; i < count && ownership == PROGRAM_CODE; i++) {
-        if (i == 0 || sites[i].code != sites[i - 1].code)
+        if (!site_library(&sites[i]) && (i == 0 || sites[i].code != sites[i - 1].code))
             ownership = place_ownership(sites[i].code);
     }
     return ownership;
@@ -101,8 +123,6 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
     bool is_cut = stack->is_cut;
     uint32_t *path = stacks->path;
     stacks->innermost = NO_ROOM;
-    if (count == 0)
-        path[length++] = stack->has_python_thread ? FRAME_NO_PYTHON : FRAME_NATIVE_THREAD;
     for (; next < count && length < stacks->depth; next++) {
         uint32_t frame = frame_at(stacks, store, &stack->sites[next]);
         if (frame >= OWN_ENTRY) {
@@ -114,8 +134,10 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
         }
         for (; frame != FRAME_ROOT; frame = store->frames[frame].outer)
             path[length++] = frame;
-        stacks->innermost = path[0];
+        stacks->innermost = length > 0 ? path[0] : NO_ROOM;
     }
+    if (length == 0 || (next == count && !is_cut && site_library(&stack->sites[count - 1])))
+        path[length++] = stack->has_python_thread ? FRAME_NO_PYTHON : FRAME_NATIVE_THREAD;
     if (next < count || length > stacks->depth || is_cut) {
         if (owner_of(stack->sites + next, count - next) == OWN_CODE)
             return OWN_WORK;
@@ -123,7 +145,9 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
         path[length++] = FRAME_TRUNCATED;
     }
     uint32_t caller = find_caller(stacks, store, length);
-    return caller == NO_ROOM ? NO_ROOM : store_leaf(store, caller, path[0], NO_LABELS, memory);
+    const LabelCopy *labels = &stack->labels;
+    uint32_t text = labels->size ? store_text(store, labels->text, labels->size) : NO_LABELS;
+    return caller == NO_ROOM || text == NO_ROOM ? NO_ROOM : store_leaf(store, caller, path[0], text, memory);
 }
 
 uint32_t stacks_fallback_node(Stacks *stacks, Store *store, MemoryKind memory)

@@ -6,7 +6,7 @@
 
 typedef struct Stacks Stacks;
 
-Stacks *stacks_new(int depth);
+Stacks *stacks_new(int depth, bool keeps_native_frames);
 void stacks_free(Stacks *stacks);
 
 /* Must follow any change of store. */

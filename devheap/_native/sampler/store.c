@@ -171,6 +171,12 @@ static uint16_t text_size(const Store *store, uint32_t offset)
     return size;
 }
 
+const char *store_read_text(const Store *store, uint32_t offset, size_t *size)
+{
+    *size = text_size(store, offset);
+    return store->text + offset + 2;
+}
+
 uint32_t store_text(Store *store, const char *text, size_t size)
 {
     uint64_t hash = size;
@@ -410,7 +416,7 @@ bool store_rebuild(const Store *old, Store *new, uint32_t *new_ids)
         copy_frame(old, new, id, frame_ids);
     pages_free(frame_ids, frame_ids_size);
     history_copy(old, new, new_ids);
-    new->header->call_in_progress = new_ids[old->header->call_in_progress];
+    new->header->last_call = new_ids[old->header->last_call];
     return true;
 }
 

@@ -44,6 +44,8 @@ uint32_t store_frame(Store *store, Frame frame);
 uint32_t store_child(Store *store, uint32_t parent, uint32_t frame);
 uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labels, MemoryKind memory);
 
+const char *store_read_text(const Store *store, uint32_t offset, size_t *size);
+
 void store_add(Store *store, uint32_t node, Tally amount);
 void store_subtract(Store *store, uint32_t node, Tally amount);
 /* Gives one node what was added to another. `peak_stamp` is the header's from before then. */

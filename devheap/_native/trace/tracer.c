@@ -5,6 +5,7 @@
 
 #include "cpu/ticker.h"
 #include "platform/pages.h"
+#include "platform/system.h"
 #include "platform/ticks.h"
 #include "trace/ages.h"
 #include "trace/census_log.h"
@@ -55,7 +56,7 @@ static uint64_t note_heap_size(Tracer *tracer, bool even_if_unchanged)
     const Header *header = tracer->recorder->store.header;
     uint64_t size = header ? header->live : 0;
     if (running == tracer && (even_if_unchanged || size != tracer->noted_size))
-        heap_log_add(&tracer->heap, (HeapPoint){ticks_now(), size});
+        heap_log_add(&tracer->heap, (HeapPoint){system_time(), size});
     return tracer->noted_size = size;
 }
 
@@ -134,7 +135,7 @@ void tracer_free(Tracer *tracer)
 
 static bool can_afford_census(Tracer *tracer)
 {
-    uint64_t now = ticks_now();
+    uint64_t now = system_time();
     tracer->credit += tracer->credit_time ? (int64_t)((now - tracer->credit_time) / CENSUS_SHARE)
                                           : CENSUS_ALLOWANCE;
     tracer->credit = tracer->credit < CENSUS_ALLOWANCE ? tracer->credit : CENSUS_ALLOWANCE;
@@ -195,7 +196,7 @@ void tracer_begin_collection(Tracer *tracer, int generation)
                                       .thread = ticks_this_thread(),
                                       .generation = (uint16_t)generation,
                                       .was_counted = tracer->census != NULL};
-    tracer->collection.start = ticks_now();
+    tracer->collection.start = system_time();
 }
 
 void tracer_end_collection(Tracer *tracer, uint64_t collected)
@@ -203,7 +204,7 @@ void tracer_end_collection(Tracer *tracer, uint64_t collected)
     Collection *collection = &tracer->collection;
     if (running != tracer || collection->start == 0)
         return;
-    collection->duration = ticks_now() - collection->start;
+    collection->duration = system_time() - collection->start;
     collection->collected = collected;
     countdown_lock();
     collection->size_after = note_heap_size(tracer, false);

@@ -28,7 +28,13 @@ class Session:
         """Called last to first as the program ends, while the sampler still runs."""
         seed = int(settings.seed) if settings.seed else None
         native = not settings.no_native
-        self.sampler = Sampler(settings.interval, settings.depth, seed, native=native)
+        self.sampler = Sampler(
+            settings.interval,
+            settings.depth,
+            seed,
+            native=native,
+            native_frames=settings.native_frames,
+        )
         self.recorder = self.sampler._begin()
         self._keep_in_file()
         core.arrange_ending(self.recorder, *_finisher(settings))
@@ -78,6 +84,8 @@ class Session:
 
     def end(self) -> None:
         try:
+            if self.settings.snapshot and self.sampler.running:
+                self.recorder.measure_rss(True)
             while self.at_end:
                 try:
                     self.at_end.pop()()

@@ -2,12 +2,12 @@
 
 import glob
 import os
-import shlex
 from typing import NamedTuple
 
 from devheap.model.profile import Profile
 from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.text import location, printable
+from devheap.report.rss import RssParts, summary_line
+from devheap.report.text import location, printable, shell_word
 from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
 from devheap.run.settings import Settings, is_device
@@ -21,20 +21,18 @@ class Child(NamedTuple):
     path: str
     top_line: str
     state: str
+    copied: int
 
     @classmethod
     def of(cls, path: str, profile: Profile, state: str) -> "Child":
         lines = heavy_lines(profile, "peak", limit=1)
         top_line = "".join((line.caller or line.origin).place for line in lines)
-        return cls(_total(profile, "peak"), path, top_line, state)
+        copied = RssParts.of(profile).parts["copied"] if "rss_parts" in profile.facts else 0
+        return cls(_total(profile, "peak"), path, top_line, state, copied)
 
 
 def _total(profile: Profile, view: str) -> int:
     return sum(profile.views[view].values)
-
-
-def _typed(path: str) -> str:
-    return shlex.quote(location(path))
 
 
 def summary(
@@ -67,6 +65,14 @@ def summary(
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
     lines += about_growth(growth, profile)
+    if about_rss := summary_line(shown):
+        path = settings.output if shown is profile else worker
+        more = (
+            f"; see devheap rss {shell_word(path)}"
+            if path and path.endswith(".heapprofile")
+            else ""
+        )
+        lines.append(about_rss + more)
     lines += [f"Note: {printable(note)}." for note in profile.notes]
     if children:
         lines += _about_children(children, settings, is_saved)
@@ -76,11 +82,11 @@ def summary(
     )
     if growth.findings.rows and (is_saved or children) and not is_device(settings.output):
         snapshot = "" if children else settings.snapshot or ""
-        holders = f" --snapshot {_typed(snapshot)}" if os.path.isfile(snapshot) else ""
+        holders = f" --snapshot {shell_word(snapshot)}" if os.path.isfile(snapshot) else ""
         files = _every_profile(children, settings, is_saved)
         lines.append(f"Leak or cache? devheap leaks {files}{holders}")
     if is_saved:
-        output = _typed(settings.output)
+        output = shell_word(settings.output)
         lines.append(f"Wrote {location(settings.output)}")
         lines.append(f"Open it: devheap open {output}   (or Chrome DevTools > Memory > Load)")
     return "\n".join(lines + _about_snapshot(settings))
@@ -92,17 +98,19 @@ def _about_snapshot(settings: Settings) -> list[str]:
         return []
     if not os.path.isfile(path) or os.stat(path).st_mtime_ns < settings.started_ns:
         return ["No snapshot was written. For a program that a signal ends, use --signal NAME."]
-    return [f"Wrote {location(path)}", f"See what holds the memory: devheap why {_typed(path)}"]
+    return [f"Wrote {location(path)}", f"See what holds the memory: devheap why {shell_word(path)}"]
 
 
 def _about_children(children: list[Child], settings: Settings, is_saved: bool) -> list[str]:
     count = f"{len(children)} child process{'es' if children[1:] else ''}"
     lines = [f"{count}{', the heaviest' if children[_MOST_CHILDREN:] else ''} by peak:"]
-    for child in sorted(children, reverse=True)[:_MOST_CHILDREN]:
-        state = f"({child.state})" if child.state else ""
+    for child in sorted(children, key=lambda child: -child.peak - child.copied)[:_MOST_CHILDREN]:
+        has_copied = child.copied >= max(settings.child_floor, child.peak / 4, 1)
+        copied = f"and {format_size(child.copied)} copied from its parent" if has_copied else ""
+        state = " ".join(f"({words})" for words in (copied, child.state) if words)
         row = f"{format_size(child.peak):>11}  {location(child.path)}  {child.top_line}  {state}"
         lines.append(row.rstrip())
-    merged = _typed(f"{settings.stem}-all.heapprofile")
+    merged = shell_word(f"{settings.stem}-all.heapprofile")
     files = _every_profile(children, settings, is_saved)
     return [*lines, f"Merge them all: devheap merge {files} -o {merged}"]
 
@@ -112,10 +120,10 @@ def _every_profile(children: list[Child], settings: Settings, is_saved: bool) ->
     ending = ".[0-9]*.heapprofile"
     # A pattern is right only if it takes in no dump, and nothing from an earlier run.
     if paths[3:] and paths == sorted(glob.glob(glob.escape(settings.stem) + ending)):
-        inputs = [_typed(settings.stem) + ending]
+        inputs = [shell_word(settings.stem) + ending]
     else:
-        inputs = list(map(_typed, paths))
-    return " ".join([_typed(settings.output)] * is_saved + inputs)
+        inputs = list(map(shell_word, paths))
+    return " ".join([shell_word(settings.output)] * is_saved + inputs)
 
 
 def _about_dumps(files: list[SideFile], settings: Settings, pid: int | None) -> list[str]:
@@ -124,7 +132,7 @@ def _about_dumps(files: list[SideFile], settings: Settings, pid: int | None) -> 
     dumps = [f for f in files if f.is_dump and os.path.splitext(f.path)[1] == ".heapprofile"]
     if dumps:
         pid = max(dumps, key=lambda dump: (dump.pid == pid, dump.size)).pid
-        first, *later = [_typed(dump.path) for dump in dumps if dump.pid == pid]
+        first, *later = [shell_word(dump.path) for dump in dumps if dump.pid == pid]
         command = f"diff {first} {later[-1]}" if later else f"top {first}"
         lines.append(f"{len(dumps)} dump{'s' if dumps[1:] else ''}: devheap {command}")
     sizes = [file.size for file in files]

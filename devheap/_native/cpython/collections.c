@@ -1,0 +1,49 @@
+/* A full collection visits every object that is tracked, so we keep one whose visit tells us. */
+#include "cpython/internals.h"
+
+#include "cpython/collections.h"
+
+static PyObject *marker;
+static void (*notice_collection)(void);
+
+static int visit_marker(PyObject *self, visitproc visit, void *argument)
+{
+    if (notice_collection != NULL)
+        notice_collection();
+    return 0;
+}
+
+static PyTypeObject MarkerType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "devheap._native.core.CollectionMarker",
+    .tp_basicsize = sizeof(PyObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = visit_marker,
+};
+
+void collections_watch(void (*notice)(void))
+{
+    if (marker == NULL && PyType_Ready(&MarkerType) == 0)
+        marker = PyType_GenericAlloc(&MarkerType, 0);
+    PyErr_Clear();
+    notice_collection = notice;
+}
+
+void collections_unwatch(void)
+{
+    notice_collection = NULL;
+    Py_CLEAR(marker);
+}
+
+bool collection_is_under_way(void)
+{
+    return PyInterpreterState_Main()->gc.collecting;
+}
+
+void collections_renew_watch(void)
+{
+    if (marker == NULL || collection_is_under_way())
+        return;
+    PyObject_GC_UnTrack(marker);
+    PyObject_GC_Track(marker);
+}

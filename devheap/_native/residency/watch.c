@@ -1,0 +1,314 @@
+#include "residency/watch.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "cpython/pools.h"
+#include "platform/system.h"
+#include "residency/ledger.h"
+#include "residency/reading.h"
+
+#define MILLISECOND INT64_C(1000000)
+#define MIB (UINT64_C(1) << 20)
+/* A call shorter than this cannot have touched many pages. */
+#define SHORT_CALL (MILLISECOND / 10)
+#define BETWEEN_READING_CHECKS (20 * MILLISECOND)
+/* A private mapping of this size is nearly always a buffer or an arena that is filled bit by bit. */
+#define LARGE_MAPPING (16 * MIB)
+
+/* Lets work take one part in `share` of the time, and save up to `most` nanoseconds of it. */
+typedef struct {
+    int64_t share, most, paid_until;
+} Budget;
+
+static Budget for_scans = {50, 50 * MILLISECOND, 0}, for_readings = {500, 40 * MILLISECOND, 0};
+
+static bool can_afford(const Budget *budget)
+{
+    return budget->paid_until <= (int64_t)system_time();
+}
+
+static void pay(Budget *budget, uint64_t began)
+{
+    int64_t now = (int64_t)system_time(), earliest = now - budget->most * budget->share;
+    budget->paid_until = budget->paid_until > earliest ? budget->paid_until : earliest;
+    budget->paid_until += (now - (int64_t)began) * budget->share;
+}
+
+bool residency_reading_is_due;
+static unsigned users;
+static bool is_forked_child;
+static uint64_t last_look, next_reading_check, rss_at_scan;
+/* What the last reading saw. */
+static struct {
+    uint64_t rss, live, faults;
+} then;
+static atomic_int calls_under_way;
+static bool has_called_since_scan;
+static THREAD_LOCAL uint64_t call_began;
+
+static uint64_t distance(uint64_t one, uint64_t other)
+{
+    return one > other ? one - other : other - one;
+}
+
+/* Runs `work` with the lock held and this thread's stack at hand. It may interrupt anything. */
+static void with_stack(void (*work)(StackCopy *))
+{
+    if (lane.locked)
+        return;
+    int saved_errno = errno;
+    countdown_notice_fork();
+    StackCopy *stack = stack_copy_take();
+    countdown_lock();
+    if (stack != NULL)
+        work(stack);
+    countdown_unlock();
+    stack_copy_return(stack);
+    errno = saved_errno;
+}
+
+static void set_last_call(StackCopy *stack)
+{
+    FOR_EACH_RECORDER(recorder) {
+        uint32_t node = recorder_wants(recorder, stack, MEMORY_PAGES)
+                            ? recorder_find_node(recorder, stack, MEMORY_PAGES)
+                            : NODE_ROOT;
+        if (node != OWN_WORK)
+            recorder->store.header->last_call = node;
+    }
+}
+
+/* With no call to blame, the pages were touched under the GIL, most likely by the running line. */
+static void scan(StackCopy *stack)
+{
+    uint64_t began = system_time();
+    if (stack != NULL && !has_called_since_scan && calls_under_way == 0)
+        set_last_call(stack);
+    has_called_since_scan = calls_under_way > 0;
+    rss_at_scan = system_rss();
+    ledger_scan();
+    pay(&for_scans, began);
+}
+
+static void look_at_ledger(void)
+{
+    int saved_errno = errno;
+    last_look = system_coarse_time();
+    if (can_afford(&for_scans) && distance(system_rss(), rss_at_scan) >= MIB)
+        with_stack(scan);
+    errno = saved_errno;
+}
+
+static void look_if_due(void)
+{
+    if (ledger_has_ranges && system_coarse_time() != last_look)
+        look_at_ledger();
+}
+
+static void note_call(StackCopy *stack)
+{
+    set_last_call(stack);
+    has_called_since_scan = true;
+}
+
+static void begin_call(StackCopy *stack)
+{
+    note_call(stack);
+    recorders_flag(RECORDING_IN_CALL);
+}
+
+void residency_call_begins(void)
+{
+    look_if_due();
+    calls_under_way += call_began == 0;
+    call_began = system_time();
+    with_stack(begin_call);
+}
+
+/* A call that made the library's first reservation ends here without having begun. */
+void residency_call_ends(void)
+{
+    if (call_began == 0 || system_time() - call_began > SHORT_CALL)
+        look_at_ledger();
+    else
+        look_if_due();
+    bool was_last = call_began == 0 ? calls_under_way == 0 : --calls_under_way == 0;
+    call_began = 0;
+    if (!was_last || lane.locked)
+        return;
+    countdown_lock();
+    FOR_EACH_RECORDER(recorder)
+        recorder->store.header->flags &= ~(uint64_t)RECORDING_IN_CALL;
+    countdown_unlock();
+}
+
+bool residency_note_mapping(void *start, size_t size, bool only_reserves, Library *caller)
+{
+    bool is_python = caller == NULL || caller->role == LIBRARY_INTERPRETER || caller->role == LIBRARY_RUNTIME;
+    bool is_arena = caller && caller->role == LIBRARY_OTHER && (caller->manages_memory || size >= LARGE_MAPPING);
+    if (!only_reserves && !is_arena)
+        return false;
+    /* Under a suspended lane, this is an allocator whose blocks we count. */
+    if (is_python || caller->is_counted_by_blocks || lane.left > SUSPENDED / 2 || lane.locked || users == 0)
+        return true;
+    look_if_due();
+    countdown_lock();
+    ledger_add_range((uintptr_t)start, size, caller);
+    countdown_unlock();
+    if (calls_under_way == 0)
+        with_stack(thread_is_attached() ? note_call : begin_call);
+    return true;
+}
+
+bool residency_note_unmapping(void *start, size_t size)
+{
+    if (!ledger_has_ranges || lane.locked)
+        return false;
+    look_if_due();
+    countdown_lock();
+    bool found = ledger_remove_range((uintptr_t)start, size);
+    countdown_unlock();
+    return found;
+}
+
+void residency_before_release(void)
+{
+    look_if_due();
+}
+
+static uint64_t live_bytes(void)
+{
+    uint64_t live = 0;
+    countdown_lock();
+    FOR_EACH_RECORDER(recorder)
+        live += recorder->store.header->live;
+    countdown_unlock();
+    return live;
+}
+
+/* A forked child that writes to its parent's pages gains no RSS, only page faults. */
+static bool has_moved_by(uint64_t amount)
+{
+    return distance(system_rss(), then.rss) >= amount || distance(live_bytes(), then.live) >= amount ||
+           (is_forked_child && system_faulted_bytes() - then.faults >= amount);
+}
+
+static void take_reading(bool with_pools)
+{
+    int saved_errno = errno;
+    int64_t left = countdown_suspend();
+    uint64_t began = system_time();
+    residency_reading_is_due = false;
+    uint64_t private = reading_take(with_pools);
+    then = (__typeof__(then)){system_rss(), live_bytes(), system_faulted_bytes()};
+    countdown_lock();
+    FOR_EACH_RECORDER(recorder) {
+        recorder->private_bytes = private;
+        recorder_keep_up(recorder);
+    }
+    countdown_unlock();
+    pay(&for_readings, began);
+    lane.left = left;
+    errno = saved_errno;
+}
+
+void residency_read_with_pools(void)
+{
+    if (!lane.locked && !lane.pauses && thread_is_of_main_interpreter())
+        take_reading(true);
+}
+
+/* A reading that is still due has seen few small objects made since, so the pools can wait. */
+static void check_reading(void)
+{
+    uint64_t tenth = then.rss / 10;
+    if (residency_reading_is_due)
+        take_reading(false);
+    else
+        residency_reading_is_due = can_afford(&for_readings) && has_moved_by(tenth > 16 * MIB ? tenth : 16 * MIB);
+}
+
+static int64_t no_deadline(Observer *observer)
+{
+    return SUSPENDED;
+}
+
+static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing)
+{
+    if (crossing == NULL)
+        return;
+    uint64_t now = system_coarse_time();
+    if (ledger_has_ranges && crossing->memory != MEMORY_MAPPING) {
+        ledger_yield_to_block(crossing->address);
+        if (now != last_look)
+            countdown_afterwards(look_if_due);
+    }
+    /* A mapping may be made under an allocator's own lock, which a reading would ask for. */
+    if (now >= next_reading_check && crossing->memory != MEMORY_MAPPING && !lane.forking) {
+        next_reading_check = now + BETWEEN_READING_CHECKS;
+        countdown_afterwards(check_reading);
+    }
+}
+
+static void forked(Observer *observer, bool intact)
+{
+    ledger_forked(intact);
+    reading_forked();
+    is_forked_child = true;
+    residency_reading_is_due = false;
+    calls_under_way = 0;
+    call_began = then.live = then.faults = 0;
+    then.rss = system_rss();
+    for_scans.paid_until = for_readings.paid_until = 0;
+}
+
+static Observer observer = {.next_step = no_deadline, .advance = advance, .forked = forked};
+
+void residency_watch_begin(Recorder *recorder)
+{
+    reading_prepare();
+    bool sees_native = recorder->settings.flags & RECORDING_NATIVE;
+    if (sees_native && (libraries_manage_memory() || !allocator_was_pymalloc()))
+        recorder->reserved_at_start = reading_find_reservations();
+    countdown_lock();
+    if (users++ == 0) {
+        countdown_add(&observer);
+        then.rss = rss_at_scan = system_rss();
+    }
+    /* What has grown so far belongs to the recorders that were there. */
+    if (ledger_has_ranges)
+        scan(NULL);
+    countdown_unlock();
+}
+
+void residency_watch_end(void)
+{
+    countdown_lock();
+    if (--users == 0) {
+        countdown_remove(&observer);
+        ledger_clear();
+        residency_reading_is_due = false;
+    }
+    countdown_unlock();
+}
+
+void residency_measure_ledger(void)
+{
+    countdown_lock();
+    if (ledger_has_ranges)
+        scan(NULL);
+    countdown_unlock();
+}
+
+void residency_measure(void)
+{
+    residency_measure_ledger();
+    bool has_none = false;
+    countdown_lock();
+    FOR_EACH_RECORDER(recorder)
+        has_none |= recorder->store.header->sections[SECTION_RSS].count == 0;
+    countdown_unlock();
+    if (users > 0 && (has_none || has_moved_by(MIB)))
+        take_reading(thread_is_of_main_interpreter());
+}

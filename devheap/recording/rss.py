@@ -1,0 +1,132 @@
+"""Makes the parts of RSS from the measurements that `_native/residency/reading.c` took.
+
+No part is what is left over. Each comes from the kernel's account of an area, an allocator's own
+statistics or the samples, and what those do not cover is `unexplained`.
+"""
+
+from typing import Any, NamedTuple
+
+from devheap.recording.sections import Sections
+from devheap.recording.tables import Flag, Kind, Memory
+
+
+class _Place(NamedTuple):
+    resident: int
+    sampled: int
+    python: int
+    untouched: int
+
+
+class _Figures(NamedTuple):
+    time: int
+    rss: int
+    anonymous: int
+    shared: int
+    anonymous_at_fork: int
+    reserved_at_start: int
+    files: int
+    static_data: int
+    stacks: int
+    own: int
+    pools_used: int
+    pools_free: int
+    malloc_used: int
+    malloc_mapped: int
+    malloc_free: int
+    small_python: int
+    padding: int
+
+
+class _Reading:
+    LAYOUT = f"{len(_Figures._fields) + len(Memory) + 3 * len(_Place._fields)}Q"
+
+    def __init__(self, numbers: tuple[int, ...]) -> None:
+        rest = iter(numbers)
+        self.figures = _Figures(*(next(rest) for _ in _Figures._fields))
+        self.sampled = {kind: next(rest) for kind in Memory}
+        self.heaps, self.reserved, self.elsewhere = (
+            _Place(*(next(rest) for _ in _Place._fields)) for _ in range(3)
+        )
+
+    def sampled_python(self) -> int:
+        return self.sampled[Memory.PYTHON] + self.sampled[Memory.FRAMES]
+
+    def sampled_native(self) -> int:
+        return sum(self.sampled.values()) - self.sampled_python()
+
+    def python(self) -> int:
+        figures = self.figures
+        pools = figures.pools_used - figures.small_python if figures.pools_used else 0
+        return max(0, self.sampled_python() + pools)
+
+    def native(self) -> int:
+        """malloc's own count takes in what was there before us, and its headers."""
+        figures = self.figures
+        for_python = self.heaps.python + self.elsewhere.python + figures.padding
+        for_python -= figures.small_python if figures.pools_used else 0
+        by_malloc = figures.malloc_used + figures.malloc_mapped - for_python
+        return self.sampled_native() + max(0, by_malloc - self.sampled[Memory.MALLOC])
+
+    def kept(self) -> dict[str, int]:
+        """By allocator: its resident memory that is not in use."""
+        figures, heaps, reserved = self.figures, self.heaps, self.reserved
+        in_heaps = heaps.resident - ((figures.malloc_used or heaps.sampled) - heaps.untouched)
+        in_use = reserved.sampled - reserved.untouched
+        return {
+            "pymalloc": figures.pools_free,
+            "malloc": max(0, min(in_heaps, figures.malloc_free or in_heaps)),
+            "libraries": max(0, reserved.resident - figures.reserved_at_start - in_use),
+        }
+
+    def parts(self) -> dict[str, int]:
+        figures = self.figures
+        parts = {
+            "python": self.python(),
+            "native": self.native(),
+            "free": sum(self.kept().values()),
+            "files": figures.files + figures.static_data,
+            "stacks": figures.stacks,
+            "copied": 0,
+            "inherited": 0,
+            "devheap": figures.own + figures.padding,
+            "untouched": -(
+                self.heaps.untouched + self.reserved.untouched + self.elsewhere.untouched
+            ),
+        }
+        return parts | self._of_forked_child(parts) if figures.anonymous_at_fork else parts
+
+    def _of_forked_child(self, whole: dict[str, int]) -> dict[str, int]:
+        """The allocators' statistics take in the parent's heap, but the samples are the child's."""
+        figures = self.figures
+        from_parent = figures.anonymous_at_fork - figures.static_data - figures.stacks
+        python, native = self.sampled_python(), self.sampled_native()
+        gained = whole["python"] + whole["native"] + whole["free"] - from_parent
+        free = max(0, min(whole["free"], gained - python - native))
+        private = figures.anonymous - figures.shared - figures.static_data - figures.stacks
+        own = python + native + free + whole["untouched"] + figures.own
+        copied = max(0, min(from_parent - figures.shared, private - own))
+        return {
+            "python": python,
+            "native": native,
+            "free": free,
+            "copied": copied,
+            "inherited": figures.shared,
+        }
+
+
+def read_rss_parts(sections: Sections) -> dict[str, Any] | None:
+    """The fact `rss_parts`, or None if the process never took a reading."""
+    for numbers in sections.entries(Kind.RSS, _Reading.LAYOUT):
+        reading, state = _Reading(numbers), sections.state()
+        parts = reading.parts()
+        allocators = {"arrow": Flag.ARROW, "jemalloc": Flag.JEMALLOC}
+        return {
+            "rss": reading.figures.rss,
+            "parts": parts,
+            "unexplained": reading.figures.rss - sum(parts.values()),
+            "seconds": reading.figures.time / 1e9,
+            "profiled": sum(reading.sampled.values()),
+            "kept_by": reading.kept(),
+            "allocators": [name for name, flag in allocators.items() if state.flags & flag],
+        }
+    return None

@@ -1,0 +1,1 @@
+"""Names the native frames of a recording, from the libraries' files and outside the hook."""

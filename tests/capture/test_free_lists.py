@@ -1,0 +1,171 @@
+"""An object that is kept is charged to the line that made it, whatever died just before."""
+
+import contextvars
+import gc
+import threading
+
+import pytest
+
+import devheap
+from tests.support.commands import python, write_program
+from tests.support.lines import MIB, size_at
+
+MAKERS = {
+    "dict": "{'a': n, 'b': n}",
+    "list": "[n, n]",
+    "tuple": "(n, n, n)",
+    "long tuple": "(n,) * 19",
+    "float": "n * 0.5",
+    "int": "n + 1000",
+    "complex": "n * 1j",
+    "slice": "slice(n, n)",
+    "range": "range(n)",
+    "iterator": "iter(kept)",
+    "method": "owner.run",
+    "built-in method": "kept.append",
+    "context": "contextvars.copy_context()",
+}
+LOOP = """
+def keep(kept, count, between=None):
+    for n in range(count):
+        scratch = {maker}  # innocent
+        del scratch
+        kept[n] = {maker}  # guilty
+        if between and n % 100 == 0:
+            between()
+"""
+
+
+def compiled(folder, source):
+    path = write_program(folder, source)
+    scope = {"contextvars": contextvars, "owner": threading.Thread()}
+    exec(compile(path.read_text(), str(path), "exec"), scope)
+    return scope["keep"]
+
+
+def assert_guilty_line_has_it(profile, least=MIB / 2):
+    guilty = size_at(profile, "guilty")
+    assert guilty > least
+    assert size_at(profile, "innocent") <= guilty / 100
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
+    keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS[kind])), [None] * 60_000
+    with devheap.Sampler(seed=1) as sampler:
+        keep(kept, len(kept))
+    assert_guilty_line_has_it(sampler.profile())
+    assert not sampler.profile().profile.notes
+
+
+def test_the_keys_that_a_growing_dict_drops_are_not_handed_on(tmp_path):
+    source = """
+        def keep(kept):
+            for n in range(20_000):
+                scratch = {"a": 1}  # innocent
+                scratch.update(b=1, c=1, d=1); scratch["e"] = scratch["f"] = 1  # innocent
+                kept.append({"id": n})  # guilty
+    """
+    keep, kept = compiled(tmp_path, source), []
+    with devheap.Sampler(seed=1) as sampler:
+        keep(kept)
+    assert_guilty_line_has_it(sampler.profile())
+
+
+@pytest.mark.parametrize("kind", ["tuple", "float"])
+def test_collections_and_freezing_do_not_bring_the_lists_back(tmp_path, kind):
+    keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS[kind])), [None] * 30_000
+    with devheap.Sampler(seed=1) as sampler:
+        gc.freeze()
+        try:
+            keep(kept, len(kept), gc.collect)
+        finally:
+            gc.unfreeze()
+    profile = sampler.profile()
+    assert size_at(profile, "innocent") <= 2 * 32 * 1024 < size_at(profile, "guilty") / 5
+
+
+def test_on_a_thread_that_starts_later(tmp_path):
+    keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS["dict"])), [None] * 30_000
+    with devheap.Sampler(seed=1) as sampler:
+        thread = threading.Thread(target=keep, args=[kept, len(kept)])
+        thread.start()
+        thread.join()
+    assert_guilty_line_has_it(sampler.profile())
+
+
+def test_deep_nests_are_freed_on_a_small_stack(tmp_path):
+    program = """
+        import collections, threading, devheap
+        class Items(list): pass
+        class Fields(dict): pass
+        WRAPPERS = [
+            lambda inner: [inner],
+            lambda inner: {"a": inner},
+            lambda inner: ({1: [inner]},),
+            lambda inner: Items([Fields(a=inner)]),
+            lambda inner: collections.OrderedDict(a=inner),
+        ]
+        def free_nests():
+            for wrap in WRAPPERS:
+                nest = None
+                for _ in range(100_000):
+                    nest = wrap(nest)
+                del nest
+            print("freed")
+        threading.stack_size(2 << 20)
+        with devheap.Sampler() as sampler:
+            thread = threading.Thread(target=free_nests)
+            thread.start()
+            thread.join()
+        print(sum(sampler.profile().profile.views["live"].values) >> 20)
+    """
+    assert python(write_program(tmp_path, program)).stdout.split() == ["freed", "0"]
+
+
+def test_the_lists_come_back_when_the_last_sampler_stops(tmp_path):
+    """An object that goes to a free list stays an allocated block."""
+    program = """
+        import itertools, sys, devheap
+        def recycled():
+            made = [([n], {"n": n}, n + 0.5) for n in itertools.repeat(1, 50)]
+            before = sys.getallocatedblocks()
+            del made
+            return before - sys.getallocatedblocks() < 100
+        recycled()
+        first, second = devheap.Sampler(2**40), devheap.Sampler(2**40)
+        answers = [recycled()]
+        for change in (first.start, second.start, first.stop, second.stop):
+            change()
+            answers.append(recycled())
+        print(answers)
+    """
+    assert python(write_program(tmp_path, program)).stdout == "[True, False, False, False, True]\n"
+
+
+@pytest.mark.one_python
+def test_a_leak_of_one_dict_a_request_in_fastapi(run):
+    pytest.importorskip("fastapi")
+    program = """
+        import asyncio, sys, devheap, fastapi
+        app, SEEN = fastapi.FastAPI(), []
+
+        @app.get("/orders/{number}")
+        async def order(number: int):
+            SEEN.append({"number": 1, "ok": True})  # guilty
+            return {"number": number}
+
+        async def serve(count):
+            async def send(message): pass
+            for n in range(count):
+                scope = {"type": "http", "method": "GET", "path": f"/orders/{n}"}
+                await app(scope | {"query_string": b"", "headers": []}, None, send)
+
+        asyncio.run(serve(200))
+        with devheap.Sampler(seed=1) as sampler:
+            asyncio.run(serve(15_000))
+        devheap.save(sampler.profile(), sys.argv[1])
+    """
+    python(write_program(run.folder, program), run.output)
+    total = sum(devheap.load(run.output).profile.views["live"].values)
+    assert size_at(run.output, "guilty") > 0.9 * total > MIB
