@@ -7,6 +7,7 @@ from math import hypot
 from typing import NamedTuple
 
 from devheap.leaks import trend
+from devheap.leaks.blind_spots import blind_spots
 from devheap.leaks.process import Process, Track, Verdict, judge_process
 from devheap.leaks.runs import FEWEST_DUMPS
 from devheap.leaks.trend import Series
@@ -16,11 +17,9 @@ from devheap.model.ownership import Ownership
 from devheap.model.profile import MEMORY_KIND, Profile
 from devheap.report.grouping import BY_LABEL, RowKey
 from devheap.report.rows import memory_kinds
-from devheap.units import format_size
 
 _GRID = [step / 48 for step in range(49)]
 _PLOT_POINTS = 64
-_LEAST_UNSEEN_GROWTH = 16 * 2**20
 
 Pair = tuple[Process, Track]
 
@@ -94,7 +93,7 @@ def find_leaks(runs: Sequence[Profile], by: str = "own") -> Findings:
     rows = [_finding(key, pairs, by, processes) for key, pairs in by_row.items()]
     rows = [row for row in rows if row.live or row.held]
     rows.sort(key=_rank)
-    notes = _notes(processes, rows)
+    notes = blind_spots(processes, {row.row for row in rows if row.verdict == "growing"})
     return Findings(rows, seconds or None, len(runs), notes)
 
 
@@ -243,46 +242,3 @@ def _memory(pairs: list[Pair]) -> dict[str, int] | None:
         if view := process.profile.views.get("live"):
             kinds.update(memory_kinds(process.profile, view, track.gains))
     return dict(kinds.most_common()) or None
-
-
-def _notes(processes: list[Process], rows: list[Finding]) -> list[str]:
-    """What the rows cannot show."""
-    judged = [process for process in processes if process.can_be_judged]
-    growing = {row.row for row in rows if row.verdict == "growing"}
-    notes: list[str] = []
-    if left_out := len(processes) - len(judged):
-        text = f"{left_out} of {len(processes)} processes did too little to be judged"
-        notes.append(Note("idle", f"{text}; their memory counts as start-up"))
-    if scattered := sum(_scattered_growth(process, growing) for process in judged):
-        text = (
-            f"rows that are too small to judge grew by {format_size(scattered)} in all over the "
-            "second half of the run; try --by package, or record with a smaller --interval"
-        )
-        notes.append(Note("scattered", text))
-    if unseen := sum(map(_unseen_growth, judged)):
-        text = (
-            f"RSS grew by {format_size(unseen)} more than these rows over the second half of the "
-            "run; `devheap rss` says what it is made of"
-        )
-        notes.append(Note("unseen", text))
-    return notes
-
-
-def _scattered_growth(process: Process, growing: set[RowKey]) -> float:
-    small = [
-        track.series
-        for key, track in process.tracks.items()
-        if key not in growing and max(track.series.sizes) < 30 * track.series.sample
-    ]
-    if not small:
-        return 0
-    sizes = list(map(sum, zip(*(series.sizes for series in small), strict=True)))
-    rest = max(small, key=lambda series: series.sample).with_sizes(sizes)
-    return rest.rise(0.5) if trend.keeps_growing(rest) else 0
-
-
-def _unseen_growth(process: Process) -> float:
-    rss, live = (process.series(s, 0) for s in (process.history.rss, process.history.live))
-    beyond = rss.rise(0.5) - max(0, max(live.sizes[live.index_at(0.5) :]) - live.size_at(0.5))
-    is_large = beyond > max(_LEAST_UNSEEN_GROWTH, rss.rise(0.5) / 2)
-    return beyond if is_large and trend.keeps_growing(rss) else 0

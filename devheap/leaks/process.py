@@ -1,22 +1,20 @@
 """The verdict on each row of one process."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Literal
 
 from devheap.leaks import trend
-from devheap.leaks.runs import FEWEST_DUMPS, live_view
+from devheap.leaks.phases import added, imported_once, rise_span, working_points
+from devheap.leaks.runs import live_view
 from devheap.leaks.trend import Series
-from devheap.model.ownership import Ownership
 from devheap.model.profile import MEMORY_KIND, History, Profile, label_value
 from devheap.report.grouping import Grouping, RowKey
 
 Verdict = Literal["growing", "levelled", "startup"]
 
-FEWEST_POINTS = 12
-_FEWEST_AFTER_LOADING = 6
 _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
 _PAGES_SAMPLE = 256 * 1024
@@ -50,7 +48,7 @@ class Process:
 
     @property
     def can_be_judged(self) -> bool:
-        return len(self.work) >= FEWEST_DUMPS
+        return bool(self.work)
 
     @property
     def progress(self) -> list[float]:
@@ -70,8 +68,8 @@ class Process:
 def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> Process:
     """`forked_at` is the second in which it began to start its workers, if it has any."""
     history = profile.history or History([], [], [], [], {}, {})
-    imported = _imported_once(profile, history)
-    process = Process(profile, history, _working_points(profile, history, imported))
+    imported = imported_once(profile, history)
+    process = Process(profile, history, working_points(profile, history, imported))
     grouping, values = Grouping(profile, by), live_view(profile).values
     entries: dict[RowKey, list[int]] = {}
     for index, row in enumerate(grouping.of_entry):
@@ -89,66 +87,6 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
             if track.verdict != "growing" and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
     return process
-
-
-def added(columns: Iterable[Sequence[int]], length: int) -> list[int]:
-    return list(map(sum, zip([0] * length, *columns, strict=True)))
-
-
-def _rise_span(levels: list[int]) -> tuple[int, int]:
-    """The points at which it first reached a tenth of its height, and nine tenths."""
-    top = max(levels)
-    begin, end = (next(at for at, v in enumerate(levels) if v >= part * top) for part in (0.1, 0.9))
-    return begin, end
-
-
-def _imported_once(profile: Profile, history: History) -> set[int]:
-    """The entries that an import filled, unless it ran again and again, or is the whole program."""
-    importing = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
-    is_own = list(map(Ownership(profile).is_own, profile.frames))
-    found = set()
-    for entry, levels in history.levels.items():
-        stack = profile.stacks[entry]
-        if importing.isdisjoint(stack) or not any(levels):
-            continue
-        begin, end = _rise_span(levels)
-        innermost = next(frame for frame in reversed(stack) if frame in importing or is_own[frame])
-        is_brief = end - begin <= (len(levels) / 2 if innermost in importing else 1)
-        if is_brief or history.seconds[end] < history.seconds[-1] / 2:
-            found.add(entry)
-    return found
-
-
-def _working_points(profile: Profile, history: History, imported: set[int]) -> list[int]:
-    activity = history.activity
-    # A recording's last point comes after the program has torn its work down.
-    count = len(activity) - ("dumps" not in profile.facts)
-    reached = list(accumulate(activity, max, initial=-1))
-    points = [at for at in range(count) if activity[at] > reached[at]]
-    if "dumps" in profile.facts:
-        return points
-    levels = added(map(history.levels.__getitem__, imported), len(activity))
-    first = 0
-    for number, (before, at) in enumerate(pairwise(points), 1):
-        if number > first + 3:
-            break
-        if levels[at] - levels[before] > 0.03 * (activity[at] - activity[before]):
-            first = number
-    return _after_loading(history, points[first:]) if len(points) - first >= FEWEST_POINTS else []
-
-
-def _after_loading(history: History, points: list[int]) -> list[int]:
-    """A long load, in which the program keeps most of what it allocates, would dwarf the work."""
-    live, activity = history.live, history.activity
-    kept = [
-        live[at] - live[before] > (activity[at] - activity[before]) / 2
-        for before, at in pairwise(points)
-    ]
-    loading = kept.index(False) if False in kept else 0
-    is_long = loading > len(points) / 2 and not any(kept[loading + 1 :])
-    return (
-        points[loading:] if is_long and len(points) - loading >= _FEWEST_AFTER_LOADING else points
-    )
 
 
 def _track(
@@ -172,7 +110,7 @@ def _track(
         _judge(track, own_levels, _has_large_blocks(process.profile, working))
     if track.verdict != "growing" and _came_at_the_end(process, levels, own_levels):
         track.remark = "unsure"
-    if forked_at is not None and history.seconds[_rise_span(levels)[1]] <= forked_at:
+    if forked_at is not None and history.seconds[rise_span(levels)[1]] <= forked_at:
         track.verdict, track.remark = "startup", ""
     elif track.verdict != "growing":
         is_settled = not track.remark and not _churns(process, working, held)
@@ -225,7 +163,7 @@ def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:
         return True
     if not held or any(after < before for before, after in pairwise(levels[:-1])):
         return False
-    (begin, end), activity = _rise_span(levels), process.history.activity
+    (begin, end), activity = rise_span(levels), process.history.activity
     is_load = held > 0.25 * (activity[end] - activity[max(0, begin - 1)])
     return is_load and begin <= process.work[len(process.work) // 5] and end < len(levels) / 2
 
