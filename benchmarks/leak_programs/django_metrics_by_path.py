@@ -11,7 +11,7 @@ BUCKETS = defaultdict(lambda: [0] * 50)  # leaks
 
 
 def view(request, number):
-    BUCKETS[request.path][0] += 1  # leaks
+    BUCKETS[f"GET {request.path}"][0] += 1  # leaks
     return JsonResponse({"found": [f"{number:07}" in POSTCODES] * 100})
 
 

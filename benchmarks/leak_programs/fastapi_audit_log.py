@@ -23,7 +23,7 @@ async def order(number: int, request: Request):
 
 async def main():
     for number in range(3000):
-        await call_asgi(app, "POST", f"/order/{number}", {"note": "x" * 250})
+        await call_asgi(app, "POST", f"/order/{number}", {"note": "x" * 550})
 
 
 asyncio.run(main())

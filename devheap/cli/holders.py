@@ -7,6 +7,7 @@ from devheap.analysis.answer import explain
 from devheap.analysis.holders import LineHolders
 from devheap.analysis.paths import without_keys
 from devheap.analysis.retention import State
+from devheap.analysis.stacks import Stacks
 from devheap.cli.progress import showing_progress
 from devheap.formats.object_graphs import load_object_graph
 from devheap.leaks.findings import Findings
@@ -23,7 +24,8 @@ from devheap.units import format_size
 _MOST_OTHER_ROWS = 10
 _MOST_CLASSES = 8
 _LEAKED = "leaked: nothing reaches it, and no collection will free it"
-_UNOWNED = "no object in the snapshot leads to it: C code holds it, or it is another process's"
+_UNOWNED = "no object in the snapshot leads to it: C code holds it, or has leaked it"
+_ABSENT = "the snapshot has nothing from this line: it is C code, or ran in another process"
 
 
 def read_snapshot(path: str) -> ObjectGraph:
@@ -63,7 +65,8 @@ def name_holders(
                 is_leaked = holder.state == State.LEAKED
                 row.holding = _LEAKED if is_leaked else f"held as {holder.text}"
             elif row.verdict == "growing" and row.live:
-                row.holding = _UNOWNED
+                is_there = Stacks(graph).passing_through(file, place.line or 0)
+                row.holding = _UNOWNED if is_there else _ABSENT
     findings.sort()
 
 

@@ -164,7 +164,8 @@ def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:
     if not held or any(after < before for before, after in pairwise(levels[:-1])):
         return False
     (begin, end), activity = rise_span(levels), process.history.activity
-    is_load = held > 0.25 * (activity[end] - activity[max(0, begin - 1)])
+    # Between those points it gained 80%. A load is most of what is allocated meanwhile.
+    is_load = 0.8 * held > (activity[end] - activity[max(0, begin - 1)]) / 2
     return is_load and begin <= process.work[len(process.work) // 5] and end < len(levels) / 2
 
 

@@ -3,15 +3,18 @@
 from devheap.leaks import text
 from devheap.leaks.findings import Finding
 from devheap.model.notes import code_of
+from devheap.model.profile import Profile
 from devheap.page import charts
 from devheap.page.markup import Content, Html, tag
 from devheap.page.story import Story
 from devheap.report.lines import heavy_lines
 from devheap.report.origins import Origin, Origins
-from devheap.units import format_amount, format_size
+from devheap.report.rss import PARTS, RssParts, summary_line
+from devheap.units import format_amount, format_duration, format_size
 
 _MOST_GROWING = 20
 _MOST_OTHERS = 5
+_IN_THE_FLAME_GRAPH = ("python", "native")
 _VIEW_NAMES = {"peak": "the peak", "live": "the live heap", "allocated": "all that was allocated"}
 _TILES = {"peak": "peak", "live": "live at the end", "allocated": "allocated in all"}
 
@@ -22,6 +25,8 @@ def section(name: str, title: str, *content: Content) -> Html:
 
 def answer(story: Story, origins: Origins) -> Html:
     sentences = [*_about_growth(story, origins), *_about_heaviest(story, origins)]
+    if len(story.runs) == 1 and (beyond_the_heap := summary_line(story.whole)):
+        sentences.append(f"{beyond_the_heap}.")
     return tag(
         "section",
         (tag("p", sentence) for sentence in sentences),
@@ -113,6 +118,41 @@ def _verdict(row: Finding, origins: Origins, processes: int) -> Html:
 
 def _place(origin: Origin) -> Content:
     return tag("div.place", str(origin)), origin.source and tag("code.source", origin.source)
+
+
+def _measured_run(story: Story) -> Profile | None:
+    """Of the processes whose RSS was taken apart, the one with the most."""
+    measured = (run for run in story.runs if "rss_parts" in run.facts)
+    return max(measured, key=lambda run: RssParts.of(run).rss, default=None)
+
+
+def rss_parts(story: Story) -> Html | None:
+    if not (run := _measured_run(story)):
+        return None
+    reading = RssParts.of(run)
+    parts = [(size, name, PARTS[name]) for name, size in reading.parts.items()]
+    parts = sorted((part for part in parts if abs(part[0]) >= reading.rss / 500), reverse=True)
+    meaning = "measured by none of these" if reading.unexplained >= 0 else "counted by two of these"
+    rows = (
+        tag(
+            "li",
+            tag("div.what", tag("div.place", name), tag("div.remark", words)),
+            tag("div.bar", tag("span", style=f"width:{max(0, min(1, size / reading.rss)):.1%}")),
+            tag("div.amount", tag("b", format_size(size)), f"{size / reading.rss:.0%}"),
+        )
+        for size, name, words in [*parts, (reading.unexplained, "unexplained", meaning)]
+    )
+    whose = f" of the largest process, {run.facts.get('pid')}," if story.runs[1:] else ""
+    asides = [
+        f"RSS{whose} was {format_size(reading.rss)} after {format_duration(reading.seconds)}.",
+        *(
+            f"{name}, {format_size(size)}: {advice}"
+            for name, size, advice in reading.advice()
+            if name not in _IN_THE_FLAME_GRAPH
+        ),
+    ]
+    content = tag("ul.rows", rows), (tag("p.aside", aside) for aside in asides)
+    return section("rss", "What RSS is made of", content)
 
 
 def holders(story: Story) -> Html | None:

@@ -37,6 +37,7 @@ def write_page(story: Story, stream: BinaryIO, with_source: bool = True) -> list
         sections.notes([*story.notes, *left_out]),
         sections.over_time(story),
         sections.verdicts(story, origins),
+        sections.rss_parts(story),
         sections.holders(story),
     ]
     page = Template(_asset("page.html")).substitute(

@@ -27,7 +27,7 @@ def test_a_failure_shows_the_size_the_line_and_a_profile(tmp_path):
     report = run_pytest(tmp_path, None, status=1)
     assert "1 failed, 2 passed" in report
     assert "left behind 2.9 MiB, above its limit of 976.6 KiB (standard error" in report
-    assert re.search(r"test_report.py:15 in test_leaves_nothing\n +CACHE.append", report)
+    assert re.search(r"test_report.py:15 in test_leaves_nothing.*\n +CACHE.append", report)
     saved = devheap.load(tmp_path / re.search(r"devheap open (\S+)", report)[1])
     assert (saved.view, saved.total_size // MIB) == ("live", 2)
 
@@ -168,6 +168,25 @@ def test_warm_ups(tmp_path, keywords, body, runs, words):
     report = run_pytest(tmp_path, WARMS_UP.format(keywords, body), "-s", "--tb=short", status=None)
     assert words in report and report.count("ran\n") == runs
     assert ("1 passed" in report) == (words == "1 passed")
+
+
+def test_threads_current_leaves_other_threads_out(tmp_path):
+    source = """
+        import threading, pytest
+        KEPT = []
+        def elsewhere():
+            (thread := threading.Thread(target=lambda: KEPT.append(bytearray(5 << 20)))).start()
+            thread.join()
+        @pytest.mark.heap_limit("1 MB")
+        def test_all(): elsewhere()
+        @pytest.mark.heap_limit("1 MB", threads="current")
+        @pytest.mark.heap_leak_limit("1 MB", threads="current")
+        def test_current(): elsewhere()
+        @pytest.mark.heap_limit("1 MB", threads="current")
+        def test_here(): bytearray(5 << 20)
+    """
+    report = run_pytest(tmp_path, source, status=1)
+    assert re.findall(r"FAILED test_it.py::(\w+)", report) == ["test_all", "test_here"]
 
 
 def test_limits_for_a_suite_and_figures_in_the_junit_report(tmp_path):

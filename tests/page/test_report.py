@@ -58,6 +58,8 @@ def test_a_real_run_tells_its_story(report, run):
     assert "app.py:6 in <module>, which has levelled off" in page.text("#answer p")
     assert page.texts("#leaks .badge")[:3] == ["growing", "levelled", "startup"]
     assert page.texts("#time .legend span") == ["live heap", "RSS"]
+    python = format_amount(devheap_json("rss", run.output)["parts"]["python"], "bytes")
+    assert f"python Python objects and frames {python}" in page.text("#rss li")
     top = devheap_json("top", run.output)["rows"][0]
     row = page.texts("#lines tbody tr")[0]
     assert f"CACHE.append(bytes(10_000)) python {format_amount(top['self'], 'bytes')}" in row

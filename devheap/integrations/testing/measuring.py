@@ -34,7 +34,7 @@ class Measurement:
         self._samplers: dict[str, Sampler] = {}
         for threads in sorted({limit.threads for limit in limits}) or ["all"]:
             self._samplers[threads] = sampler = Sampler(max(1, interval), seed=checksum(test))
-            sampler._only_this_thread = threads == "current"  # type: ignore[attr-defined,unused-ignore]
+            sampler._only_this_thread = threads == "current"
         self._profiles: dict[str, Profile] = {}
 
     @property
