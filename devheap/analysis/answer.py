@@ -38,10 +38,11 @@ class Answer:
     is_python: bool
     has_stacks: bool
     total: int
-    """This and the next three are of the whole heap, whatever was asked."""
+    """This and the next two are of the whole heap, whatever was asked."""
     objects: int
     unowned_total: int
     states: Counter[State | None]
+    """Of the selected bytes, those that are not reachable."""
     line: tuple[str, int] | None
     is_comparison: bool
     selected: int
@@ -76,7 +77,8 @@ def explain(
 
     states: Counter[State | None] = Counter()
     for group in heap.groups:
-        states[group.state] += heap.size_of(group.members)
+        if group.state != State.REACHABLE:
+            states[group.state] += heap.size_of(group.members)
     total = selecting.size_of(whole)
     freed = (
         selecting.size_of(selecting.everything(old)) + selecting.size_of(new) - total if old else 0

@@ -12,7 +12,7 @@ from devheap.analysis import search
 from devheap.analysis.class_names import NATIVE_MEMORY, classify
 from devheap.analysis.retention import Retention, State
 from devheap.analysis.selection import Selection
-from devheap.columns import Column, Numbers
+from devheap.columns import Column
 
 IMPORTS = "(imported functions, types and code)"
 _DEFINITIONS = {
@@ -22,7 +22,8 @@ _DEFINITIONS = {
 }
 _LARGEST_DEFINITION = 256 * 1024
 """One that retains more has data in it, such as a cache in a class attribute."""
-_MOST_PROBES = 500
+_LARGEST_NODE = 2**32 - 1
+_MOST_PROBES = 300
 
 
 @dataclass
@@ -54,14 +55,18 @@ class Heap:
 
     def _group(self, positions: Column, fold_imports: bool) -> Iterator[Group]:
         retention, folded = self.retention, []
-        states = list(dict.fromkeys(retention.states))
-        numbers = bytes(map(states.index, retention.states))
+        states = list(dict.fromkeys([State.REACHABLE, *retention.states]))
+        state_of_node = retention.stages.translate(
+            bytes(map(states.index, retention.states)).ljust(256)
+        )
+        state_at = columns.gather(state_of_node, retention.order, "B")
         classes = columns.gather(self._classes, columns.gather(retention.order, positions))
         by_class = columns.grouped(positions, classes, len(self._names))
         for name, in_class in zip(self._names, by_class, strict=True):
-            stages = columns.gather(retention.stages, columns.gather(retention.order, in_class))
-            by_state = columns.grouped(in_class, columns.gather(numbers, stages), len(states))
-            for state, members in zip(states, by_state, strict=True):
+            keys = columns.gather(state_at, in_class, "B")
+            is_mixed = keys.tobytes().strip(b"\0")
+            by_state = columns.grouped(in_class, keys, len(states)) if is_mixed else [in_class]
+            for state, members in zip(states, by_state, strict=False):
                 if fold_imports and name in _DEFINITIONS and state == State.REACHABLE:
                     is_imported = bytes(map(self._is_imported, members))
                     members, imported = columns.grouped(members, is_imported, 2)
@@ -95,7 +100,7 @@ class Heap:
     def _pieces(self) -> set[int]:
         """The nodes that only carry the rest of an object too large for one."""
         graph = self.graph
-        if not graph.is_python or "(continued)" not in graph.strings:
+        if not graph.is_python or columns.largest(graph.sizes) < _LARGEST_NODE:
             return set()
         arrivals = self.retention.arrivals
         natives = graph.nodes_of_type("native")
@@ -112,19 +117,17 @@ class Heap:
         nodes = columns.gather(self.retention.order, members)
         return columns.total(columns.gather(self.selection.sizes, nodes, "Q"))
 
-    def _by_position(self, positions: Numbers, sizes: Numbers) -> tuple[Column, Column, Column]:
-        """Of items at these positions: their order, and the bytes before each item and position."""
-        order, ends = columns.sorting_order(positions, len(self.retention.order))
-        before_item = columns.running_totals(columns.gather(sizes, order, "Q"), "Q")
-        return order, before_item, columns.gather(before_item, array("I", [0]) + ends, "Q")
-
     @cached_property
     def _native_before(self) -> Column:
         natives = array("I")
         for group in self.groups:
             natives += group.members if group.name.endswith(NATIVE_MEMORY) else array("I")
-        nodes = columns.gather(self.retention.order, natives)
-        return self._by_position(natives, columns.gather(self.selection.sizes, nodes, "Q"))[2]
+        nodes, sizes = (
+            columns.gather(self.retention.order, natives),
+            columns.filled(len(self.retention.order)),
+        )
+        columns.scatter(columns.gather(self.selection.sizes, nodes), natives, sizes)
+        return columns.running_totals(sizes, "Q")
 
     def native_size(self, group: Group) -> int:
         return columns.total(self._outermost(group.outermost, self._native_before)[1])
@@ -136,9 +139,13 @@ class Heap:
 
     @cached_property
     def _allocations(self) -> tuple[Column, Column, Column]:
+        """Their order by position, and the bytes before each in that order and each position."""
         allocations = self.selection.allocations
         positions = columns.gather(self.retention.positions, allocations.nodes)
-        return self._by_position(positions, allocations.sizes)
+        order, ends = columns.sorting_order(positions, len(self.retention.order))
+        before_item = columns.running_totals(columns.gather(allocations.sizes, order, "Q"), "Q")
+        ends.insert(0, 0)
+        return order, before_item, columns.gather(before_item, ends, "Q")
 
     def allocation_probes(self, group: Group) -> Iterator[tuple[int, int, int]]:
         """The same over the bytes that have a stack: a position, a trace id and a share."""

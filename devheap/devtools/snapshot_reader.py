@@ -42,10 +42,10 @@ def read_object_graph(chunks: Iterable[bytes]) -> ObjectGraph:
 
 
 def _parse(chunks: Iterator[bytes]) -> Any:
-    outline, arrays, searched = bytearray(), {}, 0
+    outline, arrays, searched = bytearray(), dict[str, Column](), 0
     for chunk in chunks:
         outline += chunk
-        while opening := _LONG_ARRAY.search(outline, searched):
+        while len(arrays) < 2 and (opening := _LONG_ARRAY.search(outline, searched)):
             key, searched = opening[1].decode(), opening.end()
             arrays[key], outline[searched:] = _numbers(key, bytes(outline[searched:]), chunks)
         searched = max(searched, len(outline) - _LONGEST_OPENING)

@@ -100,7 +100,9 @@ def item_faults(document: Document) -> Iterator[Fault]:
         if set(map(type, values)) != {int} or min(values) < 0 or max(values) > _LARGEST_READ:
             index = _first(values, lambda value: not _is_count(value))
             yield Fault(f"$.{key}[{index}]", "should be a whole number, 0 or more")
-    if set(map(type, document["strings"])) - {str}:
+    try:
+        "".join(document["strings"])  # The fastest check of their types.
+    except TypeError:
         index = _first(document["strings"], lambda value: type(value) is not str)
         yield Fault(f"$.strings[{index}]", "should be a string")
 

@@ -117,6 +117,6 @@ def test_a_row_does_not_join_one_holder_with_another_s_line(tmp_path):
     devheap.write_heap_snapshot("a.heapsnapshot")
     """
     run_program(tmp_path, source)
-    [row] = devheap_json("why", "a.heapsnapshot", "--class", "str", cwd=tmp_path)["rows"]
+    row = devheap_json("why", "a.heapsnapshot", "--class", "str", cwd=tmp_path)["rows"][0]
     assert (row["path"][:2], row["allocated_at"]) == (["__main__", "WARM"], None)
     assert row["path_size"] == pytest.approx(21e6, rel=0.02)

@@ -326,10 +326,24 @@ typedef struct {
     Py_ssize_t maxsize;
 } LruCache;
 
+static bool is_deque(PyTypeObject *type)
+{
+    return type->tp_iter && type->tp_basicsize >= (Py_ssize_t)sizeof(Deque) && base_named(type, "collections.deque");
+}
+
+void *next_deque_block(PyObject *object, void *block)
+{
+    enum { RIGHT_LINK = 1 + 64 }; /* After the left link and the items. */
+    Deque *deque = (Deque *)object;
+    if (block == NULL)
+        return is_deque(Py_TYPE(object)) ? deque->ends[0] : NULL;
+    return block == deque->ends[1] ? NULL : ((void **)block)[RIGHT_LINK];
+}
+
 Py_ssize_t container_bound(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    if (type->tp_iter && type->tp_basicsize >= (Py_ssize_t)sizeof(Deque) && base_named(type, "collections.deque"))
+    if (is_deque(type))
         return ((Deque *)object)->maxlen;
     if (type->tp_call && type->tp_descr_get && base_named(type, "functools._lru_cache_wrapper"))
         return ((LruCache *)object)->maxsize;

@@ -39,6 +39,9 @@ OpaqueFields opaque_fields(PyObject *object);
 /* Without what a free-threaded build adds to the counts that it defers. */
 size_t reference_count(PyObject *object);
 
+/* Steps through the blocks that hold a deque's items, from NULL to NULL. Other objects have none. */
+void *next_deque_block(PyObject *object, void *block);
+
 /* A deque's `maxlen` or an `lru_cache`'s `maxsize`; -1 for anything else. */
 Py_ssize_t container_bound(PyObject *object);
 

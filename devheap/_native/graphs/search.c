@@ -1,6 +1,7 @@
 #include "graphs/search.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define FOR_EACH_EDGE(links, node, edge)                                                           \
     for (uint32_t edge = (links)->first_edges[node]; edge < (links)->first_edges[node + 1]; edge++) \
@@ -148,9 +149,11 @@ bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
                             &work.semi, &work.best, &work.ancestor, &work.dominator,
                             &work.bucket, &work.next_in_bucket, &work.stack, &work.holders};
     size_t column_count = sizeof columns / sizeof *columns, length = links->node_count + (size_t)1;
-    uint32_t *memory = calloc(column_count * length + links->first_edges[links->node_count], 4);
-    if (memory == NULL)
+    size_t size = (column_count * length + links->first_edges[links->node_count]) * sizeof(uint32_t);
+    uint32_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
         return false;
+    madvise(memory, size, MADV_HUGEPAGE); /* Page faults would take a third of the time. */
     for (size_t index = 0; index < column_count; index++)
         *columns[index] = memory + index * length;
     list_holders(links, &work);
@@ -165,6 +168,6 @@ bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
         if (work.number[node] == UNREACHED)
             enter(&work, node, 0);
     lay_out(&work, order, ends);
-    free(memory);
+    munmap(memory, size);
     return true;
 }

@@ -9,21 +9,23 @@ void copy_stacks(Allocations *allocations)
         allocations->store_copy = store_copy(store, 0, &allocations->store_copy_size);
 }
 
-static void note_parts(Allocations *allocations, Graph *graph, uint32_t node, PyObject *object)
+static void note_block(Allocations *allocations, Graph *graph, uint32_t node, void *block)
 {
-    void *blocks[] = {object_block(object), object_storage(object)};
-    for (size_t index = 0; index < Py_ARRAY_LENGTH(blocks); index++)
-        if (blocks[index] && may_be_sampled(blocks[index]))
-            graph->out_of_memory |=
-                !LIST_APPEND(allocations->candidates, (Candidate){blocks[index], node});
+    if (block && may_be_sampled(block))
+        graph->out_of_memory |= !LIST_APPEND(allocations->candidates, (Candidate){block, node});
 }
 
 void note_blocks(Allocations *allocations, Graph *graph, uint32_t node, PyObject *object)
 {
-    note_parts(allocations, graph, node, object);
+    note_block(allocations, graph, node, object_block(object));
+    note_block(allocations, graph, node, object_storage(object));
+    for (void *block = NULL; (block = next_deque_block(object, block));)
+        note_block(allocations, graph, node, block);
     PyObject *dict = instance_dict(object);
-    if (dict && dict != object && graph_find(graph, dict) == node)
-        note_parts(allocations, graph, node, dict);
+    if (dict && dict != object && graph_find(graph, dict) == node) {
+        note_block(allocations, graph, node, object_block(dict));
+        note_block(allocations, graph, node, object_storage(dict));
+    }
 }
 
 typedef struct {

@@ -216,8 +216,7 @@ static bool is_left(const Adoption *adoption, uint32_t stray)
 
 /* The group refers to as few strays as reach the rest, since each such edge costs what lies below
  * it its true dominator. devheap/analysis/retention.py knows the groups by these names. */
-static void add_group(Adoption *adoption, const char *path, const char *name,
-                      bool belongs(const Adoption *, uint32_t))
+static uint32_t add_group(Adoption *adoption, const char *name, bool belongs(const Adoption *, uint32_t))
 {
     Graph *graph = adoption->graph;
     size_t count = 0, added = 0;
@@ -225,19 +224,26 @@ static void add_group(Adoption *adoption, const char *path, const char *name,
         if (belongs(adoption, stray) && mark_reach(adoption, stray, REACHED))
             adoption->seeds[count++] = stray;
     if (count == 0)
-        return;
+        return NO_NODE;
     /* No seed reaches a later one, so going backwards drops every seed that is not needed. */
     for (size_t index = count; index--;)
         if (!mark_reach(adoption, adoption->seeds[index], COVERED))
             adoption->seeds[index] = NO_NODE;
     uint32_t group = graph_add_node(graph, (void *)name, NODE_SYNTHETIC, graph_add_name(graph, name));
-    graph_add_late_edge(graph, 0, EDGE_INTERNAL, graph_add_name(graph, path), group);
     for (size_t index = 0; index < count; index++)
         if (adoption->seeds[index] != NO_NODE)
             graph_add_edge(graph, group, EDGE_ELEMENT, added++, graph->first_stray + adoption->seeds[index]);
     for (uint32_t stray = 0; stray < adoption->count; stray++)
         if (adoption->all[stray].marks & REACHED)
             adoption->all[stray].marks = ADOPTED;
+    return group;
+}
+
+/* The edge's name is how paths begin. */
+static void link_group(Graph *graph, const char *name, uint32_t group)
+{
+    if (group != NO_NODE)
+        graph_add_late_edge(graph, 0, EDGE_INTERNAL, graph_add_name(graph, name), group);
 }
 
 static void adopt(Adoption *adoption, const Spans *spans)
@@ -254,12 +260,15 @@ static void adopt(Adoption *adoption, const Spans *spans)
             mark_reach(adoption, edge.target - graph->first_stray, ADOPTED);
     }
     count_pointers(adoption, spans);
-    add_group(adoption, "(held by C code)", "(held by C code)", is_held_by_c_code);
-    add_group(adoption, "(held by C code)", "(leaked references)", is_held_from_outside);
+    static const char HELD[] = "(held by C code)", CYCLES[] = "(cycles with no root)";
+    link_group(graph, HELD, add_group(adoption, HELD, is_held_by_c_code));
+    link_group(graph, HELD, add_group(adoption, "(leaked references)", is_held_from_outside));
     find_pinned(adoption);
-    add_group(adoption, "(cycles with no root)", "(leaked cycles)", closes_a_cycle);
-    add_group(adoption, "(cycles with no root)", "(frozen cycles)", is_frozen);
-    add_group(adoption, "(cycles with no root)", "(cycles with no root)", is_left);
+    uint32_t leaked = add_group(adoption, "(leaked cycles)", closes_a_cycle);
+    uint32_t frozen = add_group(adoption, "(frozen cycles)", is_frozen);
+    link_group(graph, CYCLES, add_group(adoption, CYCLES, is_left));
+    link_group(graph, CYCLES, leaked);
+    link_group(graph, CYCLES, frozen);
 }
 
 void adopt_strays(Strays *strays, Graph *graph, const Spans *spans)
