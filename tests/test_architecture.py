@@ -26,6 +26,7 @@ MAY_IMPORT = {
     "recording": {"model", "symbols"},
     "capture": {"_native", "model", "recording"},
     "run": {"capture", "devtools", "formats", "leaks", "model", "recording", "report", "server"},
+    "attach": {"capture", "server"},
     "devtools": {"model", "orjson", "pydantic"},
     "models": {"devtools"},
     "formats": {"devtools", "model", "page", "recording", "google", "memray", "zstandard"},
@@ -43,6 +44,8 @@ MAY_IMPORT = {
     },
     "cli": {
         "analysis",
+        "attach",
+        "recording",
         "capture",
         "devtools",
         "formats",

@@ -134,6 +134,7 @@ def snapshot_from_copy(
 ) -> int:
     """0, an errno, or the negated number of the signal that killed the copy."""
 
+def remembers_snapshot() -> bool: ...
 def forget_snapshots() -> None: ...
 def lend_frames(count: int, /) -> None:
     """Let this thread go deeper than the recursion limit. A negative count takes that back."""

@@ -1,122 +1,124 @@
-"""`devheap attach`: starts the live server inside a process that was started without us."""
+"""`devheap attach`: a profile, a snapshot or the live server, from a process that never had us."""
 
-import json
-import os
+import argparse
 import shutil
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-import devheap
+from devheap.attach.script import our_packages
+from devheap.attach.visit import Visit, visiting
 from devheap.cli.arguments import Parser
-from devheap.errors import Error
+from devheap.cli.progress import showing_progress
+from devheap.cli.tables import print_lines
+from devheap.errors import UsageError
+from devheap.files import whole_file
+from devheap.formats.saving import output_format, save
+from devheap.recording.heap import read_recording
+from devheap.report.lines import heavy_lines, render_lines
 from devheap.report.messages import report
+from devheap.report.text import location, shell_word
+from devheap.run.launcher.outputs import check_writable
 from devheap.server.address import Address
-from devheap.units import parse_seconds
+from devheap.units import format_size, parse_seconds, parse_size
 
-_INSTEAD = "restart the program as `devheap run --inspect app.py`"
-
-# The target runs this at a time of its own choosing. If we have given up by then, it only tidies.
-_SCRIPT = """\
-def attach(folder, paths, host, port):
-    import json, os, shutil, sys
-    if not os.path.exists(folder + "/wanted"):
-        return shutil.rmtree(folder, ignore_errors=True)
-    lent = [path for path in paths if path not in sys.path]
-    sys.path += lent
-    try:
-        from devheap.server.address import Address
-        from devheap.server.listening import Server, running_servers
-        answer = {{"lines": (running_servers or [Server(Address(host, port))])[0].announcement()}}
-    except Exception as error:
-        answer = {{"error": str(error)}}
-    finally:
-        sys.path[:] = [path for path in sys.path if path not in lent]
-    try:
-        with open(folder + "/draft", "w", encoding="ascii") as file:
-            json.dump(answer, file)
-        os.rename(folder + "/draft", folder + "/answer")
-    except OSError:
-        pass
-attach(*{arguments!a})
-"""
+_DEFAULT_SECONDS = 30
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser("attach")
     parser.add_argument("pid", metavar="PID", type=int)
-    parser.add_argument(
-        "--inspect", metavar="HOST:PORT", default=str(Address()), help="default: %(default)s"
+    task = parser.add_mutually_exclusive_group()
+    task.add_argument(
+        "-o", "--output", metavar="FILE", help="write a profile, or a .heapsnapshot, and leave"
     )
-    parser.add_argument("--timeout", metavar="TIME", default="30s", help="default: %(default)s")
+    task.add_argument(
+        "--inspect", metavar="HOST:PORT", help=f"without -o, serve DevTools here ({Address()})"
+    )
+    parser.add_argument(
+        "--duration",
+        metavar="TIME",
+        help=f"how long to sample ({_DEFAULT_SECONDS}s; before a snapshot, not at all)",
+    )
+    parser.add_argument("--interval", metavar="SIZE", default="32k", help="between samples (32k)")
+    parser.add_argument("--redact", action="store_true", help="keep data out of snapshots")
+    parser.add_argument(
+        "--timeout", metavar="TIME", default="30s", help="how long to wait for an answer (30s)"
+    )
     options = parser.parse_args(arguments)
-    address, timeout = Address.parse(options.inspect), parse_seconds(options.timeout, "--timeout")
-    for line in _attach(options.pid, address, timeout):
-        report(line)
+    options.timeout = parse_seconds(options.timeout, "--timeout")
+    options.interval = parse_size(options.interval, "--interval")
+    options.duration = options.duration is not None and parse_seconds(
+        options.duration, "--duration"
+    )
+    try:
+        if options.output is None:
+            _inspect(options)
+        elif options.output.lower().endswith(".heapsnapshot"):
+            _snapshot(options)
+        else:
+            _profile(options)
+    except KeyboardInterrupt:
+        report(f"interrupted, with nothing written; process {options.pid} runs on as it was")
+        raise
     return 0
 
 
-def _attach(pid: int, address: Address, timeout: float) -> list[str]:
-    if not hasattr(sys, "remote_exec"):
-        raise Error(
-            f"attach needs Python 3.14 or later, and this is {sys.version.split()[0]}; {_INSTEAD}"
+def _inspect(options: argparse.Namespace) -> None:
+    if options.duration:
+        raise UsageError("--duration needs -o FILE")
+    address = Address() if options.inspect is None else Address.parse(options.inspect)
+    request = {"task": "inspect", "packages": our_packages(), "redact": options.redact}
+    with visiting(options.pid, request | address._asdict(), options.timeout) as visit:
+        visit.wait_for_end()
+        for line in visit.read("result").decode(errors="replace").splitlines():
+            report(line)
+
+
+def _snapshot(options: argparse.Namespace) -> None:
+    check_writable(options.output)
+    request = {"task": "snapshot", "seconds": options.duration, "interval": options.interval}
+    with visiting(options.pid, request | {"redact": options.redact}, options.timeout) as visit:
+        _wait(visit, options.duration, "taking a snapshot of")
+        with visit.open("result") as snapshot, whole_file(options.output, 0o600) as stream:
+            shutil.copyfileobj(snapshot, stream)
+    print_lines(
+        [f"Wrote {location(options.output)}. Next: devheap why {shell_word(options.output)}"]
+    )
+
+
+def _profile(options: argparse.Namespace) -> None:
+    if output_format(options.output).only_unit not in (None, "bytes"):
+        raise UsageError(f"{options.output}: that format cannot hold memory; write a .heapprofile")
+    if options.redact:
+        raise UsageError(
+            "--redact applies to snapshots; a profile holds none of the program's data"
         )
-    folder, is_pending = Path(tempfile.mkdtemp(prefix="devheap-attach-")), False
-    try:
-        script = _write_script(folder, address)
-        _send(pid, script)
-        is_pending, deadline = True, time.monotonic() + timeout
-        while not (folder / "answer").exists():
-            if time.monotonic() > deadline:
-                raise Error(
-                    f"process {pid} did not answer in {timeout:g} s; its main thread must run "
-                    "Python code for that, so wake it, raise --timeout, or, if it is in a "
-                    "container, attach from inside that"
-                )
-            time.sleep(0.05)
-        is_pending, answer = False, json.loads((folder / "answer").read_bytes())
-    finally:
-        (folder / "wanted").unlink(missing_ok=True)
-        if not is_pending:
-            shutil.rmtree(folder, ignore_errors=True)
-    if "error" in answer:
-        raise Error(f"process {pid} could not start the server: {answer['error']}")
-    return list(answer["lines"])
+    check_writable(options.output)
+    seconds = options.duration or _DEFAULT_SECONDS
+    request = {"task": "profile", "seconds": seconds, "interval": options.interval}
+    with visiting(options.pid, request, options.timeout) as visit:
+        _wait(visit, seconds, "sampling")
+        profile = read_recording(visit.read("result"))
+    for note in save(profile, options.output, view="live"):
+        report(note)
+    live, allocated = (format_size(sum(profile.views[v].values)) for v in ("live", "allocated"))
+    rows = heavy_lines(profile, "live") if any(profile.views["live"].values) else []
+    print_lines(
+        [
+            f"In {(profile.duration_ns or 0) / 1e9:.1f} s, process {options.pid} allocated "
+            f"{allocated} and kept {live}. What it had before is not in the profile.",
+            *render_lines(rows),
+            f"Wrote {location(options.output)}. Next: devheap top {shell_word(options.output)}",
+        ]
+    )
 
 
-def _write_script(folder: Path, address: Address) -> Path:
-    # The target's own packages come first. Ours serve where it has none.
-    home = os.path.dirname(devheap.__path__[0])
-    paths = [home, *(path for path in sys.path if path.endswith("-packages"))]
-    (folder / "wanted").touch()
-    script = folder / "attach.py"
-    script.write_text(_SCRIPT.format(arguments=(str(folder), paths, *address)))
-    return script
+def _wait(visit: Visit, seconds: float, doing: str) -> None:
+    start = time.monotonic()
+    with showing_progress(f"{doing} process {visit.pid}") as activity:
 
+        def advance() -> None:
+            total = round(seconds * 1000)
+            activity.advance(min(round((time.monotonic() - start) * 1000), total), total)
 
-def _send(pid: int, script: Path) -> None:
-    try:
-        owner = os.stat(f"/proc/{pid}").st_uid
-        for path in (script, script.parent) if owner != os.geteuid() else ():
-            os.chown(path, owner, -1)
-        getattr(sys, "remote_exec")(pid, str(script))  # noqa: B009
-    except (FileNotFoundError, ProcessLookupError):
-        raise Error(f"there is no process {pid}; check the pid") from None
-    except (OSError, RuntimeError) as error:
-        if _is_denied(error):
-            raise Error(
-                f"no permission to attach to process {pid}; run this as root, or with "
-                "CAP_SYS_PTRACE (in Docker, --cap-add=SYS_PTRACE)"
-            ) from None
-        version = "{}.{}".format(*sys.version_info)
-        raise Error(
-            f"cannot attach to process {pid}: {error}. It must be Python {version}, as this is, "
-            f"with remote debugging left on; otherwise {_INSTEAD}"
-        ) from None
-
-
-def _is_denied(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, PermissionError):
-        error = error.__cause__ or error.__context__
-    return error is not None
+        if not visit.wait_for_end(advance):
+            report(f"process {visit.pid} has ended, so this is what it had until then")

@@ -22,7 +22,7 @@ COMMANDS = {
     "convert": "turn one profiler's file into another's",
     "classes": "print a trace's live, dead and age counts by class",
     "validate": "check DevTools files",
-    "attach": "serve DevTools from a running Python 3.14+ process",
+    "attach": "profile, snapshot or inspect a process that was started without devheap",
 }
 
 

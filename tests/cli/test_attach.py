@@ -1,44 +1,165 @@
 import os
 import re
+import shutil
+import signal
+import socket
 import sys
+import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support.commands import assert_one_line, devheap, python
+from devheap.attach import gdb
+from devheap.cli.main import main
+from devheap.errors import Error
+from tests.support.commands import assert_one_line, devheap, devheap_json, python
 from tests.support.live import client_of, ids_named
-from tests.support.runs import in_own_group
+from tests.support.runs import in_own_group, wait_until
 
-can_attach = hasattr(sys, "remote_exec")
-pytestmark = pytest.mark.may_skip
-needs_3_14 = pytest.mark.skipif(not can_attach, reason="needs Python 3.14")
+uses_gdb = not hasattr(sys, "remote_exec")
+pytestmark = pytest.mark.skipif(uses_gdb and not shutil.which("gdb"), reason="needs gdb")
+only_with_gdb = [
+    pytest.mark.may_skip,
+    pytest.mark.skipif(not uses_gdb, reason="needs an older Python"),
+]
 
 TARGET = """
 import select, sys
 class Old: pass
-kept, paths = [Old() for _ in range(77)], sys.path.copy()
+kept, paths, leak = [Old() for _ in range(77)], sys.path.copy(), []
 print(flush=True)
-while not select.select([0], [], [], {})[0]: pass
+while not select.select([0], [], [], {})[0]: leak.append(bytes(100_000))
 print(sys.path == paths, "devheap" in sys.modules)
+"""
+ALLOCATORS = """
+import ctypes
+def allocators():
+    found = [(ctypes.c_void_p * 5)() for _ in range(3)]
+    for domain, each in enumerate(found):
+        ctypes.pythonapi.PyMem_GetAllocator(domain, each)
+    return list(map(list, found))
+__import__("atexit").register(lambda before=allocators(): print(before == allocators()))
 """
 
 
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """One that lacks devheap and its libraries."""
+    folder = tmp_path_factory.mktemp("bare")
+    python("-m", "venv", "--without-pip", folder)
+    return folder / "bin/python"
+
+
+def footprint(pid):
+    return [sorted(os.listdir(f"/proc/{pid}/{folder}")) for folder in ("task", "fd")]
+
+
+def attaching(pid, *options, before=(), **keywords):
+    command = [*before, sys.executable, "-m", "devheap", "attach", str(pid), *options]
+    return in_own_group(command, **keywords)
+
+
 @contextmanager
-def target(executable=sys.executable, nap=0.02, **options):
-    with in_own_group([executable, "-I", "-c", TARGET.format(nap)], **options) as process:
+def target(executable=sys.executable, nap=0.02, first="", **options):
+    with in_own_group([executable, "-I", "-c", first + TARGET.format(nap)], **options) as process:
         process.stdout.readline()
         yield process
 
 
-@pytest.mark.skipif(can_attach, reason="needs an older Python")
-def test_an_older_python_says_what_to_do():
-    assert_one_line(devheap("attach", os.getpid(), status=1), "3.14", "run --inspect")
+def test_a_profile_and_a_snapshot_leave_nothing_behind(tmp_path, bare_python):
+    with target(bare_python, first=ALLOCATORS) as process:
+        before, place = footprint(process.pid), {"cwd": tmp_path, "env": {"TMPDIR": str(tmp_path)}}
+        done = devheap("attach", process.pid, "-o", "a.heapprofile", "--duration=0.5", **place)
+        assert "Next: devheap top a.heapprofile" in done.stdout
+        devheap("attach", process.pid, "-o", "a.heapsnapshot", **place)
+        devheap("attach", process.pid, "-o", "b.heapsnapshot", "--duration=0.5", **place)
+        wait_until(lambda: footprint(process.pid) == before)
+        assert process.communicate("\n", timeout=60) == ("True True\nTrue\n", "")
+    assert sorted(os.listdir(tmp_path)) == ["a.heapprofile", "a.heapsnapshot", "b.heapsnapshot"]
+    leaking_line = (ALLOCATORS + TARGET).count("\n") - 1
+    assert devheap_json("top", "a.heapprofile", cwd=tmp_path)["rows"][0]["line"] == leaking_line
+    [row] = devheap_json("why", "a.heapsnapshot", "--class", "Old", cwd=tmp_path)["rows"]
+    assert row["count"] == 77
+    answer = devheap_json("why", "b.heapsnapshot", f"--line=<string>:{leaking_line}", cwd=tmp_path)
+    assert answer["holders"][0]["path"][:2] == ["__main__", "leak"]
+    assert (tmp_path / "a.heapsnapshot").stat().st_mode & 0o777 == 0o600
 
 
-@needs_3_14
-def test_a_snapshot_explains_what_a_process_without_devheap_allocated_before(tmp_path):
-    python("-m", "venv", "--without-pip", tmp_path)
-    with target(tmp_path / "bin/python") as process:
+@pytest.mark.parametrize("ending", ["interrupt", "exit", "kill"])
+def test_either_side_may_end_first(tmp_path, ending):
+    place = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with target() as process:
+        before = footprint(process.pid)
+        with attaching(process.pid, "-o", "a.heapprofile", "--duration=10m", **place) as attach:
+            wait_until(lambda: list(tmp_path.glob("*/started")))
+            if ending == "interrupt":
+                os.killpg(attach.pid, signal.SIGINT)
+                wait_until(lambda: footprint(process.pid) == before)
+            if ending == "kill":
+                process.kill()
+            else:
+                assert process.communicate("\n", timeout=60) == ("True True\n", "")
+            [said] = attach.communicate(timeout=60)[1].splitlines()
+    words, status = {
+        "interrupt": ("runs on", 130),
+        "exit": ("has ended", 0),
+        "kill": ("ended before", 1),
+    }[ending]
+    assert words in said
+    assert attach.returncode == status
+    assert os.listdir(tmp_path) == ["a.heapprofile"] * (ending == "exit")
+
+
+SERVER = """
+import socketserver
+class Handler(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(str(sum(map(int, self.rfile.readline().split()))).encode())
+with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+    print(server.server_address[1], flush=True)
+    server.serve_forever()
+"""
+
+
+@pytest.mark.one_python
+def test_a_busy_threaded_server_loses_no_request(tmp_path):
+    """DEVHEAP_TEST_ATTACHES=100 is the full measure."""
+    answers, is_done = [], threading.Event()
+
+    def ask(port):
+        for number in range(1_000_000):
+            if is_done.wait(0.002):
+                return
+            try:
+                with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
+                    connection.sendall(b"%d " % number * 500 + b"\n")
+                    answers.append(connection.recv(100) == b"%d" % (number * 500))
+            except OSError:
+                answers.append(False)
+
+    with in_own_group([sys.executable, "-I", "-c", SERVER]) as process:
+        port = int(process.stdout.readline())
+        clients = [threading.Thread(target=ask, args=[port]) for _ in range(3)]
+        try:
+            for client in clients:
+                client.start()
+            for number in range(int(os.environ.get("DEVHEAP_TEST_ATTACHES", 6))):
+                path = tmp_path / ("a.heapprofile" if number % 3 else "a.heapsnapshot")
+                assert main(["attach", str(process.pid), "-o", str(path), "--duration=50ms"]) == 0
+        finally:
+            is_done.set()
+            for client in clients:
+                client.join()
+        process.terminate()
+        assert process.communicate(timeout=60) == ("", "")
+    print(len(answers), "requests")
+    assert len(answers) > 20
+    assert all(answers)
+
+
+def test_the_live_server_explains_what_was_allocated_before(bare_python):
+    with target(bare_python) as process:
         first, again = (devheap("attach", process.pid, "--inspect=0").stderr for _ in range(2))
         with client_of(re.search(r"ws://\S+(?=;)", first)[0]) as client:
             assert len(ids_named(client.snapshot(), "Old")) == 77
@@ -46,9 +167,52 @@ def test_a_snapshot_explains_what_a_process_without_devheap_allocated_before(tmp
     assert first == again
 
 
-@needs_3_14
+def test_the_live_server_names_an_old_library_of_the_target_s(tmp_path):
+    (tmp_path / "websockets.py").write_text("__version__ = '12.0'")
+    with target(first=f"import sys; sys.path.insert(0, {str(tmp_path)!r})") as process:
+        done = devheap("attach", process.pid, "--inspect=0", status=1)
+        assert_one_line(done, "needs websockets 15.0 or later, and this process has 12.0")
+        assert process.communicate("\n", timeout=60) == ("True True\n", "")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=only_with_gdb) for name in ("gdb", "version")]
+)
+def test_what_gdb_needs_is_named(monkeypatch, case):
+    if case == "gdb":
+        monkeypatch.setenv("PATH", "")
+    else:
+        monkeypatch.setattr(
+            gdb, "sys", SimpleNamespace(hexversion=0x03630000, version_info=(3, 99))
+        )
+    words = (
+        "needs gdb" if case == "gdb" else "is Python {}.{}, and this is".format(*sys.version_info)
+    )
+    with target() as process:
+        with pytest.raises(Error, match=words):
+            gdb.add_pending_call(process.pid, "print('ran')", 60)
+        assert process.communicate("\n", timeout=60) == ("True False\n", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        (["-o", "a.txt2"], 2, "does not tell the format"),
+        (["-o", "a.cpuprofile"], 2, "cannot hold memory"),
+        (["-o", "missing/a.heapsnapshot"], 1, "cannot write"),
+        (["--duration", "5"], 2, "needs -o"),
+    ],
+)
+def test_a_bad_option_is_refused_before_the_target_is_touched(tmp_path, options, status, words):
+    with target() as process:
+        assert_one_line(
+            devheap("attach", process.pid, *options, status=status, cwd=tmp_path), words
+        )
+        assert process.communicate("\n", timeout=60) == ("True False\n", "")
+
+
 def test_a_process_that_does_not_answer_is_left_as_it_was(tmp_path):
-    with target(nap=600) as process:
+    with target(nap=600, first="import atexit, time; atexit.register(time.sleep, 1)") as process:
         env = {"TMPDIR": str(tmp_path)}
         done = devheap("attach", process.pid, "--inspect=0", "--timeout=0.2", status=1, env=env)
         assert_one_line(done, "did not answer")
@@ -56,20 +220,17 @@ def test_a_process_that_does_not_answer_is_left_as_it_was(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@needs_3_14
 def test_other_processes_are_named_as_such():
     with in_own_group(["sleep", "60"]) as process:
         assert_one_line(devheap("attach", process.pid, status=1), "It must be Python")
     assert_one_line(devheap("attach", process.pid, status=1), "no process")
 
 
-@needs_3_14
 def test_no_permission():
     """Even its owner may not trace a process that has asked not to be dumped."""
     guard = "import ctypes; ctypes.CDLL(None).prctl(4, 0); print(flush=True); input()"
     without_rights = ["setpriv", "--bounding-set=-sys_ptrace"] * (os.geteuid() == 0)
     with in_own_group([sys.executable, "-c", guard]) as process:
         process.stdout.readline()
-        command = [*without_rights, sys.executable, "-m", "devheap", "attach", str(process.pid)]
-        with in_own_group(command) as attach:
+        with attaching(process.pid, before=without_rights) as attach:
             assert "no permission" in attach.communicate(timeout=60)[1]

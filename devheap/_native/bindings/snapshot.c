@@ -113,6 +113,11 @@ static PyObject *snapshot_from_copy(PyObject *module, PyObject *arguments)
     return PyLong_FromLong(take_snapshot_in_copy(&(Snapshot){0}, options, recorder, save_from_copy, &file));
 }
 
+static PyObject *remembers(PyObject *module, PyObject *unused)
+{
+    return PyBool_FromLong(known_ids() != NULL);
+}
+
 static PyObject *forget(PyObject *module, PyObject *unused)
 {
     forget_snapshots();
@@ -142,6 +147,7 @@ int bind_snapshot(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"snapshot_from_copy", snapshot_from_copy, METH_VARARGS, NULL},
+        {"remembers_snapshot", remembers, METH_NOARGS, NULL},
         {"forget_snapshots", forget, METH_NOARGS, NULL},
         {"lend_frames", lend_frames, METH_O, NULL},
         {"find_object", find_by_id, METH_VARARGS, NULL},

@@ -12,7 +12,7 @@ def check_outputs(settings: Settings) -> None:
     taken = set()
     for path in filter(None, [settings.output, settings.snapshot, settings.cpu, settings.trace]):
         if not is_device(path):
-            now = _check_writable(path)
+            now = check_writable(path)
             if path == settings.output:
                 settings.started_ns = now
             target = os.path.realpath(path)
@@ -55,7 +55,7 @@ def _only_unit(path: str) -> str | None:
     return output_format(path).only_unit
 
 
-def _check_writable(path: str) -> int:
+def check_writable(path: str) -> int:
     """Returns the time, as that file system has it."""
     probe = os.path.join(os.path.dirname(os.path.realpath(path)), f".devheap-{os.getpid()}.tmp")
     try:

@@ -1,0 +1,94 @@
+"""Has Python 3.11 to 3.13 run a script, by adding a pending call to it through gdb.
+
+gdb stops the target only for a few short calls. None of them takes the GIL or calls malloc, whose
+lock the stopped thread might hold. Python then runs the script at its next safe point.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from devheap.attach.failures import no_permission, no_process, other_python
+from devheap.errors import Error
+
+# gdb gives up on a file of commands at the first that fails, and detaches.
+_COMMANDS = """\
+set auto-load off
+set auto-solib-add off
+set language c
+handle all nostop noprint pass
+handle SIGINT nostop noprint pass
+attach {pid}
+sharedlibrary /libc[.-]
+sharedlibrary /libpython
+set scheduler-locking on
+set $version = *(unsigned long *) &Py_Version >> 16
+printf "version %d.%d\\n", $version >> 8, $version & 255
+set $is_ready = 0
+if $version == {version}
+  set $is_ready = ((int (*)(void)) &Py_IsInitialized)()
+end
+if $is_ready
+  set $text = ((long (*)(long, long, int, int, int, long)) &mmap)(0, {size}, 3, 0x22, -1, 0)
+  restore script binary $text
+  printf "added %d\\n", ((int (*)(void *, long)) &Py_AddPendingCall)(&PyRun_SimpleString, $text)
+end
+"""
+
+
+def add_pending_call(pid: int, script: str, timeout: float) -> None:
+    if not (gdb := shutil.which("gdb")):
+        raise Error(
+            "attaching to Python before 3.14 needs gdb; install it (`apt install gdb`), or "
+            "restart the program under `devheap run`"
+        )
+    said = _run(gdb, pid, script.encode() + b"\0", timeout)
+    if "added 0" in said:
+        return
+    found = re.search(r"^version (\d+\.\d+)", said, re.MULTILINE)
+    if "No such process" in said or not os.path.exists(f"/proc/{pid}"):
+        raise no_process(pid)
+    if "Operation not permitted" in said or "Permission denied" in said:
+        raise no_permission(pid)
+    if found and found[1] != "{}.{}".format(*sys.version_info):
+        raise other_python(pid, found[1])
+    if "Py_Version" in said or "No symbol table" in said:
+        raise other_python(pid, None)
+    if found and (said.endswith(found[0]) or "added" in said):
+        raise Error(f"process {pid} is starting, ending or has too many calls pending; try again")
+    raise Error(f"gdb could not attach to process {pid}: {said.splitlines()[-1] if said else ''}")
+
+
+def _run(gdb: str, pid: int, script: bytes, timeout: float) -> str:
+    with tempfile.TemporaryDirectory(prefix="devheap-gdb-") as folder:
+        Path(folder, "script").write_bytes(script)
+        commands = _COMMANDS.format(pid=pid, version=sys.hexversion >> 16, size=len(script))
+        Path(folder, "commands").write_text(commands)
+        # gdb embeds a Python of its own, which must not follow our settings.
+        unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG")
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+        with open(Path(folder, "said"), "w+", errors="replace") as said:
+            # Ending gdb in the middle of a call would crash the target. So it is out of reach of
+            # Ctrl-C, and we leave it to finish by itself whatever happens to us.
+            process = subprocess.Popen(
+                [gdb, "--batch", "--nx", "--readnever", "--command=commands"],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                start_new_session=True,
+            )
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                raise Error(
+                    f"gdb (pid {process.pid}) has not reached process {pid} in {timeout:g} s, and "
+                    "will leave it by itself; raise --timeout"
+                ) from None
+            said.seek(0)
+            return "\n".join(line for line in said.read().splitlines() if line[:1] not in "[")

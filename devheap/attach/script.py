@@ -1,0 +1,57 @@
+"""The text that the target's main thread runs, at a time of its own choosing."""
+
+import os
+import sys
+
+import devheap
+
+# An exception here would surface in the program, as would a signal handler's while we import. So
+# the main thread only starts a thread, with a copy of `_thread` that gevent has not patched.
+_START = """\
+try:
+    (lambda imp, spec: (lambda new: imp.exec_builtin(new) or new)(imp.create_builtin(spec)))(
+        __import__("_imp"), __import__("_thread").__spec__
+    ).start_new_thread(exec, ({work!a}, {{}}))
+except Exception:
+    pass
+"""
+
+# If we have given up by now, the folder is gone, or holds only this script. Anyone could then have
+# made another of that name.
+_WORK = """\
+import _signal, os, sys
+_signal.pthread_sigmask(_signal.SIG_SETMASK, _signal.valid_signals())
+folder, home, request = {arguments!a}
+try:
+    if os.lstat(folder).st_uid == os.geteuid():
+        if not os.path.exists(folder + "/wanted"):
+            os.unlink(folder + "/script.py")
+            os.rmdir(folder)
+        else:
+            try:
+                if "devheap" not in sys.modules:
+                    import _frozen_importlib as loading, _frozen_importlib_external as finding
+                    spec = finding.PathFinder.find_spec("devheap", [home])
+                    if spec is None:
+                        raise ImportError(f"cannot read {{home}}; install devheap where it can")
+                    loading._load(spec)
+                from devheap.attach.agent import serve
+            except Exception as error:
+                with open(folder + "/draft", "w", encoding="utf-8", errors="replace") as file:
+                    file.write(str(error))
+                os.rename(folder + "/draft", folder + "/failed")
+            else:
+                serve(folder, **request)
+except OSError:
+    pass
+"""
+
+
+def script_for(folder: str, request: dict[str, object]) -> str:
+    """`request` holds the arguments of `agent.serve`."""
+    home = os.path.dirname(devheap.__path__[0])
+    return _START.format(work=_WORK.format(arguments=(folder, home, request)))
+
+
+def our_packages() -> list[str]:
+    return [path for path in sys.path if path.endswith("-packages")]
