@@ -39,6 +39,12 @@ LIBRARIES = {
     ),
     "certifi": ("import certifi, ssl", "ssl.create_default_context(cafile=certifi.where())", 40),
     "matplotlib": (FIGURE, "drawn()", 12),
+    "pyarrow": ("import pyarrow as pa", "pa.table({'a': pa.repeat(7, 300_000)})", 60),
+    "polars": (
+        "import polars as pl",
+        "pl.select(a=pl.int_range(300_000), b=pl.int_range(300_000) * 2)",
+        40,
+    ),
     "sqlite3": (
         "import sqlite3",
         "sqlite3.connect(':memory:').execute('create table t as select randomblob(900000)')",
