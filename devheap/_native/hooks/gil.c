@@ -97,4 +97,4 @@ static Import imports[] = {
     {"PyGILState_Ensure", hook_ensure, IMPORT_NOT_IN_PYTHON, NULL},
     {"PyGILState_Release", hook_release, IMPORT_NOT_IN_PYTHON, NULL},
 };
-ImportGroup gil_hooks = {.imports = imports, .count = Py_ARRAY_LENGTH(imports)};
+ImportGroup gil_hooks = {.imports = imports, .count = sizeof imports / sizeof *imports};

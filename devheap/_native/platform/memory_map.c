@@ -14,7 +14,7 @@ typedef struct {
     Area area;
     bool is_inaccessible;
     uintptr_t guard_end; /* Of the last area that could be a stack's guard. */
-    uintptr_t own_file;
+    uintptr_t heap_end, own_file;
     void (*visit)(const Area *, void *);
     void *context;
 } Reader;
@@ -65,7 +65,10 @@ static void end_area(Reader *reader, const char *flags)
     Area *area = &reader->area;
     uintptr_t size = area->end - area->start;
     if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
-        bool is_heap = !reader->is_inaccessible && is_heap_of_arena(area);
+        /* What a heap has not grown into yet follows it as an area of its own. */
+        bool is_heap = reader->is_inaccessible ? area->start == reader->heap_end && area->start % ARENA_SIZE != 0
+                                               : is_heap_of_arena(area);
+        reader->heap_end = is_heap ? area->end : 0;
         area->kind = is_heap ? AREA_MALLOC_HEAP : AREA_RESERVED;
     } else if (area->kind == AREA_ANONYMOUS && (area->start == reader->guard_end || strstr(flags, " gu"))) {
         area->kind = AREA_STACK;
