@@ -88,10 +88,11 @@ def may_be_growing(series: Series) -> bool:
 
 def doubles(series: Series) -> bool:
     """Like the table of a dict or set that gains items at an even pace, and is not yet overdue."""
+    least = max(series.negligible, SIGNIFICANT**2 * series.sample)
     jumps = [
         at
         for at, (before, after) in enumerate(pairwise(series.sizes), 1)
-        if after >= 1.6 * before and after > series.negligible
+        if after >= 1.6 * before and after - before > least
     ]
     if len(jumps) < 2 or series.sizes[-1] < 0.8 * max(series.sizes):
         return False
@@ -124,7 +125,8 @@ def _rises_steadily(series: Series, first: int) -> bool:
         return False
     # A cache that is nearly full slows down all the time. A leak after a large load slows once.
     begin = series.progress[first]
-    pace_before = series.rise(max(0, begin - 0.25), begin) / 0.25
+    earlier = max(begin / 2, begin - 0.25)
+    pace_before = series.rise(earlier, begin) / (begin - earlier) if begin else 0
     if rise / (1 - begin) < 0.4 * pace_before and late < 0.5 * early + chance:
         return False
     return not _has_stopped(series, first)
@@ -163,8 +165,10 @@ def _least_significant(series: Series, first: int) -> float:
         for at, size in zip(series.progress[first:], sizes, strict=True)
     )
     sampling = series.sample * (sizes[0] + sizes[-1])
-    if sum(miss**2 for miss in misses) / len(sizes) <= 0.75 * sampling:
-        variance = min(variance, 2 * sampling)
+    # The rise is a difference of two points, so it has twice the variance of one.
+    scatter = 2 * sum(miss**2 for miss in misses) / len(sizes)
+    if scatter <= 4 * sampling:
+        variance = min(variance, 2 * max(sampling, scatter))
     return SIGNIFICANT * sqrt(variance)
 
 
@@ -208,9 +212,11 @@ def _is_unfinished_tooth(series: Series) -> bool:
     sizes = series.sizes[series.index_at(0.05) :]
     falls = [top - size for top, size in zip(accumulate(sizes, max), sizes, strict=True)]
     deepest = max(falls)
-    return deepest > 0 and sizes[-1] - sizes[falls.index(deepest)] < 1.5 * deepest > (
-        sizes[-1] - sizes[0] - deepest
-    )
+    trough = sizes[falls.index(deepest)]
+    is_chance = trough > deepest / 2 and deepest**2 < 25 * series.sample * (trough + deepest)
+    # A leak that goes on under the teeth has gained more than they took away.
+    gained = max(sizes[-1] - trough, sizes[-1] - sizes[0] - deepest)
+    return deepest > 0 and not is_chance and gained < 1.5 * deepest
 
 
 def _rises_under_teeth(series: Series) -> bool:

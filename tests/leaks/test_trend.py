@@ -52,6 +52,7 @@ LEAKS = {
     "in seven steps": lambda r, p: (p * r.uniform(7, 8)) // 1 * 2**22,
     "beside a doubling table": lambda r, p: kept(r, p, 200, steady) + (p > 0.7) * 2**23,
     "in a full cache": lambda r, p: kept(r, p, 200, steady) + churning(r, p, 100, 0.02),
+    "a queue that backs up": lambda r, p: r.poisson(120 * p) * SAMPLE,
     "under a sawtooth": lambda r, p: kept(r, p, 100, steady) + sawtooth(r, p, 2**24, (0.01, 0.12)),
 }
 INNOCENT = {
@@ -66,8 +67,8 @@ INNOCENT = {
     "an uneven window": lambda r, p: uneven_window(r, p, 20, r.uniform(0.05, 0.5)),
     "random bursts": lambda r, p: r.exponential(2**22, len(p)),
 }
-# A cache's noise hides a leak on the same line, and a memo of random keys is never quite full.
-HARD = {"in a full cache": 0.8, "a memo of random keys": 0.03}
+# A queue's samples are all new at each point, and a memo of random keys is never quite full.
+HARD = {"a queue that backs up": 0.92, "a memo of random keys": 0.03}
 
 
 def simulated(make):
@@ -97,3 +98,13 @@ def test_the_slope_is_within_its_error_as_often_as_it_should_be():
     # Three standard errors of each share, over this many runs.
     assert mean(miss <= 1 for miss in misses) == pytest.approx(0.68, abs=0.07)
     assert mean(miss <= 2 for miss in misses) == pytest.approx(0.95, abs=0.035)
+
+
+def test_a_table_doubles_and_a_few_samples_do_not():
+    progress = [at / 40 for at in range(41)]
+    shape = [2 ** int(math.log2(max(1, at))) for at in range(41)]
+    table = trend.Series(progress, [size * 2**16 for size in shape], 100, 2 * SAMPLE)
+    assert trend.doubles(table)
+    assert not trend.doubles(table.with_sizes([min(size, 2**19) for size in table.sizes]))
+    few = [size // 4 * SAMPLE for size in shape]
+    assert not trend.doubles(trend.Series(progress, few, SAMPLE, 2 * SAMPLE))
