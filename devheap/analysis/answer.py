@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from devheap.analysis import selection as selecting
 from devheap.analysis.class_names import NATIVE_MEMORY, PYTHON_NAMES
-from devheap.analysis.groups import Group, Heap
+from devheap.analysis.groups import IMPORTS, Group, Heap
 from devheap.analysis.holders import Holder, holders_of, merged
 from devheap.analysis.paths import Path, PathPatterns, shortest_path
 from devheap.analysis.retention import Cause, Retention, State
@@ -96,7 +96,7 @@ def explain(
         is_comparison=old is not None,
         selected=heap.sizes_before[-1],
         freed=freed,
-        rows=[_row(heap, patterns, stacks, group) for group in groups[: limit or None]],
+        rows=[_row(heap, patterns, stacks, group) for group in _first_groups(groups, limit)],
         holders=holders and holders[: limit or None],
         unowned=stacks.origins(selection.unowned)[: limit or None],
         similar_names=get_close_matches(name, names) if name and not groups else [],
@@ -111,6 +111,13 @@ def _groups_named(heap: Heap, name: str | None) -> list[Group]:
         if found := [group for group in heap.groups if group.name == spelling]:
             return found
     return []
+
+
+def _first_groups(groups: list[Group], limit: int) -> list[Group]:
+    """The imports come last, however large: nobody is looking for them."""
+    imports = [group for group in groups[:limit] if group.name == IMPORTS and limit > 1]
+    others = [group for group in groups if group.name != IMPORTS]
+    return others[: limit - len(imports) or None] + imports
 
 
 def _holders(

@@ -54,27 +54,34 @@ class Heap:
         return self.sizes_before[self.retention.ends[position]] - self.sizes_before[position]
 
     def _group(self, positions: Column, fold_imports: bool) -> Iterator[Group]:
-        retention, folded = self.retention, []
-        states = list(dict.fromkeys([State.REACHABLE, *retention.states]))
-        state_of_node = retention.stages.translate(
-            bytes(map(states.index, retention.states)).ljust(256)
-        )
-        state_at = columns.gather(state_of_node, retention.order, "B")
+        retention = self.retention
         classes = columns.gather(self._classes, columns.gather(retention.order, positions))
-        by_class = columns.grouped(positions, classes, len(self._names))
-        for name, in_class in zip(self._names, by_class, strict=True):
-            keys = columns.gather(state_at, in_class, "B")
-            is_mixed = keys.tobytes().strip(b"\0")
-            by_state = columns.grouped(in_class, keys, len(states)) if is_mixed else [in_class]
+        by_class = list(
+            zip(self._names, columns.grouped(positions, classes, len(self._names)), strict=True)
+        )
+        states = list(dict.fromkeys([State.REACHABLE, *retention.states]))
+        numbers = bytes(map(states.index, retention.states)).ljust(256)
+        # For each position, the index of its state, or one past those if it is folded away.
+        keys = bytearray(columns.gather(retention.stages.translate(numbers), retention.order, "B"))
+        if fold_imports:
+            definitions = chain(*(members for name, members in by_class if name in _DEFINITIONS))
+            imported = sorted(
+                each for each in definitions if not keys[each] and self._is_imported(each)
+            )
+            group = self._new_group(IMPORTS, State.REACHABLE, array("I", imported))
+            for position in group.outermost:
+                end = retention.ends[position]
+                keys[position:end] = bytes([len(states)]) * (end - position)
+            yield from [group] if imported else []
+        for name, in_class in by_class:
+            their_keys = columns.gather(keys, in_class, "B")
+            is_mixed = their_keys.tobytes().strip(b"\0")
+            by_state = (
+                columns.grouped(in_class, their_keys, len(states) + 1) if is_mixed else [in_class]
+            )
             for state, members in zip(states, by_state, strict=False):
-                if fold_imports and name in _DEFINITIONS and state == State.REACHABLE:
-                    is_imported = bytes(map(self._is_imported, members))
-                    members, imported = columns.grouped(members, is_imported, 2)
-                    folded.append(imported)
                 if members:
                     yield self._new_group(name, state, members)
-        if any(folded):
-            yield self._new_group(IMPORTS, State.REACHABLE, array("I", sorted(chain(*folded))))
 
     def _is_imported(self, position: int) -> bool:
         """Closures and classes that a program keeps making are held by its own containers."""

@@ -91,6 +91,7 @@ def test_only_what_is_new_shows(why):
 def test_imports_fold_but_the_program_s_closures_and_class_attributes_do_not(why):
     rows = {row["class"]: row for row in why("-n", 20)["rows"]}
     assert rows[IMPORTS]["count"] > 3000
+    assert list(rows)[-1] == IMPORTS
     assert rows["function"]["count"] == pytest.approx(30_000, rel=0.02)
     assert rows["type"]["path"] == ["__main__", "Settings"]
     assert IMPORTS not in {row["class"] for row in why("-n", 0)["rows"]}
