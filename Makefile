@@ -3,7 +3,7 @@ PIP ?= .venv/bin/python -m pip
 NATIVE := pyproject.toml setup.py $(shell find devheap/_native -name '*.[ch]')
 export DEVHEAP_REQUIRE_EXTENSION := 1
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench wheels clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/devheap run -o demo.heapprofile examples/leaky_shop.py
@@ -20,6 +20,9 @@ bench: .venv/ready
 	$(PIP) install --quiet --editable '.[bench]'
 	.venv/bin/python -m benchmarks $(ARGS)
 
+wheels:
+	scripts/build-wheels $(ARGS)
+
 .venv-demo/ready: $(NATIVE)
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/python -m pip install --quiet --editable .
@@ -32,4 +35,4 @@ bench: .venv/ready
 	touch $@
 
 clean:
-	rm -rf .venv .venv-* build devheap.egg-info devheap/_native/*.so demo.heapprofile
+	rm -rf .venv .venv-* build dist devheap.egg-info devheap/_native/*.so demo.heapprofile

@@ -1,15 +1,30 @@
-"""Builds the C extension; everything else is in pyproject.toml."""
+"""The C extension and the dependencies; everything else is in pyproject.toml."""
 
 import os
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
+
+# The bounds are loose because devheap shares the application's environment.
+DEPENDENCIES = [
+    "prometheus-client>=0.16",
+    "protobuf>=4.22",
+    "pydantic>=2.6",
+    "rich>=13",
+    "websockets>=15",
+    "zstandard>=0.19; python_version < '3.14'",
+]
+# orjson does not support free-threading, and no marker can say that.
+if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+    DEPENDENCIES.append("orjson>=3.9.15")
 
 # The hooks find the real allocator through this library's own, eagerly bound, PLT slots.
 COMPILE = ["-std=gnu11", "-O2", "-fplt", "-fvisibility=hidden", "-Wall"]
 LINK = ["-Wl,-z,now"]
 
 setup(
+    install_requires=DEPENDENCIES,
     ext_modules=[
         Extension(
             "devheap._native.core",
@@ -23,5 +38,5 @@ setup(
             # Without the extension, reading and converting files still works.
             optional=not os.environ.get("DEVHEAP_REQUIRE_EXTENSION"),
         )
-    ]
+    ],
 )

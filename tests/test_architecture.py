@@ -29,7 +29,16 @@ MAY_IMPORT = {
     "attach": {"capture", "server"},
     "devtools": {"model", "orjson", "pydantic"},
     "models": {"devtools"},
-    "formats": {"devtools", "model", "page", "recording", "google", "memray", "zstandard"},
+    "formats": {
+        "devtools",
+        "model",
+        "page",
+        "recording",
+        "google",
+        "memray",
+        "compression",
+        "zstandard",
+    },
     "server": {"capture", "devtools", "model", "recording", "websockets"},
     "integrations": {
         "capture",

@@ -24,6 +24,8 @@ MAX_LINE = 2**24
 
 STOPS_EARLY = "the recording stops early, as after a kill; live is where it stops"
 
+_ZSTD_STEP = 2**8
+"""Small steps bound what one call can expand to."""
 _CHUNK = 2**18
 _HEAD = 2**16
 _PIPE_IN_MEMORY = 2**25
@@ -194,11 +196,14 @@ def _unpack(chunks: Iterator[bytes], is_gzip: bool) -> Iterator[bytes]:
 
         def start() -> Any:
             return zlib.decompressobj(wbits=31)
+    elif sys.version_info >= (3, 14):
+        from compression import zstd
+
+        name, step, damaged, start = "zstd", _ZSTD_STEP, zstd.ZstdError, zstd.ZstdDecompressor
     else:
         import zstandard
 
-        # Small steps bound what one call can expand to.
-        name, step, damaged = "zstd", 2**8, zstandard.ZstdError  # type: ignore[assignment]
+        name, step, damaged = "zstd", _ZSTD_STEP, zstandard.ZstdError  # type: ignore[assignment]
         start = zstandard.ZstdDecompressor().decompressobj
 
     unpacker = start()
