@@ -1,6 +1,7 @@
 """Packs a profile's stacks and numbers for assets/stacks.js."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,18 +59,23 @@ def _heaviest_first(profile: Profile) -> list[int]:
     return sorted(filter(shares.__getitem__, range(len(shares))), key=lambda i: -shares[i])
 
 
-def pack(profile: Profile, view: str, origins: Origins, ownership: Ownership) -> dict[str, Any]:
+def pack(
+    profile: Profile, view: str, origins: Origins, ownership: Ownership
+) -> tuple[dict[str, Any], bytes]:
+    """The stacks come apart, as binary numbers: in JSON they would take twice as long to load."""
     order = sorted(range(len(profile.stacks)), key=profile.stacks.__getitem__)
     label_sets = {labels: n for n, labels in enumerate(dict.fromkeys(profile.labels or [()]))}
 
     def ordered(column: list[Any] | None) -> list[Any] | None:
         return column and list(map(column.__getitem__, order))
 
-    return {
+    numbers = _without_shared_starts([profile.stacks[index] for index in order])
+    is_wide = len(profile.frames) > 2**16
+    data = {
+        "isWide": is_wide,
         "unit": profile.unit,
         "view": view,
         **_frames(profile, origins, ownership),
-        "stacks": _without_shared_starts([profile.stacks[index] for index in order]),
         "labelSets": [
             [(printable(key), printable(str(value))) for key, value, _ in labels]
             for labels in label_sets
@@ -84,6 +90,7 @@ def pack(profile: Profile, view: str, origins: Origins, ownership: Ownership) ->
             for name, each in profile.views.items()
         },
     }
+    return data, struct.pack(f"<{len(numbers)}{'I' if is_wide else 'H'}", *numbers)
 
 
 def _frames(profile: Profile, origins: Origins, ownership: Ownership) -> dict[str, Any]:

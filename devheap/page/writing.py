@@ -18,7 +18,7 @@ from devheap.report.origins import Origins
 from devheap.units import format_duration, format_size
 
 _SCRIPTS = ("format.js", "stacks.js", "flame.js", "table.js", "main.js")
-_LONGEST_PLAIN_DATA = 500_000
+_LONGEST_PLAIN_DATA = 400_000
 _LATEST_NS = 4 * 10**18
 
 
@@ -30,7 +30,7 @@ def write_page(story: Story, stream: BinaryIO, with_source: bool = True) -> list
         f"the flame graph and its table have the {folded:,} smallest stacks folded into one: "
         f"a page holds {stacks.MOST_STACKS:,} stacks, of {stacks.MOST_FRAMES:,} frames in all"
     ] * bool(folded)
-    data = stacks.pack(shown, story.view, origins, Ownership(story.whole))
+    data, packed = stacks.pack(shown, story.view, origins, Ownership(story.whole))
     script = "".join(map(_script, _SCRIPTS))
     parts = [
         sections.answer(story, origins),
@@ -46,6 +46,7 @@ def write_page(story: Story, stream: BinaryIO, with_source: bool = True) -> list
         sections=joined(parts),
         style=_asset("page.css"),
         data=_embedded(data),
+        stacks=base64.b64encode(packed).decode(),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -13,7 +13,7 @@ const DEEP = 24;
 
 const byId = (id) => document.getElementById(id);
 const data = await readData(byId("data").textContent);
-const profile = unpack(data);
+const profile = unpack(data, byId("packed").textContent);
 const controls = byId("controls");
 const flame = new Flame(byId("flame"), byId("detail"), showZoomed);
 const table = new Table(byId("lines"), byId("more"));

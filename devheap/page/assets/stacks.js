@@ -2,31 +2,45 @@
 
 export const MEMORY_KIND = "devheap.memory";
 
+function fromBase64(text) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
+  return bytes;
+}
+
 export async function readData(text) {
   const data = JSON.parse(text);
   if (typeof data !== "string") return data;
-  const letters = atob(data);
-  const bytes = new Uint8Array(letters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+  const stream = new Blob([fromBase64(data)]).stream();
+  return new Response(stream.pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-export function unpack(data) {
+// For each stack: how many frames it shares with the one before, how many follow, and those.
+function unpackStacks(packed, isWide) {
+  const numbers = new (isWide ? Uint32Array : Uint16Array)(fromBase64(packed).buffer);
+  const stacks = [];
+  let before = [];
+  for (let at = 0; at < numbers.length; ) {
+    const shared = numbers[at++];
+    const stack = new Array(shared + numbers[at++]);
+    for (let depth = 0; depth < stack.length; depth++) {
+      stack[depth] = depth < shared ? before[depth] : numbers[at++];
+    }
+    stacks.push(stack);
+    before = stack;
+  }
+  return stacks;
+}
+
+export function unpack(data, packed) {
   const frames = data.frames.map(([line, ...indexes]) => {
     const [name, file, source, group, kind] = indexes.map((index) => data.texts[index]);
     const place = line && file ? `${file}:${line}` : file;
     const title = [place, name].filter(Boolean).join(" in ") || "(anonymous)";
     return { name, place, title, source, group, kind };
   });
-  const stacks = [];
-  let before = [];
-  for (let at = 0; at < data.stacks.length; ) {
-    const end = at + 2 + data.stacks[at + 1];
-    before = before.slice(0, data.stacks[at]);
-    for (at += 2; at < end; at++) before.push(data.stacks[at]);
-    stacks.push(before);
-  }
+  const stacks = unpackStacks(packed, data.isWide);
   const labelSets = data.labelSets.map((pairs) => new Map(pairs));
   const labels = data.labels.map((index) => labelSets[index]);
   return { unit: data.unit, views: data.views, frames, stacks, labelSets, labels };
