@@ -31,6 +31,12 @@ def drawn():
 """
 LIBRARIES = {
     "torch": ("import torch", "torch.ones(2**18)[5:]", 80),
+    "torch.nn": (
+        "import torch\nfrom torch.nn import Linear, ReLU, Sequential\n"
+        "model = Sequential(Linear(256, 256), ReLU(), Linear(256, 256), ReLU())",
+        "model(torch.ones(256, 256)).pow(2).mean()",
+        80,
+    ),
     "PIL": ("from PIL import Image", "Image.new('RGB', (500, 500), 'red')", 60),
     "lxml": (
         "from lxml import etree",
@@ -55,7 +61,7 @@ LIBRARIES = {
 
 @pytest.mark.parametrize(
     "library",
-    [pytest.param(name, marks=[pytest.mark.may_skip] * (name == "torch")) for name in LIBRARIES],
+    [pytest.param(name, marks=[pytest.mark.may_skip] * ("torch" in name)) for name in LIBRARIES],
 )
 @pytest.mark.one_python
 def test_each_holder_gets_its_share(tmp_path, library):

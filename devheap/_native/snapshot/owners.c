@@ -16,6 +16,8 @@ typedef enum {
 enum { WORD = 8, LARGEST_POOLED = 512, SMALLEST_SHARED = 4096 };
 /* A block with this many bytes in a row that point nowhere is taken to be plain data. */
 enum { PLAIN_DATA = 32 * 1024 };
+/* In a block of unknown size we stop much sooner, since we may be past its end. */
+enum { LONGEST_GAP = 256 };
 #define NO_HOLDING UINT32_MAX
 
 typedef struct {
@@ -108,6 +110,9 @@ static bool follow(Search *search, uint64_t word, uint32_t holding)
     Span *span = node == NO_NODE ? spans_discover(&owners->spans, word) : NULL;
     if (span == NULL)
         return node != NO_NODE;
+    if (span->keeps_owner && word == span->address && search->strays)
+        strays_note_keeper(search->strays, graph, owners->holdings.items[holding].owner,
+                           owners->holdings.items[span->holding].owner);
     uint32_t index = (uint32_t)(span - owners->spans.all.items);
     if (span->claim == UNCLAIMED && is_block_of_object(graph, span)) {
         span->claim = PART_OF_OBJECT;
@@ -128,14 +133,21 @@ static bool follow(Search *search, uint64_t word, uint32_t holding)
     return true;
 }
 
-static void scan(Search *search, Span span)
+static void scan(Search *search, uint32_t index)
 {
     Spans *spans = &search->owners->spans;
+    Span span = spans->all.items[index];
+    void *owner = search->graph->nodes.items[search->owners->holdings.items[span.holding].owner].address;
+    bool is_guess = span.kind == SPAN_GUESSED;
+    uintptr_t longest_gap = is_guess ? LONGEST_GAP : PLAIN_DATA;
     uintptr_t end = span.address + span.size / WORD * WORD, last_pointer = span.address;
-    for (uintptr_t at = span.address; at < end && at - last_pointer < PLAIN_DATA; at += WORD) {
-        if (span.kind == SPAN_GUESSED && at > span.address && spans_find(spans, at))
+    for (uintptr_t at = span.address; at < end && at - last_pointer < longest_gap; at += WORD) {
+        if (is_guess && at > span.address && spans_find(spans, at))
             return;
         uint64_t word = peek_word(spans->cache, at);
+        /* As in torch, the block may keep its wrapper alive for whoever else has the block. */
+        if (word == (uintptr_t)owner && search->strays)
+            spans->all.items[index].keeps_owner = true;
         if (may_be_pointer(word) && follow(search, word, span.holding))
             last_pointer = at;
     }
@@ -163,7 +175,7 @@ static void spread(Search *search)
         for (size_t at = next; at < round_end; at++)
             spans->all.items[search->queue.items[at]].claim = CLAIMED;
         for (; next < round_end; next++)
-            scan(search, spans->all.items[search->queue.items[next]]);
+            scan(search, search->queue.items[next]);
     }
 }
 

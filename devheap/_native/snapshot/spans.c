@@ -4,7 +4,7 @@
 
 #include "snapshot/block_layouts.h"
 
-enum { LARGEST_POOLED = 512, LONGEST_GUESS = 16 * 1024 };
+enum { LARGEST_POOLED = 512, LONGEST_GUESS = 128 * 1024 };
 
 /* If a library's image starts with this area, where it ends; else 0. */
 static uintptr_t end_of_image(const Area *area)

@@ -74,16 +74,28 @@ static bool is_unexplained(const Stray *stray)
     return stray->references > Py_MAX(stray->edges, stray->seen_by_collector);
 }
 
-void strays_note_pointer(Strays *strays, Graph *graph, uint32_t holder, uint32_t target)
+static void add_hidden_edge(Strays *strays, Graph *graph, uint32_t holder, uint32_t target)
 {
-    Stray *stray = holder == target ? NULL : stray_of(strays, graph, target);
-    if (stray == NULL || !is_unexplained(stray))
-        return;
+    Stray *stray = stray_of(strays, graph, target);
     stray->edges = Py_MAX(stray->edges, stray->seen_by_collector) + 1;
     stray->has_hidden_holder = true;
     graph_add_late_edge(graph, holder, EDGE_HIDDEN, 0, target);
     if ((stray = stray_of(strays, graph, holder)))
         stray->hides_references = true;
+}
+
+void strays_note_pointer(Strays *strays, Graph *graph, uint32_t holder, uint32_t target)
+{
+    Stray *stray = holder == target ? NULL : stray_of(strays, graph, target);
+    if (stray && is_unexplained(stray))
+        add_hidden_edge(strays, graph, holder, target);
+}
+
+void strays_note_keeper(Strays *strays, Graph *graph, uint32_t holder, uint32_t target)
+{
+    Stray *stray = holder == target ? NULL : stray_of(strays, graph, target);
+    if (stray && (stray->is_kept_by_block |= is_unexplained(stray)))
+        add_hidden_edge(strays, graph, holder, target);
 }
 
 /* In what follows, strays go by their index. */

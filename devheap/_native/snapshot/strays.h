@@ -14,7 +14,7 @@ typedef struct {
     uint32_t pointers;          /* How often its address is in memory. */
     uint16_t is_tracked : 1, is_frozen : 1;
     uint16_t has_hidden_holder : 1, is_in_variable : 1; /* The second is a C variable. */
-    uint16_t hides_references : 1;
+    uint16_t hides_references : 1, is_kept_by_block : 1;
     uint8_t marks;
 } Stray;
 
@@ -33,6 +33,10 @@ void strays_count_edges(Strays *strays, Graph *graph);
 /* Then: the holder's native memory has the target's address. If the target has a reference that
  * nothing else explains, this must be it, and becomes an edge. */
 void strays_note_pointer(Strays *strays, Graph *graph, uint32_t holder, uint32_t target);
+
+/* The same if the address is in one of the target's own blocks, to which the holder points. Any
+ * number of holders can share that one reference. */
+void strays_note_keeper(Strays *strays, Graph *graph, uint32_t holder, uint32_t target);
 
 /* Last: hangs them under the root, in a group for each cause, and frees `strays`. */
 void adopt_strays(Strays *strays, Graph *graph, const Spans *spans);
