@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import signal
 import time
 
 from devheap.attach.script import our_packages
@@ -49,6 +50,10 @@ def main(arguments: list[str]) -> int:
     options.duration = options.duration is not None and parse_seconds(
         options.duration, "--duration"
     )
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        # Dying at once would leave the sampler running, or a snapshot lying in the folder.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         if options.output is None:
             _inspect(options)

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 
 from devheap.attach import gdb
-from devheap.cli.main import main
 from devheap.errors import Error
 from tests.support.commands import assert_one_line, devheap, devheap_json, python
 from tests.support.live import client_of, ids_named
@@ -146,7 +145,7 @@ def test_a_busy_threaded_server_loses_no_request(tmp_path):
                 client.start()
             for number in range(int(os.environ.get("DEVHEAP_TEST_ATTACHES", 6))):
                 path = tmp_path / ("a.heapprofile" if number % 3 else "a.heapsnapshot")
-                assert main(["attach", str(process.pid), "-o", str(path), "--duration=50ms"]) == 0
+                devheap("attach", process.pid, "-o", path, "--duration=50ms")
         finally:
             is_done.set()
             for client in clients:
