@@ -5,6 +5,7 @@ import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 # The bounds are loose because devheap shares the application's environment.
 DEPENDENCIES = [
@@ -23,8 +24,22 @@ if not sysconfig.get_config_var("Py_GIL_DISABLED"):
 COMPILE = ["-std=gnu11", "-O2", "-fplt", "-fvisibility=hidden", "-Wall"]
 LINK = ["-Wl,-z,now"]
 
+
+class BuildWithStartHook(build_py):
+    """Puts devheap.pth at the top of the wheel, where Python runs it at each start."""
+
+    def run(self):
+        super().run()
+        # An editable wheel is packed from the folder that is installed into, not the one built in.
+        installing = self.get_finalized_command("install")
+        top = installing.install_lib if self.editable_mode else self.build_lib
+        self.mkpath(top)
+        self.copy_file("devheap/_boot/devheap.pth", os.path.join(top, "devheap.pth"))
+
+
 setup(
     install_requires=DEPENDENCIES,
+    cmdclass={"build_py": BuildWithStartHook},
     ext_modules=[
         Extension(
             "devheap._native.core",

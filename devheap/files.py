@@ -1,6 +1,7 @@
 """Writing files so that they appear whole or not at all."""
 
 import os
+import stat
 from contextlib import contextmanager, suppress
 
 from devheap.errors import Error
@@ -16,6 +17,16 @@ StrPath = str | os.PathLike[str]
 def is_special(path: StrPath) -> bool:
     """A device or a pipe, such as /dev/stdout, must be written to and not replaced."""
     return os.path.exists(path) and not os.path.isfile(path)
+
+
+def open_file_of(user: int, path: str) -> "BinaryIO":
+    """For reading in a folder that `user` can write to: it must be that user's own plain file."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    status = os.fstat(descriptor)
+    if status.st_uid != user or not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise PermissionError(f"{path} is not a plain file of user {user}")
+    return open(descriptor, "rb")
 
 
 def draft_name(target: str) -> str:

@@ -29,7 +29,15 @@ class Recorder:
     def totals(self) -> tuple[int, int]:
         """The live and the peak bytes."""
     def keep_in_file(
-        self, path: bytes, stem: bytes, is_child: bool, floor: int, limit: int, run_start: int, /
+        self,
+        path: bytes,
+        stem: bytes,
+        is_child: bool,
+        floor: int,
+        limit: int,
+        run_start: int,
+        spare: bytes = b"",
+        /,
     ) -> None: ...
     def note_complaint(self) -> bool:
         """Notes that the user knows of a failed write. True the first time."""
@@ -99,20 +107,27 @@ class TraceRecorder:
 # bindings/process.c
 
 def arrange_ending(
-    recorder: Recorder, command: list[bytes], environment: list[bytes], /
+    recorder: Recorder, command: list[bytes], environment: list[bytes], first_process: int, /
 ) -> None: ...
 def ending_is_arranged() -> bool: ...
 def call_at_program_end(
     function: Callable[[], None], posix: ModuleType, signal: ModuleType, threading: ModuleType, /
 ) -> None:
-    """Replaces `posix._exit`, `_signal.signal` and `threading._shutdown`."""
+    """Replaces `_exit`, `execv` and `execve`, `_signal.signal` and `threading._shutdown`."""
 
 def dump(path: bytes, /) -> int:
-    """The finisher's exit status."""
+    """The finisher's exit status, or a negated errno if it did not run."""
 
 def set_up_alarm(signal_number: int, /) -> None: ...
-def ring_alarm() -> None: ...
-def wait_for_alarm(seconds: float, /) -> bool: ...
+def end_alarm() -> None: ...
+def wait_for_alarm(seconds: float, may_be_left_alone: bool, /) -> str:
+    """Gives "time", "signal" or "end"."""
+
+def set_doorbell(answer: Callable[[], None] | None, /) -> None:
+    """Has `answer` called on a new thread when another process rings; see process/doorbell.h."""
+
+def say(line: bytes, /) -> None:
+    """Writes to standard error, unless the program has given that number to a file of its own."""
 
 # bindings/snapshot.c
 

@@ -22,6 +22,8 @@ COMMANDS = {
     "convert": "turn one profiler's file into another's",
     "classes": "print a trace's live, dead and age counts by class",
     "validate": "check DevTools files",
+    "ps": "list the processes that devheap is recording",
+    "dump": "write a profile or a snapshot of one of them",
     "attach": "profile, snapshot or inspect a process that was started without devheap",
 }
 

@@ -2,8 +2,10 @@
 
 import argparse
 import gc
+import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from devheap.cli import filters
 from devheap.cli.arguments import Parser
@@ -60,6 +62,19 @@ def add_output_options(parser: Parser, what: str, required: bool = True) -> None
     )
 
 
+def is_pid(name: str) -> bool:
+    return name.isascii() and name.isdecimal() and not os.path.lexists(name)
+
+
+def read_input(name: str, view: str | None = None, **options: Any) -> Profile:
+    """A number that names no file is a process that devheap is recording."""
+    if not is_pid(name):
+        return read_profile(name, view, **options)
+    from devheap.processes.reading import read_process
+
+    return read_process(int(name))
+
+
 class Inputs:
     """The profiles named on the command line. Notes wait, so that a failure is one line."""
 
@@ -70,12 +85,12 @@ class Inputs:
             raise UsageError("standard input can be read only once")
         # Readers make millions of tuples and no cycles; collecting them would double the time.
         gc.disable()
-        self.names = list(map(display_name, paths))
+        self.names = [f"process {path}" if is_pid(path) else display_name(path) for path in paths]
         self.profiles: list[Profile] = []
         with showing_progress("reading") as activity:
             for path, name in zip(paths, self.names, strict=True):
                 activity.label, activity.total = f"reading {name}", None
-                profile = read_profile(
+                profile = read_input(
                     path,
                     options.view,
                     format=options.input_format,
@@ -120,7 +135,3 @@ def write_output(profile: Profile, format: Format, options: argparse.Namespace) 
         return write_profile(profile, view, format, sys.stdout.buffer, keep_all)
     with showing_progress(f"writing {path}"):
         return save(profile, path, view=view, format=format.name, keep_all=keep_all)
-
-
-def read_input(path: str) -> Profile:
-    return read_profile(path)

@@ -17,7 +17,12 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
 
-    profile = profiles.read_input(options.file)
+    if profiles.is_pid(options.file):
+        from devheap.processes.reading import read_process
+
+        profile = read_process(int(options.file), with_current_rss=True)
+    else:
+        profile = profiles.read_input(options.file)
     try:
         if options.json:
             print(json.dumps(rss.as_json(profile)))

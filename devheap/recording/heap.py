@@ -44,6 +44,11 @@ _NOTES = {
         "another tool took our hooks out for a time, so sizes may be wrong; "
         "memray does that, and so does tracemalloc.stop() unless tracemalloc started after devheap",
     ),
+    Flag.EXEC: Note(
+        "exec",
+        "this profile ends where the program replaced itself with exec; if the next program is "
+        "Python too, this file moves to a name with the pid in it",
+    ),
     Flag.FREE_LISTS: Note(
         "free-lists",
         "Python's free lists could not be turned off, so a dict, list, tuple or float may be "

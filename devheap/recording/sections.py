@@ -5,12 +5,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from devheap.errors import InvalidProfile
-from devheap.recording.tables import STATE_LAYOUT, VERSION, Kind, Section, State, damaged, part_of
+from devheap.recording.tables import (
+    MAGIC,
+    STATE_LAYOUT,
+    VERSION,
+    Kind,
+    Section,
+    State,
+    damaged,
+    part_of,
+)
 from devheap.recording.version_1 import upgrade
 
 _START = struct.Struct("<128x2Q")
 _LISTING = struct.Struct("<IIQQ")
+_STATE = struct.Struct(f"<{STATE_LAYOUT}")
 _MOST_SECTIONS = 1024
+START_SIZE = 4096
 
 
 class Sections:
@@ -18,19 +29,12 @@ class Sections:
 
     def __init__(self, image: bytes) -> None:
         whole = memoryview(image)
-        self.version, count = _START.unpack(part_of(whole, 0, _START.size))
+        self.version, _ = _START.unpack(part_of(whole, 0, _START.size))
         self._sections: dict[int, Section] = {}
         if self.version == 1:
             self._sections = upgrade(whole)
             return
-        if self.version != VERSION:
-            raise InvalidProfile(
-                f"this recording has format version {self.version}; upgrade devheap to read it"
-            )
-        if count > _MOST_SECTIONS:
-            raise damaged("list of sections")
-        listings = part_of(whole, _START.size, count * _LISTING.size)
-        for kind, size, offset, entries in _LISTING.iter_unpack(listings):
+        for kind, (size, offset, entries) in listings(image).items():
             self._sections[kind] = Section(size, part_of(whole, offset, size * entries))
 
     def raw(self, kind: Kind) -> memoryview:
@@ -53,3 +57,31 @@ class Sections:
 
     def state(self) -> State:
         return State(*self.only_entry(Kind.STATE, STATE_LAYOUT))
+
+
+def listings(start: bytes) -> dict[int, tuple[int, int, int]]:
+    """By kind: the entry size, offset and count of each section, from the start of a recording."""
+    version, count = _START.unpack(part_of(memoryview(start), 0, _START.size))
+    if version != VERSION:
+        raise InvalidProfile(
+            f"this recording has format version {version}; upgrade devheap to read it"
+        )
+    if count > _MOST_SECTIONS:
+        raise damaged("list of sections")
+    table = part_of(memoryview(start), _START.size, count * _LISTING.size)
+    return {
+        kind: (size, offset, entries) for kind, size, offset, entries in _LISTING.iter_unpack(table)
+    }
+
+
+def state_in(start: bytes) -> State:
+    """From the first `START_SIZE` bytes of a recording."""
+    _, offset, _ = listings(start).get(Kind.STATE, (0, len(start), 0))
+    return State(*_STATE.unpack(part_of(memoryview(start), offset, _STATE.size)))
+
+
+def peek_at_state(path: str) -> State | None:
+    """None if the file is not a recording."""
+    with open(path, "rb", buffering=0) as file:
+        start = file.read(START_SIZE)
+    return state_in(start) if start.startswith(MAGIC) else None

@@ -97,8 +97,10 @@ def usage() -> str:
         for name, (value, _, text) in OPTIONS.items()
     ]
     return (
-        "usage: devheap run [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS...]\n\n"
-        "Run a program as `python` would, and write its heap profile.\n\n" + "\n".join(rows)
+        "usage: devheap run [OPTIONS] (SCRIPT | -m MODULE | -c CODE | COMMAND) [ARGS...]\n\n"
+        "Run a Python program, or any command that starts one, and write its heap profile.\n"
+        "The same options in DEVHEAP_OPTIONS do this with no change to the command.\n\n"
+        + "\n".join(rows)
     )
 
 
@@ -135,6 +137,4 @@ def parse_options(arguments: list[str]) -> tuple[Settings, list[str]] | None:
         settings.inspect = settings.inspect_wait
     if rest and rest[0][:2] in ("-m", "-c") and rest[0][2:]:
         rest[:1] = [rest[0][:2], rest[0][2:]]
-    if rest in ([], ["-m"], ["-c"]):
-        raise UsageError("run needs a program: SCRIPT, -m MODULE or -c CODE")
     return settings, rest

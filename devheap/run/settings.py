@@ -5,6 +5,7 @@ import os
 from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL
 
 PREFIX = "DEVHEAP_RUN_"
+OPTIONS_VARIABLE = "DEVHEAP_OPTIONS"
 OVER_DISK_LIMIT = 200
 """The exit status of a finisher whose file had to go again."""
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_boot")
@@ -38,6 +39,12 @@ class Settings:
     # Set by the launcher.
     main = ""
     """The first process's pid and its parent's."""
+    is_shared = False
+    """Several Pythons may start with these settings, and each must find a name of its own."""
+    is_extra = False
+    """This one came later than the one that took `output`."""
+    spare = ""
+    """SPARE-UID is the folder of a process that has become a user who cannot write to ours."""
     folder = ""
     started_ns = 0
     """By the clock of the output's file system."""
@@ -48,8 +55,12 @@ class Settings:
     def stem(self) -> str:
         """What the names of children's files and of dumps begin with."""
         if not os.path.basename(self.output).count("."):
-            return os.path.join(self.folder, f"devheap-{self.main.split()[0]}")
+            return os.path.join(self.folder, f"devheap-{self.main_pid}")
         return os.path.splitext(self.output)[0]
+
+    @property
+    def main_pid(self) -> int:
+        return int(self.main.partition(" ")[0] or 0)
 
     def to_environment(self) -> dict[str, str]:
         return {
@@ -70,13 +81,18 @@ class Settings:
 
 def forget_run(environment: "dict[str, str] | os._Environ[str]") -> None:
     """Take out all that a launcher put in."""
-    for variable in [name for name in environment if name.startswith(PREFIX)]:
+    for variable in [name for name in environment if name.startswith((PREFIX, OPTIONS_VARIABLE))]:
         del environment[variable]
     paths = environment.get("PYTHONPATH", "").split(os.pathsep)
     if paths == [BOOT_FOLDER]:
         del environment["PYTHONPATH"]
     elif BOOT_FOLDER in paths:
         environment["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != BOOT_FOLDER)
+
+
+def spare_folder(spare: str, user: int) -> str:
+    """As `_native/sampler/backing.c` names it."""
+    return f"{spare}-{user}"
 
 
 def is_device(path: str) -> bool:

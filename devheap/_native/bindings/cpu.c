@@ -1,5 +1,6 @@
 #include "bindings/bindings.h"
 
+#include "cpu/hiding.h"
 #include "platform/pages.h"
 #include "process/ending.h"
 
@@ -30,6 +31,9 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
         return NULL;
     Settings settings = {
         .interval = interval, .facts = PyBytes_AS_STRING(facts), .facts_size = PyBytes_GET_SIZE(facts)};
+    Py_BEGIN_ALLOW_THREADS
+    hiding_install();
+    Py_END_ALLOW_THREADS
     self->profiler = profiler_start(settings, record_samples);
     if (self->profiler != NULL)
         return (PyObject *)self;

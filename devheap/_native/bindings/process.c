@@ -1,9 +1,15 @@
 #include "bindings/bindings.h"
 
+#include <sys/stat.h>
+
+#include "cpython/recursion.h"
+#include "platform/launch.h"
 #include "process/alarm.h"
+#include "process/doorbell.h"
 #include "process/ending.h"
 
-static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal;
+static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv, *real_execve;
+static PyObject *answer_requests;
 
 /* A copy, because the finisher may run after Python has shut down. */
 static char **copy_strings(PyObject *list)
@@ -20,8 +26,9 @@ static char **copy_strings(PyObject *list)
 static PyObject *arrange_ending(PyObject *module, PyObject *arguments)
 {
     PyObject *object, *command, *environment;
-    if (!PyArg_ParseTuple(arguments, "OO!O!", &object, &PyList_Type, &command, &PyList_Type,
-                          &environment))
+    int first_process;
+    if (!PyArg_ParseTuple(arguments, "OO!O!i", &object, &PyList_Type, &command, &PyList_Type,
+                          &environment, &first_process))
         return NULL;
     Recorder *recorder = recorder_of(object);
     char **words = recorder ? copy_strings(command) : NULL;
@@ -29,7 +36,7 @@ static PyObject *arrange_ending(PyObject *module, PyObject *arguments)
     if (variables == NULL || PyErr_Occurred())
         return PyErr_Occurred() ? NULL : PyErr_NoMemory();
     Py_INCREF(object);
-    ending_arrange(recorder, words, variables);
+    ending_arrange(recorder, words, variables, first_process);
     /* After Ctrl-C, Python shuts down and then dies of the signal, without calling `exit`. */
     Py_AtExit(ending_finish);
     Py_RETURN_NONE;
@@ -46,7 +53,10 @@ static void end_program(void)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     countdown_pause();
+    doorbell_remove();
+    recursion_lend(200); /* The program may be at its limit. */
     PyObject *result = PyObject_CallNoArgs(at_program_end);
+    recursion_lend(-200);
     countdown_unpause();
     Py_XDECREF(result);
     PyErr_Clear();
@@ -63,6 +73,45 @@ static PyObject *exit_after_finishing(PyObject *module, PyObject *arguments, PyO
     end_program();
     ending_finish();
     return PyObject_CallFunction(real_exit, "i", status);
+}
+
+/* `os.execvp` tries each folder of the path in turn, and a program may go on after a failure. */
+static bool exec_will_work(PyObject *arguments)
+{
+    PyObject *path = NULL;
+    if (PyTuple_GET_SIZE(arguments) < 2 || PySequence_Size(PyTuple_GET_ITEM(arguments, 1)) < 1) {
+        PyErr_Clear();
+        return false;
+    }
+    PyObject *first = PyTuple_GET_ITEM(arguments, 0);
+    struct stat file;
+    bool works = PyLong_Check(first) ||
+                 (PyUnicode_FSConverter(first, &path) && stat(PyBytes_AS_STRING(path), &file) == 0 &&
+                  S_ISREG(file.st_mode) && access(PyBytes_AS_STRING(path), X_OK) == 0);
+    Py_XDECREF(path);
+    PyErr_Clear();
+    return works;
+}
+
+static PyObject *finish_then_exec(PyObject *real, PyObject *arguments, PyObject *keywords)
+{
+    if (!exec_will_work(arguments))
+        return PyObject_Call(real, arguments, keywords);
+    end_program();
+    ending_finish_before_exec();
+    PyObject *result = PyObject_Call(real, arguments, keywords);
+    launch_say("devheap: the profile was finished for an exec that failed; the program runs on\n");
+    return result;
+}
+
+static PyObject *execv_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
+{
+    return finish_then_exec(real_execv, arguments, keywords);
+}
+
+static PyObject *execve_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
+{
+    return finish_then_exec(real_execve, arguments, keywords);
 }
 
 static PyObject *shut_down_then_end(PyObject *module, PyObject *unused)
@@ -99,12 +148,18 @@ static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
                                       METH_VARARGS | METH_KEYWORDS, NULL};
     static PyMethodDef signal_method = {"signal", (PyCFunction)(void (*)(void))set_handler_then_watch,
                                         METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef execv_method = {"execv", (PyCFunction)(void (*)(void))execv_after_finishing,
+                                       METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef execve_method = {"execve", (PyCFunction)(void (*)(void))execve_after_finishing,
+                                        METH_VARARGS | METH_KEYWORDS, NULL};
     static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
     PyObject *function, *posix, *signal, *threading;
     if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &threading))
         return NULL;
     at_program_end = Py_NewRef(function);
     if (stand_in(posix, &exit_method, &real_exit) < 0 ||
+        stand_in(posix, &execv_method, &real_execv) < 0 ||
+        stand_in(posix, &execve_method, &real_execve) < 0 ||
         stand_in(signal, &signal_method, &real_signal) < 0 ||
         stand_in(threading, &shutdown_method, &real_shutdown) < 0)
         return NULL;
@@ -132,22 +187,55 @@ static PyObject *set_up_alarm(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *ring_alarm(PyObject *module, PyObject *unused)
+static PyObject *end_alarm(PyObject *module, PyObject *unused)
 {
-    alarm_ring();
+    alarm_end();
     Py_RETURN_NONE;
 }
 
 static PyObject *wait_for_alarm(PyObject *module, PyObject *arguments)
 {
     double seconds;
-    if (!PyArg_ParseTuple(arguments, "d", &seconds))
+    int may_be_left_alone;
+    if (!PyArg_ParseTuple(arguments, "dp", &seconds, &may_be_left_alone))
         return NULL;
-    bool rung;
+    AlarmCause cause;
     Py_BEGIN_ALLOW_THREADS
-    rung = alarm_wait(seconds);
+    cause = alarm_wait(seconds, may_be_left_alone);
     Py_END_ALLOW_THREADS
-    return PyBool_FromLong(rung);
+    return PyUnicode_FromString((const char *[]){"time", "signal", "end"}[cause]);
+}
+
+static void answer_in_python(void)
+{
+    if (python_is_shutting_down())
+        return;
+    PyGILState_STATE state = PyGILState_Ensure();
+    Py_XDECREF(PyObject_CallNoArgs(answer_requests));
+    PyErr_Clear();
+    PyGILState_Release(state);
+}
+
+static PyObject *set_doorbell(PyObject *module, PyObject *function)
+{
+    if (function == Py_None) {
+        doorbell_remove();
+    } else {
+        answer_requests = Py_NewRef(function);
+        doorbell_install(answer_in_python);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *say(PyObject *module, PyObject *line)
+{
+    const char *text = PyBytes_AsString(line);
+    if (text == NULL)
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    launch_say(text);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 int bind_process(PyObject *module)
@@ -158,7 +246,9 @@ int bind_process(PyObject *module)
         {"call_at_program_end", call_at_program_end, METH_VARARGS, NULL},
         {"dump", dump, METH_O, NULL},
         {"set_up_alarm", set_up_alarm, METH_VARARGS, NULL},
-        {"ring_alarm", ring_alarm, METH_NOARGS, NULL},
+        {"set_doorbell", set_doorbell, METH_O, NULL},
+        {"say", say, METH_O, NULL},
+        {"end_alarm", end_alarm, METH_NOARGS, NULL},
         {"wait_for_alarm", wait_for_alarm, METH_VARARGS, NULL},
         {0},
     };

@@ -136,11 +136,11 @@ static PyObject *totals(RecorderObject *self, PyObject *unused)
 
 static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
 {
-    const char *path, *stem;
+    const char *path, *stem, *spare = "";
     int is_child;
     unsigned long long floor, limit;
     long long run_start;
-    if (!PyArg_ParseTuple(arguments, "yypKKL", &path, &stem, &is_child, &floor, &limit, &run_start))
+    if (!PyArg_ParseTuple(arguments, "yypKKL|y", &path, &stem, &is_child, &floor, &limit, &run_start, &spare))
         return NULL;
     Backing *backing = &self->recorder->backing;
     int error = strlen(path) < PATH_MAX && strlen(stem) < PATH_MAX ? 0 : ENAMETOOLONG;
@@ -149,6 +149,7 @@ static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
         *backing = (Backing){.child_floor = floor, .disk_limit = limit, .run_start = run_start};
         strcpy(backing->path, path);
         strcpy(backing->stem, stem);
+        strcpy(backing->spare, strlen(spare) < sizeof backing->spare ? spare : "");
         if (is_child)
             backing_become_child(backing);
         else if (path[0] == '/')

@@ -204,7 +204,7 @@ static bool prepare(void)
     return stack != NULL;
 }
 
-static void free_slot_all(void)
+static void free_all_slots(void)
 {
     while (slots_used > 0)
         free_slot(slots_used - 1);
@@ -232,7 +232,7 @@ static bool take_signal(void)
     ticker_check_signal();
     if (signal_number != 0 && ticks_signal_has(signal_number, on_signal))
         return true;
-    free_slot_all();
+    free_all_slots();
     signal_number = ticks_take_signal(on_signal);
     errno = EBUSY;
     return signal_number != 0;
@@ -285,7 +285,7 @@ void ticker_remove(Listener *listener)
         listener->listening = false;
         choose_interval();
         if (listeners == NULL)
-            free_slot_all();
+            free_all_slots();
     }
     ticker_unlock();
 }
@@ -293,4 +293,28 @@ void ticker_remove(Listener *listener)
 void ticker_after_each(void (*task)(void))
 {
     after_each = task;
+}
+
+int ticker_signal(void)
+{
+    return interval ? signal_number : 0;
+}
+
+bool ticker_skip(const siginfo_t *information)
+{
+    int timer = ticks_sender(information);
+    if (timer >= 0)
+        ticks_set_timer(timer, interval);
+    return timer >= 0;
+}
+
+/* Without the lock, since a child of vfork may be the caller. Its timers are not the parent's. */
+void ticker_fall_silent(void)
+{
+    int saved_errno = errno;
+    for (uint32_t slot = 0; slot < slots_used; slot++) {
+        if (slots[slot].thread != 0)
+            ticks_set_timer(slots[slot].timer, 0);
+    }
+    errno = saved_errno;
 }

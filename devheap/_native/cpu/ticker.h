@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "cpython/interrupted.h"
 
 enum { MOST_THREADS = 1 << 15, DEEPEST_STACK = 1024 };
@@ -45,3 +47,10 @@ void ticker_check_signal(void);
 
 /* Has `task` called after each tick, in the handler and without the lock. */
 void ticker_after_each(void (*task)(void));
+
+/* For hiding.c; they need no lock. The signal is 0 while nothing listens. */
+int ticker_signal(void);
+/* If a signal that did not reach the handler was a tick, sets its timer again and returns true. */
+bool ticker_skip(const siginfo_t *information);
+/* Stops every timer, before the program puts in a handler of its own. */
+void ticker_fall_silent(void);

@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "platform/system.h"
+
+enum { FILES_WORTH_COUNTING = 128 };
+
 typedef struct {
     uint64_t inode, offset;
     unsigned short size;
@@ -35,6 +39,14 @@ static bool is_side_file(const char *ending)
            (is_dump && strcmp(ending, ".heapsnapshot") == 0);
 }
 
+/* A folder's size tells roughly how many names it has. */
+static bool is_our_turn_to_count(int folder)
+{
+    struct stat status;
+    uint64_t turns = fstat(folder, &status) == 0 ? (uint64_t)status.st_size / 32 / FILES_WORTH_COUNTING : 0;
+    return turns <= 1 || (system_time() * UINT64_C(0x9E3779B97F4A7C15) >> 32) % (turns * 4) == 0;
+}
+
 uint64_t disk_use(const char *stem, int64_t since)
 {
     _Alignas(FolderEntry) char buffer[PATH_MAX];
@@ -46,7 +58,8 @@ uint64_t disk_use(const char *stem, int64_t since)
     if (folder < 0)
         return 0;
     uint64_t total = 0;
-    for (long size; (size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
+    bool counts = is_our_turn_to_count(folder);
+    for (long size; counts && (size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
         for (long at = 0; at < size; at += ((FolderEntry *)(buffer + at))->size) {
             const char *name = ((FolderEntry *)(buffer + at))->name;
             struct stat file;

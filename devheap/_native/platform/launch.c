@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -58,6 +59,7 @@ typedef struct {
     const void *input;
     size_t input_size;
     char *stacks;
+    bool has_started;
 } Launch;
 
 static int status_of(int (*process)(void *), char *stack, Launch *launch)
@@ -67,6 +69,7 @@ static int status_of(int (*process)(void *), char *stack, Launch *launch)
     int status;
     if (pid < 0 || syscall(SYS_wait4, pid, &status, __WALL, NULL) != pid)
         return errno;
+    launch->has_started &= WIFEXITED(status);
     return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
 }
 
@@ -81,7 +84,9 @@ __attribute__((no_sanitize_address)) static int become_program(void *context)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
     alarm(LONGEST_RUN_SECONDS);
+    launch->has_started = true;
     execve(launch->arguments[0], launch->arguments, launch->environment);
+    launch->has_started = false;
     return errno;
 }
 
@@ -89,6 +94,7 @@ __attribute__((no_sanitize_address)) static int become_program(void *context)
 static int be_go_between(void *context)
 {
     Launch *launch = context;
+    prctl(PR_SET_NAME, "devheap-copy"); /* It has our mappings, and `devheap ps` must skip it. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     system_close_from(STDERR_FILENO + 1);
     close(STDIN_FILENO);
@@ -108,14 +114,27 @@ static int be_go_between(void *context)
 int launch_unseen(char *const arguments[], char *const environment[], const void *input,
                   size_t input_size)
 {
-    Launch launch = {arguments, environment, input, input_size, pages_new(2 * STACK_SIZE)};
+    Launch launch = {arguments, environment, input, input_size, pages_new(2 * STACK_SIZE), false};
     if (launch.stacks == NULL)
-        return ENOMEM;
+        return -ENOMEM;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int status = status_of(be_go_between, launch.stacks, &launch);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pages_free(launch.stacks, 2 * STACK_SIZE);
-    return status;
+    return launch.has_started ? status : -status;
+}
+
+const char *launch_cause_of(int error)
+{
+    switch (error) {
+    case EINTR: return "it was killed";
+    case EACCES: case EPERM: return "permission was denied";
+    case ENOMEM: case EAGAIN: return "the system is out of memory or of processes";
+    case ENOSPC: case EDQUOT: return "the disk is full";
+    case ENOENT: return "it or its folder is gone";
+    case EFBIG: return "it would pass the limit on file size";
+    default: return "the system refused";
+    }
 }

@@ -11,7 +11,11 @@ void launch_remember_streams(void);
 /* Writes to standard error, if it is still the file that it was. */
 void launch_say(const char *text);
 
+/* In words. strerror may allocate and take a lock. */
+const char *launch_cause_of(int error);
+
 /* Runs a program with `input` as its standard input, and waits for it. Neither `wait` nor a
- * SIGCHLD handler of this process learns of it. Returns its exit status, or an errno. */
+ * SIGCHLD handler of this process learns of it. Returns its exit status; or an errno, negated, if
+ * it did not start, and -EINTR if it was killed. */
 int launch_unseen(char *const arguments[], char *const environment[], const void *input,
                   size_t input_size);

@@ -3,16 +3,22 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "platform/launch.h"
 #include "platform/pages.h"
 #include "platform/system.h"
+#include "residency/watch.h"
 
 enum { MOST_ARGUMENTS = 16 };
+/* Starting the finisher would take a good part of a shorter child's time. */
+#define SHORT_LIFE (2 * UINT64_C(1000000000))
 
 static Recorder *recorder;
+static int first_pid;
+static uid_t first_user;
 static char **command, **environment;
 static Header *(*take_cpu_image)(void *, size_t *);
 static void *cpu_source;
@@ -27,13 +33,39 @@ static int run_finisher(const char *task, const char *path, Header *image, size_
         arguments[count] = command[count];
     arguments[count] = (char *)task;
     arguments[count + 1] = (char *)path;
-    int status = image ? launch_unseen(arguments, environment, image, size) : ENOMEM;
+    int status = image ? launch_unseen(arguments, environment, image, size) : -ENOMEM;
     pages_free(image, size);
     return status;
 }
 
+static void say_why_not_finished(const Backing *backing, int error)
+{
+    static char text[2 * PATH_MAX + 512];
+    const char *way_out = backing->mapped ? "the recording is kept, and `devheap convert` finishes it: " : "it is lost";
+    snprintf(text, sizeof text, "devheap: cannot run %s to write the profile: %s; %s%s\n", command[0],
+             launch_cause_of(error), way_out, backing->mapped ? backing->path : "");
+    launch_say(text);
+}
+
+/* The first process's finisher converts what such a child leaves, if it is still to come. */
+static bool can_leave_to_first_process(const Header *image)
+{
+    return recorder->backing.is_child && image != NULL && image->duration < SHORT_LIFE && first_pid > 0 &&
+           (kill(first_pid, 0) == 0 || errno == EPERM);
+}
+
+static void deliver(Header *image, size_t size)
+{
+    Backing *backing = &recorder->backing;
+    if (can_leave_to_first_process(image) && backing_leave_image(backing, image, size))
+        return pages_free(image, size);
+    int status = run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
+    if (status < 0 && !backing->is_child)
+        say_why_not_finished(backing, -status);
+}
+
 /* Returns with the lock held if `to_die`: other threads then stop at their next sample. */
-static void finish(bool to_die)
+static void finish(bool to_die, uint64_t extra_flags)
 {
     int pid = getpid();
     /* A child of vfork or of a bare clone has our memory but not a recording of its own. */
@@ -45,13 +77,17 @@ static void finish(bool to_die)
         return;
     }
     size_t cpu_size = 0;
+    if (recorder->running && !to_die)
+        residency_measure_ledger();
     Header *cpu_image = take_cpu_image ? take_cpu_image(cpu_source, &cpu_size) : NULL;
     countdown_lock();
     Backing *backing = &recorder->backing;
-    const Header *header = recorder->store.header;
-    bool is_recorded = header != NULL;
+    bool is_recorded = recorder->store.header != NULL;
     if (is_recorded) {
         recorder_stop(recorder);
+        recorder->store.header->flags |= RECORDING_ENDED | extra_flags;
+        if (geteuid() != first_user)
+            backing_follow_user(backing, &recorder->store);
         if (backing->is_child && backing->stem[0] && !backing->path[0] && recorder_is_above_floor(recorder))
             backing_claim(backing, &recorder->store, false);
     }
@@ -61,22 +97,32 @@ static void finish(bool to_die)
     if (!to_die)
         countdown_unlock();
     if (is_wanted)
-        run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
+        deliver(image, size);
     if (is_recorded && cpu_image != NULL)
         run_finisher("cpu", "", cpu_image, cpu_size);
     if (!to_die)
         atomic_store(&finished_pid, pid);
 }
 
-void ending_finish(void)
+static void finish_with_signals_blocked(uint64_t extra_flags)
 {
     if (recorder == NULL || lane.locked)
         return;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    finish(false);
+    finish(false, extra_flags);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void ending_finish(void)
+{
+    finish_with_signals_blocked(0);
+}
+
+void ending_finish_before_exec(void)
+{
+    finish_with_signals_blocked(RECORDING_EXEC);
 }
 
 static void finish_and_die(int number)
@@ -92,7 +138,7 @@ static void finish_and_die(int number)
         return;
     /* A forked child may be pid 1 of a new namespace, and would live on with the lock held. */
     if (getpid() != 1)
-        finish(true);
+        finish(true, 0);
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(number); /* Delivered as this handler returns. */
 }
@@ -115,8 +161,10 @@ void ending_watch_signals(void)
     finish_before_dying_of(SIGINT);
 }
 
-void ending_arrange(Recorder *which, char **finisher, char **finisher_environment)
+void ending_arrange(Recorder *which, char **finisher, char **finisher_environment, int first_process)
 {
+    first_pid = first_process;
+    first_user = geteuid();
     recorder = which;
     command = finisher;
     environment = finisher_environment;

@@ -1,13 +1,12 @@
 """Writes the live view now and then, or on a signal, from a thread that `threading` cannot see."""
 
 import os
-from _thread import allocate_lock
-from time import monotonic
 
 from devheap.capture.extension import core
 from devheap.capture.threads import start_unseen_thread
+from devheap.capture.unpatched import thread, time
 from devheap.run.agent.session import Session
-from devheap.run.settings import OVER_DISK_LIMIT
+from devheap.run.settings import OVER_DISK_LIMIT, spare_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,57 +17,96 @@ class Dumper:
     def __init__(self, session: Session, snapshotter: "Snapshotter | None") -> None:
         self._session = session
         self._snapshotter = snapshotter
-        self._start()
-        os.register_at_fork(after_in_child=self._start)
+        self._begin_series()
+        # From 3.12, Python warns of a fork in a process that has a second thread.
+        os.register_at_fork(
+            before=self._stop_for_fork,
+            after_in_parent=self._start,
+            after_in_child=self._begin_series,
+        )
+
+    def _begin_series(self) -> None:
+        self._count = 0
+        self._due = time.monotonic() + self._session.settings.every
+        self._serving, self._stopping = thread.allocate_lock(), thread.allocate_lock()
+        self._is_dumping, self._native_id = False, 0
+        if self._session.sampler.running:
+            core.set_up_alarm(self._session.settings.signal)
+            self._session.at_end.append(self._stop)
+            self._start()
 
     def _start(self) -> None:
-        if not self._session.sampler.running:
-            return
-        self._count = 0
-        self._ending = False
-        self._busy = allocate_lock()
-        self._busy.acquire()
-        core.set_up_alarm(self._session.settings.signal)
-        start_unseen_thread(self._serve)
-        self._session.at_end.append(self._end)
+        if self._session.sampler.running and self._serving.acquire(blocking=False):
+            start_unseen_thread(self._serve)
 
-    def _end(self) -> None:
-        self._ending = True
-        core.ring_alarm()
-        self._busy.acquire(timeout=60)
+    def _stop(self, seconds: float = 60) -> None:
+        """A thread that is in the middle of a dump ends after it."""
+        with self._stopping:
+            if not self._serving.locked():
+                return
+            core.end_alarm()
+            if self._serving.acquire(timeout=seconds):
+                self._serving.release()
+
+    def _stop_for_fork(self) -> None:
+        if self._is_dumping:
+            return
+        self._stop()
+        for _ in range(1000):
+            if not os.path.exists(f"/proc/self/task/{self._native_id}"):
+                break
+            time.sleep(0.0001)
 
     def _serve(self) -> None:
-        every = self._session.settings.every
-        due = monotonic() + every
+        every, self._native_id = self._session.settings.every, thread.get_native_id()
+        # A child that was forked from a thread ends when that does, with no call of `exit`.
+        may_be_left_alone = not self._session.is_main
         try:
             while True:
-                was_asked = core.wait_for_alarm(max(0, due - monotonic()) if every else -1)
-                if self._ending:
+                wait = max(0, self._due - time.monotonic()) if every else -1
+                if (cause := core.wait_for_alarm(wait, may_be_left_alone)) == "end":
                     return
-                self._dump(was_asked)
-                if not was_asked:
-                    due = max(due + every, monotonic() + every / 2)
+                self._is_dumping = True
+                self._dump(was_asked=cause == "signal")
+                self._is_dumping = False
+                if cause == "time":
+                    self._due = max(self._due + every, time.monotonic() + every / 2)
         except Exception as error:
             self._session.say(f"no more dumps: {error}")
         finally:
-            self._busy.release()
+            self._serving.release()
 
     def _dump(self, was_asked: bool) -> None:
         session, settings = self._session, self._session.settings
         _, peak = session.recorder.totals()
-        if not (session.is_main or was_asked or peak >= settings.child_floor):
+        # A worker's first dump is its baseline, however small.
+        if self._count and not (session.is_main or was_asked or peak >= settings.child_floor):
             return
-        stem = settings.stem if session.is_main else f"{settings.stem}.{os.getpid()}"
-        self._count += 1
-        while not session.is_main and os.path.exists(f"{stem}.dump-{self._count}.heapprofile"):
-            self._count += 1  # An earlier child had this pid.
-        name = f"{stem}.dump-{self._count}"
+        name = self._next_name()
         path, snapshot = f"{name}.heapprofile", f"{name}.heapsnapshot"
+        session.recorder.measure_rss(False)
         # The snapshot comes first, since the profile's finisher keeps all within --max-disk.
-        has_snapshot = self._snapshotter and self._snapshotter.write(snapshot)
-        status = core.dump(os.fsencode(path))
+        has_snapshot = self._snapshotter and self._snapshotter.write(snapshot, from_copy=True)
+        status = abs(core.dump(os.fsencode(path)))
         if has_snapshot and not status and not os.path.exists(snapshot):
             path, status = snapshot, OVER_DISK_LIMIT
         if status and session.recorder.note_complaint():
             cause = "it is above --max-disk" if status == OVER_DISK_LIMIT else os.strerror(status)
             session.say(f"cannot write {path}: {cause}; the program runs on")
+
+    def _next_name(self) -> str:
+        session, settings = self._session, self._session.settings
+        folder, stem = os.path.split(settings.stem)
+        if os.path.exists(folder) and not os.access(folder, os.W_OK, effective_ids=True):
+            folder = spare_folder(settings.spare, os.geteuid())
+            os.makedirs(folder, 0o700, exist_ok=True)
+        stem = os.path.join(folder, stem if session.is_main else f"{stem}.{os.getpid()}")
+        while True:
+            self._count += 1
+            name = f"{stem}.dump-{self._count}"
+            # An earlier child, or an earlier program in this process, may have had the name.
+            path = f"{name}.heapprofile"
+            if not os.path.exists(path):
+                return name
+            if not settings.is_shared and os.stat(path).st_mtime_ns < settings.started_ns:
+                return name

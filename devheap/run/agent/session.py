@@ -37,10 +37,13 @@ class Session:
         )
         self.recorder = self.sampler._begin()
         self._keep_in_file()
-        core.arrange_ending(self.recorder, *_finisher(settings))
+        core.arrange_ending(self.recorder, *_finisher(settings), settings.main_pid)
         # The moment after non-daemon threads and before atexit handlers has no public hook.
         core.call_at_program_end(self.end, posix, _signal, threading)
-        os._exit = posix._exit
+        if os.execve in os.supports_fd:
+            os.supports_fd.add(posix.execve)
+        os._exit, os.execv, os.execve = posix._exit, posix.execv, posix.execve
+        core.set_doorbell(self._answer_requests)
         os.register_at_fork(after_in_child=self._forked)
         if native and not self.sampler._sees_native:
             self.say(NO_NATIVE_HOOKS)
@@ -51,11 +54,13 @@ class Session:
         """One line on standard error, which the program may have replaced. Children are silent."""
         from devheap.report.messages import one_line
 
-        try:
-            if self.is_main:
-                os.write(2, f"{one_line(message)}\n".encode())
-        except OSError:
-            pass
+        if self.is_main:
+            core.say(f"{one_line(message)}\n".encode())
+
+    def _answer_requests(self) -> None:
+        from devheap.run.agent.requests import answer_requests
+
+        answer_requests(self)
 
     def _keep_in_file(self) -> None:
         settings = self.settings
@@ -68,6 +73,7 @@ class Session:
                 settings.child_floor,
                 settings.max_disk,
                 settings.started_ns // 10**9,
+                os.fsencode(settings.spare),
             )
         except OSError as error:
             self.recorder.note_complaint()
@@ -80,6 +86,7 @@ class Session:
         self.is_main = False
         self.at_end.clear()
         if self.settings.no_children:
+            core.set_doorbell(None)
             self.sampler.stop()
 
     def end(self) -> None:

@@ -3,7 +3,7 @@
 import os
 
 from devheap.capture.sampler import Sampler
-from devheap.capture.snapshots import is_timeline, write_heap_snapshot
+from devheap.capture.snapshots import is_timeline, write_heap_snapshot, write_snapshot_from_copy
 from devheap.errors import Error
 from devheap.run.agent.session import Session
 
@@ -23,9 +23,10 @@ class Snapshotter:
             session.at_end.append(recording.stop)
         session.at_end.append(lambda: self.write(settings.snapshot))
 
-    def write(self, path: str) -> bool:
+    def write(self, path: str, from_copy: bool = False) -> bool:
+        write = write_snapshot_from_copy if from_copy else write_heap_snapshot
         try:
-            write_heap_snapshot(path, redact=self._session.settings.redact)
+            write(path, redact=self._session.settings.redact)
         except Error as error:
             if not self._has_failed:
                 self._session.say(error)

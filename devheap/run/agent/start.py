@@ -1,5 +1,7 @@
 """Starts what the settings ask for, before the program's first line."""
 
+import os
+
 from devheap.capture.extension import core, unobserved
 from devheap.run.agent.session import Session
 from devheap.run.settings import Settings
@@ -11,6 +13,10 @@ def start_session(is_main: bool) -> None:
         return
     with unobserved():
         settings = Settings.from_environment()
+        if is_main and (settings.is_shared or os.path.exists(settings.output)):
+            from devheap.run.agent.naming import choose_names
+
+            choose_names(settings)
         session = Session(settings, is_main)
         snapshotter = None
         if settings.snapshot:

@@ -1,7 +1,6 @@
 """The finisher's part of `--cpu` and `--trace`: writes the files, and says what they hold."""
 
 import gzip
-import shlex
 import sys
 from collections.abc import Callable
 from typing import BinaryIO, cast
@@ -14,7 +13,7 @@ from devheap.model.trace import Trace
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.trace import read_trace
 from devheap.report.messages import report
-from devheap.report.text import location, printable
+from devheap.report.text import location, printable, shell_word
 from devheap.run.settings import Settings, is_device
 from devheap.units import format_time
 
@@ -39,8 +38,7 @@ def finish_cpu_files(image: bytes, settings: Settings) -> None:
             continue
         lines.append(f"Wrote {location(path)}")
         lines.append(
-            f"Open it: devheap open {shlex.quote(location(path))}   "
-            "(or Chrome DevTools > Performance > Load)"
+            f"Open it: devheap open {shell_word(path)}   (or Chrome DevTools > Performance > Load)"
         )
     if not settings.quiet:
         print("\n".join(lines), file=sys.stderr, flush=True)
@@ -60,7 +58,7 @@ def _about_collections(trace: Trace, path: str) -> str:
         f"Collections: {facts['collections']:,}, of which {facts['full_collections']:,} full, "
         f"in {format_time(facts['collection_time'])}"
     )
-    by_class = f"; by class: devheap classes {shlex.quote(location(path))}"
+    by_class = f"; by class: devheap classes {shell_word(path)}"
     return line + by_class if trace.class_statistics else line
 
 

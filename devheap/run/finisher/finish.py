@@ -7,27 +7,25 @@ import sys
 from contextlib import suppress
 
 from devheap.errors import Error
-from devheap.formats.recording import is_unfinished
 from devheap.formats.saving import save
-from devheap.model.notes import Note, without
 from devheap.model.profile import Profile
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import Sections
 from devheap.recording.tables import Flag
 from devheap.report.messages import report
-from devheap.run.finisher.side_files import SideFile, keep_within_limit
-from devheap.run.finisher.summary import Child, summary
-from devheap.run.settings import OVER_DISK_LIMIT, Settings
-
-_KILLED = Note(
-    "unfinished", "this process was killed; its sizes count all that was allocated, touched or not"
-)
+from devheap.run.finisher.children import finish_children
+from devheap.run.finisher.side_files import keep_within_limit, list_side_files
+from devheap.run.finisher.spare_folders import collect_from_spare_folders
+from devheap.run.finisher.summary import summary
+from devheap.run.settings import OVER_DISK_LIMIT, Settings, is_device, spare_folder
 
 
 def main(task: str, path: str) -> None:
     """`task` is main, cpu, child or dump. The last two only exit with an `errno`."""
     gc.disable()
     settings = Settings.from_environment()
+    with suppress(OSError):
+        os.chdir(settings.folder)  # The commands that we print are typed there.
     status, may_complain = 0, task in ("main", "cpu")
     try:
         image = sys.stdin.buffer.read()
@@ -37,7 +35,7 @@ def main(task: str, path: str) -> None:
 
             finish_cpu_files(image, settings)
         elif task == "main":
-            _finish_main(read_recording(image), settings, may_complain)
+            _finish_main(read_recording(image), path, settings, may_complain)
         else:
             profile = read_recording(image)
             view = "live" if task == "dump" else settings.view
@@ -52,8 +50,15 @@ def main(task: str, path: str) -> None:
     os._exit(status)
 
 
-def _finish_main(profile: Profile, settings: Settings, may_complain: bool) -> None:
+def _finish_main(profile: Profile, path: str, settings: Settings, may_complain: bool) -> None:
+    if settings.is_extra and _is_negligible(profile, settings):
+        return os.unlink(path)
     is_saved = False
+    if os.path.dirname(path) == spare_folder(settings.spare, os.geteuid()):
+        report(
+            f"the program became a user who cannot write {settings.output}, so it goes to {path}"
+        )
+        settings.output = path
     try:
         format = None if "." in os.path.basename(settings.output) else "heapprofile"
         notes = save(
@@ -64,33 +69,15 @@ def _finish_main(profile: Profile, settings: Settings, may_complain: bool) -> No
     except Error as error:
         if may_complain:
             report(error)
+    collect_from_spare_folders(settings)
     files = keep_within_limit(settings)
-    children = [_finish_child(file, settings) for file in files if not file.is_dump]
+    children = finish_children([file for file in files if not file.is_dump], settings)
     if not settings.quiet:
-        text = summary(profile, settings, is_saved, list(filter(None, children)), files)
+        text = summary(profile, settings, is_saved, children, files)
         print(text, file=sys.stderr, flush=True)
 
 
-def _finish_child(file: SideFile, settings: Settings) -> Child | None:
-    """A child that was killed has left its recording, and no finisher of its own."""
-    with suppress(OSError, Error):
-        is_recording = is_unfinished(file.path)
-        if settings.quiet and not is_recording:
-            return None
-        from devheap.formats.loading import read_profile
-
-        profile = read_profile(file.path)
-        state = "" if not is_recording else "still running" if _is_alive(file.pid) else "killed"
-        if state == "killed":
-            profile.notes = [_KILLED, *without(profile.notes, "unfinished")]
-            save(profile, file.path, view=settings.view, keep_all=settings.keep_all)
-        return Child.of(file.path, profile, state)
-    return None
-
-
-def _is_alive(pid: int | None) -> bool:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as status:
-            return status.read().rpartition(b")")[2].split()[0] != b"Z"
-    except OSError:
-        return False
+def _is_negligible(profile: Profile, settings: Settings) -> bool:
+    """Such as a health check, which shares the options of the service."""
+    is_small = sum(profile.views["peak"].values) < settings.child_floor
+    return is_small and not is_device(settings.output) and not list_side_files(settings)

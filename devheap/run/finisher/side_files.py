@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,9 +17,9 @@ class SideFile(NamedTuple):
     changed_ns: int
 
 
-def list_side_files(settings: Settings) -> list[SideFile]:
+def list_side_files(settings: Settings, folder: str = "") -> list[SideFile]:
     """Those of this run alone, oldest first."""
-    folder, stem = os.path.split(settings.stem)
+    folder, stem = folder or os.path.dirname(settings.stem), os.path.basename(settings.stem)
     pattern = re.compile(
         re.escape(stem) + r"(?=\..*\.)(?:\.(\d+)(?:-\d+)?)?(\.dump-\d+)?"
         r"\.(?(2)heap(?:profile|snapshot|timeline)|heapprofile)"
@@ -38,16 +39,36 @@ def list_side_files(settings: Settings) -> list[SideFile]:
 
 
 def keep_within_limit(settings: Settings, newest: str = "") -> list[SideFile]:
-    """Removes old dumps, then old children's files, then `newest`. Returns what is left."""
-    files = list_side_files(settings)
-    files.sort(key=lambda file: (file.path == newest, not file.is_dump))
-    excess = sum(file.size for file in files) - settings.max_disk
-    kept = []
-    for file in files:
-        if excess <= 0:
-            kept.append(file)
-            continue
-        excess -= file.size
+    """Removes files until the rest fit --max-disk, and returns those, oldest first."""
+    files = list_side_files(settings, os.path.dirname(newest))
+    excess, removed = sum(file.size for file in files) - settings.max_disk, set()
+    for file in _in_order_of_removal(files, newest) if excess > 0 else ():
         with suppress(OSError):
             os.unlink(file.path)
-    return kept
+        removed.add(file.path)
+        if (excess := excess - file.size) <= 0:
+            break
+    return [file for file in files if file.path not in removed]
+
+
+def _in_order_of_removal(files: list[SideFile], newest: str) -> Iterator[SideFile]:
+    """A series of dumps is thinned out, and keeps its baseline and its last for the longest."""
+    series: dict[tuple[int | None, str], list[SideFile]] = {}
+    for file in files:
+        if file.is_dump:
+            series.setdefault((file.pid, os.path.splitext(file.path)[1]), []).append(file)
+    while True:
+        fullest = max(
+            series.values(), key=lambda dumps: sum(f.size for f in dumps[1:-1]), default=[]
+        )
+        if len(fullest) < 3:
+            break
+        times = [file.changed_ns for file in fullest]
+        yield fullest.pop(min(range(1, len(times) - 1), key=lambda n: times[n + 1] - times[n - 1]))
+    ends = {file for dumps in series.values() for file in dumps}
+    rest = [file for file in files if not file.is_dump or file in ends]
+    yield from sorted(rest, key=lambda file: (file.path == newest, not _is_snapshot(file)))
+
+
+def _is_snapshot(file: SideFile) -> bool:
+    return not file.path.endswith(".heapprofile")

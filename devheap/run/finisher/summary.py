@@ -2,33 +2,18 @@
 
 import glob
 import os
-from typing import NamedTuple
 
 from devheap.model.profile import Profile
 from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.rss import RssParts, summary_line
+from devheap.report.rss import summary_line
 from devheap.report.text import location, printable, shell_word
+from devheap.run.finisher.children import STILL_RUNNING, Child
 from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
 from devheap.run.settings import Settings, is_device
 from devheap.units import format_size
 
 _MOST_CHILDREN = 5
-
-
-class Child(NamedTuple):
-    peak: int
-    path: str
-    top_line: str
-    state: str
-    copied: int
-
-    @classmethod
-    def of(cls, path: str, profile: Profile, state: str) -> "Child":
-        lines = heavy_lines(profile, "peak", limit=1)
-        top_line = "".join((line.caller or line.origin).place for line in lines)
-        copied = RssParts.of(profile).parts["copied"] if "rss_parts" in profile.facts else 0
-        return cls(_total(profile, "peak"), path, top_line, state, copied)
 
 
 def _total(profile: Profile, view: str) -> int:
@@ -110,6 +95,11 @@ def _about_children(children: list[Child], settings: Settings, is_saved: bool) -
         state = " ".join(f"({words})" for words in (copied, child.state) if words)
         row = f"{format_size(child.peak):>11}  {location(child.path)}  {child.top_line}  {state}"
         lines.append(row.rstrip())
+    if raw := sum(child.is_recording for child in children if child.state != STILL_RUNNING):
+        lines.append(
+            f"Note: {raw:,} of their files are left as recordings, to save time. Every devheap "
+            "command reads them; for DevTools, use `devheap convert FILE -o FILE`."
+        )
     merged = shell_word(f"{settings.stem}-all.heapprofile")
     files = _every_profile(children, settings, is_saved)
     return [*lines, f"Merge them all: devheap merge {files} -o {merged}"]

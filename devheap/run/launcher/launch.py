@@ -1,6 +1,6 @@
-"""Finds the program, then becomes a plain `python`.
+"""Finds the program, then becomes a plain `python`, or the command that was given.
 
-So the program has Python's own `__main__`, tracebacks and exit status, and our pid.
+So the program has its own `__main__`, tracebacks, signals and exit status, and our pid.
 """
 
 import errno
@@ -8,29 +8,40 @@ import os
 import sys
 
 from devheap.errors import Error
-from devheap.run.launcher.outputs import check_outputs
+from devheap.run.launcher.commands import find_command, name_of_command
+from devheap.run.launcher.preparing import prepare
 from devheap.run.settings import BOOT_FOLDER, Settings, forget_run
 
 
 def launch(settings: Settings, program: list[str]) -> int:
     program = [_installed_command(program[0]) or program[0], *program[1:]]
-    name = "".join(c if c.isalnum() or c in ".-" else "_" for c in _program_name(program))
-    default_output = f"devheap-{name[:48]}-{os.getpid()}.heapprofile"
-    settings.output = settings.output or os.path.abspath(default_output)
-    check_outputs(settings)
+    if command := find_command(program):
+        _become_command(settings, command, program)
+    prepare(settings, _program_name(program))
     settings.main = f"{os.getpid()} {os.getppid()}"
-    settings.folder = os.getcwd()
-    settings.python = sys.executable
-    # The finisher must not import the user's `json.py` for the real one.
-    libraries = sys.path[0 if sys.flags.safe_path else 1 :]
-    home = os.path.dirname(os.path.dirname(BOOT_FOLDER))
-    settings.python_path = os.pathsep.join([*libraries, home])
+    _exec(sys.executable, [sys.executable, *_interpreter_flags(), *program], settings)
+    return 1
 
-    flags = _interpreter_flags()
+
+def _become_command(settings: Settings, path: str, command: list[str]) -> None:
+    import _signal  # type: ignore[import-not-found]
+
+    prepare(settings, name_of_command(command))
+    settings.is_shared = True
+    # The first Python to start takes the name, so that two never write to one file.
+    if os.path.isfile(settings.output):
+        os.unlink(os.path.realpath(settings.output))
+    # Python ignores these, and a command would inherit that.
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+    _exec(path, command, settings)
+
+
+def _exec(path: str, arguments: list[str], settings: Settings) -> None:
     try:
-        os.execve(sys.executable, [sys.executable, *flags, *program], _environment(settings))
+        os.execve(path, arguments, _environment(settings))
     except OSError as error:
-        raise Error(f"cannot start {sys.executable}: {error.strerror}") from error
+        raise Error(f"cannot start {path}: {error.strerror}") from error
 
 
 def _installed_command(name: str) -> str | None:
@@ -55,11 +66,7 @@ def _program_name(program: list[str]) -> str:
     if not os.access(script, os.R_OK):
         if os.path.exists(script):
             raise Error(f"cannot read {script}: {os.strerror(errno.EACCES)}")
-        import shutil
-
-        found = shutil.which(script)
-        way_out = f"if {found} is a Python script, give that path" if found else "check the path"
-        raise Error(f"cannot run {script}: no such file; {way_out}")
+        raise Error(f"cannot run {script}: no such file or command; check the path")
     return os.path.splitext(os.path.basename(os.path.abspath(script)))[0]
 
 

@@ -1,0 +1,1 @@
+"""Finds the processes that devheap is recording, and reads them from outside."""

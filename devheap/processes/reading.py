@@ -1,0 +1,100 @@
+"""Reads a running process's recording from outside, which neither pauses it nor needs it to run."""
+
+import os
+import struct
+from contextlib import suppress
+
+from devheap.errors import Error
+from devheap.model.notes import without
+from devheap.model.profile import Profile
+from devheap.processes import mailboxes
+from devheap.processes.asking import asking
+from devheap.processes.finding import Process, find_process
+from devheap.recording.heap import read_recording
+from devheap.recording.sections import START_SIZE, listings, state_in
+from devheap.recording.tables import NODE_LAYOUT, Kind
+
+_MOST_TRIES = 200
+_EDIT_MARK = slice(struct.calcsize(f"<{NODE_LAYOUT}") - 4, struct.calcsize(f"<{NODE_LAYOUT}"))
+_SECONDS_TO_ANSWER = 2
+
+
+def read_process(pid: int, *, with_current_rss: bool = False) -> Profile:
+    """Its view is `live`. The process is asked only for what its file cannot tell."""
+    process = find_process(pid)
+    profile = read_from_outside(process)
+    if profile is None:
+        return _ask(process)
+    if with_current_rss and _has_stale_reading(profile):
+        with suppress(Error):
+            return _ask(process)
+    return profile
+
+
+def read_from_outside(process: Process) -> Profile | None:
+    """None for a process that has no file, such as a worker that is still below the floor."""
+    file = process.open_recording()
+    if file is None:
+        # Its tables may have grown, and moved to a new file, since we read its maps.
+        file = find_process(process.pid).open_recording()
+    if file is None:
+        return None
+    with file:
+        return _as_running(read_recording(_steady_image(file.fileno())), process)
+
+
+def _ask(process: Process) -> Profile:
+    with asking(process, mailboxes.RECORDING, _SECONDS_TO_ANSWER) as answer:
+        return _as_running(read_recording(answer.read()), process)
+
+
+def _as_running(profile: Profile, process: Process) -> Profile:
+    profile.default_view = "live"
+    profile.notes = without(profile.notes, "unfinished", "in-call")
+    profile.facts |= {"rss": process.size("VmRSS"), "peak_rss": process.size("VmHWM")}
+    return profile
+
+
+def _has_stale_reading(profile: Profile) -> bool:
+    reading, rss = profile.facts.get("rss_parts"), profile.facts["rss"]
+    if reading is None:
+        return True
+    live = sum(profile.views["live"].values)
+    return bool(max(abs(reading["rss"] - rss), abs(reading["profiled"] - live)) > rss / 50)
+
+
+def _steady_image(descriptor: int) -> bytes:
+    """An entry is whole before the header counts it. Only nodes and the history change later."""
+    size = os.fstat(descriptor).st_size
+    for _ in range(_MOST_TRIES):
+        start = os.pread(descriptor, START_SIZE, 0)
+        image = bytearray(start + os.pread(descriptor, size, len(start)))
+        again = os.pread(descriptor, START_SIZE, 0)
+        if _history_mark(start) == _history_mark(again):
+            break
+    entry_size, offset, count = listings(start).get(Kind.NODES, (0, 0, 0))
+    second = os.pread(descriptor, entry_size * count, offset)
+    for at in range(0, len(second), entry_size or 1):
+        place = slice(offset + at, offset + at + entry_size)
+        if image[place] != second[at : at + entry_size] or any(image[place][_EDIT_MARK]):
+            image[place] = _steady_node(descriptor, place)
+    return bytes(image)
+
+
+def _history_mark(start: bytes) -> tuple[int, object]:
+    return state_in(start).history_edits, listings(start).get(Kind.POINTS)
+
+
+def _steady_node(descriptor: int, place: slice) -> bytes:
+    """The same twice running, outside an edit. A process that is stopped inside one has a copy."""
+    size, node = place.stop - place.start, b""
+    for _ in range(_MOST_TRIES):
+        before, node = node, os.pread(descriptor, size, place.start)
+        if node == before and not any(node[_EDIT_MARK]):
+            return node
+    if not any(node[_EDIT_MARK]):
+        return node
+    _, offset, _ = listings(os.pread(descriptor, START_SIZE, 0))[Kind.EDITED_NODE]
+    copy = os.pread(descriptor, size, offset)
+    # The first fields say which node it is.
+    return copy if copy[:16] == node[:16] else _steady_node(descriptor, place)
