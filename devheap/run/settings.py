@@ -39,6 +39,8 @@ class Settings:
     # Set by the launcher.
     main = ""
     """The first process's pid and its parent's."""
+    command_pid = 0
+    """Of a command that is not Python, such as a shell script."""
     is_shared = False
     """Several Pythons may start with these settings, and each must find a name of its own."""
     is_extra = False

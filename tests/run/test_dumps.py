@@ -36,17 +36,18 @@ def test_a_diff_of_two_signalled_dumps_names_the_leak(run):
     assert (grown["line"], grown["self"] // MIB) == (5, 8)
 
 
-def test_timed_dumps_stay_within_the_disk_limit(run):
+def test_timed_dumps_are_thinned_to_the_disk_limit_and_keep_their_baseline(run):
     def numbers():
         return [int(path.stem.rpartition("-")[2]) for path in run.folder.glob("out.dump-*")]
 
     with run.started(LEAKING, "--every", "50ms", "--max-disk", "12k", "--interval=1m") as process:
         process.stdout.readline()
         leak_once(process)
-        wait_until(lambda: numbers() and min(numbers()) > 1)
+        wait_until(lambda: numbers() and len(numbers()) < max(numbers()) - 3)
         process.communicate(timeout=60)
     dumps = list(run.folder.glob("out.dump-*"))
     assert sum(dump.stat().st_size for dump in dumps) <= 12 * 1024
+    assert min(numbers()) == 1
     newest = run.folder / f"out.dump-{max(numbers())}.heapprofile"
     assert devheap.load(newest).view == "live"
     assert size_at(newest, "leak") // MIB == 8

@@ -41,9 +41,10 @@ static int run_finisher(const char *task, const char *path, Header *image, size_
 static void say_why_not_finished(const Backing *backing, int error)
 {
     static char text[2 * PATH_MAX + 512];
-    const char *way_out = backing->mapped ? "the recording is kept, and `devheap convert` finishes it: " : "it is lost";
-    snprintf(text, sizeof text, "devheap: cannot run %s to write the profile: %s; %s%s\n", command[0],
-             launch_cause_of(error), way_out, backing->mapped ? backing->path : "");
+    snprintf(text, sizeof text, "devheap: cannot write the profile, for %s did not run: %s; %s%s\n",
+             command[0], launch_cause_of(error),
+             backing->mapped ? "`devheap convert` finishes the recording in " : "it is lost",
+             backing->mapped ? backing->path : "");
     launch_say(text);
 }
 
@@ -59,8 +60,9 @@ static void deliver(Header *image, size_t size)
     Backing *backing = &recorder->backing;
     if (can_leave_to_first_process(image) && backing_leave_image(backing, image, size))
         return pages_free(image, size);
+    bool has_complained = image != NULL && image->flags & RECORDING_COMPLAINED;
     int status = run_finisher(backing->is_child ? "child" : "main", backing->path, image, size);
-    if (status < 0 && !backing->is_child)
+    if (status < 0 && !backing->is_child && !has_complained)
         say_why_not_finished(backing, -status);
 }
 

@@ -16,6 +16,9 @@ def choose_names(settings: Settings) -> None:
     if settings.main:
         _move_earlier_image_aside(settings)
         return
+    # A script ends in `exec python`, and the Pythons that it ran before were its helpers.
+    if os.getpid() == settings.command_pid and _is_finished(settings.output):
+        _move_earlier_image_aside(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     wanted = {name: getattr(settings, name) for name in _OUTPUTS}
     for suffix in chain([""], _numbered("-")):
@@ -25,6 +28,15 @@ def choose_names(settings: Settings) -> None:
         if _reserve(settings.output):
             break
     os.environ.update(settings.to_environment())
+
+
+def _is_finished(path: str) -> bool:
+    from devheap.recording.tables import MAGIC
+
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) not in (MAGIC, b"")
 
 
 def _numbered(mark: str) -> "Iterator[str]":

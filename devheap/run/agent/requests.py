@@ -5,19 +5,19 @@
 
 import os
 
+from devheap.capture.extension import core
 from devheap.capture.snapshot_scope import hidden
 from devheap.errors import Error
 from devheap.processes import mailboxes
-from devheap.run.agent.session import Session
 
 
-def answer_requests(session: Session) -> None:
+def answer_requests(recorder: core.Recorder, always_redact: bool) -> None:
     with hidden():
         for folder in mailboxes.addressed_to_this_process():
-            _answer(session, folder)
+            _answer(recorder, always_redact, folder)
 
 
-def _answer(session: Session, folder: str) -> None:
+def _answer(recorder: core.Recorder, always_redact: bool, folder: str) -> None:
     taken = os.path.join(folder, mailboxes.TAKEN)
     try:
         os.rename(os.path.join(folder, mailboxes.WANTED), taken)
@@ -27,7 +27,7 @@ def _answer(session: Session, folder: str) -> None:
         return
     complaint = ""
     try:
-        _write(session, wanted, os.path.join(folder, mailboxes.ANSWER))
+        _write(recorder, always_redact, wanted, os.path.join(folder, mailboxes.ANSWER))
     except (Error, OSError) as error:
         complaint = str(error)
     with open(taken, "wb") as reply:
@@ -35,11 +35,11 @@ def _answer(session: Session, folder: str) -> None:
     os.rename(taken, os.path.join(folder, mailboxes.DONE))
 
 
-def _write(session: Session, wanted: str, path: str) -> None:
+def _write(recorder: core.Recorder, always_redact: bool, wanted: str, path: str) -> None:
     if wanted == mailboxes.RECORDING:
         with open(path, "xb") as answer:
-            answer.write(session.recorder.image())
+            answer.write(recorder.image())
     else:
         from devheap.capture.snapshots import write_snapshot_from_copy
 
-        write_snapshot_from_copy(path, session.settings.redact or wanted != mailboxes.SNAPSHOT)
+        write_snapshot_from_copy(path, always_redact or wanted != mailboxes.SNAPSHOT)

@@ -36,8 +36,8 @@ class Session:
             native_frames=settings.native_frames,
         )
         self.recorder = self.sampler._begin()
-        self._keep_in_file()
         core.arrange_ending(self.recorder, *_finisher(settings), settings.main_pid)
+        self._keep_in_file()
         # The moment after non-daemon threads and before atexit handlers has no public hook.
         core.call_at_program_end(self.end, posix, _signal, threading)
         if os.execve in os.supports_fd:
@@ -60,7 +60,7 @@ class Session:
     def _answer_requests(self) -> None:
         from devheap.run.agent.requests import answer_requests
 
-        answer_requests(self)
+        answer_requests(self.recorder, self.settings.redact)
 
     def _keep_in_file(self) -> None:
         settings = self.settings

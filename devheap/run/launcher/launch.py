@@ -27,7 +27,7 @@ def _become_command(settings: Settings, path: str, command: list[str]) -> None:
     import _signal  # type: ignore[import-not-found]
 
     prepare(settings, name_of_command(command))
-    settings.is_shared = True
+    settings.is_shared, settings.command_pid = True, os.getpid()
     # The first Python to start takes the name, so that two never write to one file.
     if os.path.isfile(settings.output):
         os.unlink(os.path.realpath(settings.output))
