@@ -24,7 +24,7 @@ SEEN = []
 
 @app.get("/item")
 async def item():
-    with Session(engine) as session:
+    with Session(engine) as session:  # leaks
         SEEN.append(session.get(Item, 1))  # leaks
 
 
