@@ -38,6 +38,7 @@ MAY_IMPORT = {
         "server",
     },
     "attach": {"capture", "server"},
+    "scraping": {"formats", "model", "processes", "report", "server", "prometheus_client"},
     "devtools": {"model", "orjson", "pydantic"},
     "models": {"devtools"},
     "formats": {
@@ -76,6 +77,7 @@ MAY_IMPORT = {
         "report",
         "run",
         "server",
+        "scraping",
         "rich",
     },
     "__init__": {"capture", "formats", "integrations", "labels", "model", "server"},

@@ -25,6 +25,7 @@ COMMANDS = {
     "ps": "list the processes that devheap is recording",
     "dump": "write a profile or a snapshot of one of them",
     "attach": "profile, snapshot or inspect a process that was started without devheap",
+    "serve": "serve a process's profile to pprof and Prometheus",
 }
 
 
