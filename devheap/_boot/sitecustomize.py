@@ -11,7 +11,7 @@ import sys
 def _start(folder):  # type: (str) -> None
     # Under a command that is not Python, each Python that no other started is a main process.
     own_pids = str(os.getpid()) + " " + str(os.getppid())
-    is_main = os.environ.get("DEVHEAP_RUN_MAIN") in ("", own_pids)
+    is_main = os.environ.get("DEVHEAP_RUN_MAIN", "") in ("", own_pids)
     if sys.version_info[:2] < (3, 11) or "DEVHEAP_RUN_OUTPUT" not in os.environ:
         return
     # A subinterpreter imports `site` again, in a process that has its session.

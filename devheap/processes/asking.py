@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from devheap.errors import Error
@@ -17,29 +17,31 @@ from devheap.processes.finding import Process, read_status
 @contextmanager
 def asking(process: Process, wanted: str, seconds_to_begin: float) -> Iterator[BinaryIO]:
     """Waits for the answer, however long it takes once the process has begun on it."""
-    folder = _make_mailbox(process, wanted)
-    try:
-        _wait(process, folder, time.monotonic() + seconds_to_begin)
-        with open_file_of(process.user, os.path.join(folder, mailboxes.DONE)) as reply:
-            if complaint := reply.read(4096).decode(errors="replace"):
-                raise Error(f"process {process.pid} could not do it: {complaint}")
-        answer = open_file_of(process.user, os.path.join(folder, mailboxes.ANSWER))
-    except OSError as error:
-        raise Error(
-            f"process {process.pid} ended, or took its answer away: {error.strerror or error}"
-        ) from None
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as cleanup:
+        folder = _make_mailbox(process, wanted, cleanup)
+        try:
+            _wait(process, folder, time.monotonic() + seconds_to_begin)
+            with open_file_of(process.user, os.path.join(folder, mailboxes.DONE)) as reply:
+                if complaint := reply.read(4096).decode(errors="replace"):
+                    raise Error(f"process {process.pid} could not do it: {complaint}")
+            answer = open_file_of(process.user, os.path.join(folder, mailboxes.ANSWER))
+        except OSError as error:
+            raise Error(
+                f"process {process.pid} ended, or took its answer away: {error.strerror or error}"
+            ) from None
     with answer:
         yield answer
 
 
-def _make_mailbox(process: Process, wanted: str) -> str:
+def _make_mailbox(process: Process, wanted: str, cleanup: ExitStack) -> str:
     for parent in mailboxes.PARENTS:
         with suppress(OSError):
-            folder = tempfile.mkdtemp(
-                prefix=mailboxes.prefix(process.own_pid), dir=process.path(parent)
-            )
+            # The path through the process goes when it ends, and we must still clean up.
+            held = os.open(process.path(parent), os.O_PATH)
+            cleanup.callback(os.close, held)
+            prefix = mailboxes.prefix(process.own_pid)
+            folder = tempfile.mkdtemp(prefix=prefix, dir=f"/proc/self/fd/{held}")
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             with open(os.path.join(folder, mailboxes.WANTED), "x") as request:
                 request.write(wanted)
                 os.fchown(request.fileno(), process.user, -1)

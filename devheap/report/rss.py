@@ -99,15 +99,21 @@ class RssParts:
 
 def _why_missing(profile: Profile) -> str:
     if "rss" in profile.facts and profile.duration_ns is not None:
-        return "the process had not grown enough for devheap to measure its RSS"
-    return "it does not say what RSS was made of; only one process's profile from devheap 0.2 does"
+        return "the process has no reading of its RSS: it grew too little, or was killed or stuck first"
+    return "it does not say what RSS was made of; record one process with `devheap run`"
+
+
+def _peak(profile: Profile, reading: RssParts) -> int | None:
+    """The kernel's own figure for the peak lags behind its count of pages."""
+    peak = profile.facts.get("peak_rss")
+    return max(peak, reading.rss) if peak else None
 
 
 def as_json(profile: Profile) -> dict[str, Any]:
     reading = RssParts.of(profile)
     return {
         "rss": reading.rss,
-        "peak_rss": profile.facts.get("peak_rss"),
+        "peak_rss": _peak(profile, reading),
         "unexplained": reading.unexplained,
         "parts": reading.parts,
         "seconds": reading.seconds,
@@ -116,7 +122,7 @@ def as_json(profile: Profile) -> dict[str, Any]:
 
 def describe(profile: Profile) -> list[str]:
     reading = RssParts.of(profile)
-    peak = profile.facts.get("peak_rss")
+    peak = _peak(profile, reading)
     heading = f"RSS {format_size(reading.rss)}" + (f" (peak {format_size(peak)})" if peak else "")
     lines = [heading + _about_age(profile, reading), ""]
     rows = [(name, size, PARTS[name]) for name, size in reading.parts.items() if abs(size) >= 2**16]
@@ -159,4 +165,7 @@ def summary_line(profile: Profile) -> str | None:
         for name, size in sizes[:3]
         if size >= reading.rss / 20
     ]
-    return f"RSS was {format_size(reading.rss)}: {', '.join(largest)}"
+    line = f"RSS was {format_size(reading.rss)}: {', '.join(largest)}"
+    if (untouched := -reading.parts["untouched"]) >= reading.rss / 20:
+        line += f", less {format_size(untouched)} that was never written"
+    return line

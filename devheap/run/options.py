@@ -86,7 +86,7 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     "--trace": ("FILE", _path, "also write a .json trace: threads, memory, collections, classes"),
     "--inspect": ("[=HOST:PORT]", _address, "serve Chrome DevTools (127.0.0.1:9229)"),
     "--inspect-wait": ("[=HOST:PORT]", _address, "the same, and wait for it before starting"),
-    "--max-disk": ("SIZE", parse_size, "for dumps and children's files; the oldest go (256MiB)"),
+    "--max-disk": ("SIZE", parse_size, "for children's files and dumps, which thin out (256MiB)"),
 }
 _SHORT = {"-o": "--output", "-q": "--quiet"}
 

@@ -115,7 +115,11 @@ def test_a_disk_that_takes_no_more_is_reported_once(run, limit):
         kept = [eval(compile("bytes(40000)", f"<{n}>", "eval")) for n in range(5000)]
         print("ran on")
     """
-    done = run(program, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
+    done = run(
+        program,
+        env={"PYTHONDONTWRITEBYTECODE": "1"},  # Python would leave its caches cut short.
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2),
+    )
     assert done.stdout == "ran on\n"
     assert done.stderr.count("cannot write") == 1
     assert not [name for name in run.files() if name.endswith(".tmp")]

@@ -13,6 +13,8 @@
 /* A call shorter than this cannot have touched many pages. */
 #define SHORT_CALL (MILLISECOND / 10)
 #define BETWEEN_READING_CHECKS (20 * MILLISECOND)
+/* RSS is read again once it has moved by this much, and by a tenth. */
+#define LEAST_MOVE (16 * MIB)
 /* A private mapping of this size is nearly always a buffer or an arena that is filled bit by bit. */
 #define LARGE_MAPPING (16 * MIB)
 
@@ -36,7 +38,7 @@ static void pay(Budget *budget, uint64_t began)
 }
 
 bool residency_reading_is_due;
-static unsigned users;
+static unsigned users, short_steps;
 static bool is_forked_child;
 static uint64_t last_look, next_reading_check, rss_at_scan;
 /* What the last reading saw. */
@@ -226,12 +228,14 @@ static void check_reading(void)
     if (residency_reading_is_due)
         take_reading(false);
     else
-        residency_reading_is_due = can_afford(&for_readings) && has_moved_by(tenth > 16 * MIB ? tenth : 16 * MIB);
+        residency_reading_is_due = can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE);
 }
 
-static int64_t no_deadline(Observer *observer)
+/* A reading waits for an object that crosses a deadline. After a huge block the program may
+ * allocate very little, so the next few blocks all do. */
+static int64_t next_step(Observer *observer)
 {
-    return SUSPENDED;
+    return short_steps > 0 && short_steps-- ? 0 : SUSPENDED;
 }
 
 static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing)
@@ -245,7 +249,10 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
             countdown_afterwards(look_if_due);
     }
     /* A mapping may be made under an allocator's own lock, which a reading would ask for. */
-    if (now >= next_reading_check && crossing->memory != MEMORY_MAPPING && !lane.forking) {
+    if (crossing->size >= LEAST_MOVE && crossing->memory != MEMORY_MAPPING)
+        short_steps = 8;
+    bool is_time = now >= next_reading_check || crossing->size >= LEAST_MOVE;
+    if (is_time && crossing->memory != MEMORY_MAPPING && !lane.forking) {
         next_reading_check = now + BETWEEN_READING_CHECKS;
         countdown_afterwards(check_reading);
     }
@@ -263,7 +270,7 @@ static void forked(Observer *observer, bool intact)
     for_scans.paid_until = for_readings.paid_until = 0;
 }
 
-static Observer observer = {.next_step = no_deadline, .advance = advance, .forked = forked};
+static Observer observer = {.next_step = next_step, .advance = advance, .forked = forked};
 
 void residency_watch_begin(Recorder *recorder)
 {
