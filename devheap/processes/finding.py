@@ -110,16 +110,3 @@ def list_processes() -> list[Process]:
         with suppress(Error):
             processes.append(find_process(pid))
     return processes
-
-
-def with_workers(pid: int) -> list[Process]:
-    """The process, then the recorded ones below it, at any depth."""
-    first = find_process(pid)
-    return [first, *(each for each in list_processes() if _descends(each.parent, pid))]
-
-
-def _descends(pid: int, ancestor: int) -> bool:
-    with suppress(OSError):
-        while pid not in (ancestor, 0):
-            pid = int(read_status(pid)["PPid"])
-    return pid == ancestor

@@ -99,7 +99,7 @@ class RssParts:
 
 def _why_missing(profile: Profile) -> str:
     if "rss" in profile.facts and profile.duration_ns is not None:
-        return "the process has no reading of its RSS: it grew too little, or was killed or stuck first"
+        return "its RSS was never read: the process grew too little, or was killed or stuck first"
     return "it does not say what RSS was made of; record one process with `devheap run`"
 
 
