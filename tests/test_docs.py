@@ -7,8 +7,8 @@ import pytest
 import devheap
 from devheap.cli.main import COMMANDS
 from devheap.run.options import OPTIONS
-from tests.support.commands import python
-from tests.support.docs import examples
+from tests.support.commands import devheap_json, python
+from tests.support.docs import examples, write_examples
 from tests.support.profiles import ROOT
 
 
@@ -18,6 +18,13 @@ def test_examples_that_check_themselves(page, tmp_path):
     assert sources
     for source in sources:
         python("-c", source, cwd=tmp_path)
+
+
+def test_the_example_of_labels(tmp_path):
+    write_examples("labels.md", tmp_path)
+    python("-m", "devheap", "run", "-o", "out.heapprofile", "tenants.py", cwd=tmp_path)
+    rows = devheap_json("top", tmp_path / "out.heapprofile", "--by=label:tenant")["rows"]
+    assert [(row["key"], row["self"] // 10**6) for row in rows[:2]] == [("acme", 3), ("globex", 1)]
 
 
 def test_links_lead_to_a_file_and_a_heading():

@@ -55,9 +55,8 @@ def name_holders(
             is_apart = ownership.is_own if ownership.is_own(place) else _is_any
             holder = holders.of(file, place.line, is_apart)
             if holder and holder.retained < row.live / row.processes / 4:
-                row.holding = (
-                    f"only {format_size(holder.retained)} of it has one holder, {holder.text}"
-                )
+                part = f"only {format_size(holder.retained)} of it has one holder, {holder.text}"
+                row.holding = part if row.verdict == "growing" else ""
             elif holder and holder.state == State.GARBAGE:
                 row.verdict, row.remark = "levelled", "garbage"
             elif holder:

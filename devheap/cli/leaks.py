@@ -1,5 +1,7 @@
 """`devheap leaks`: what keeps growing, from one profile or from many dumps and workers."""
 
+import argparse
+
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
@@ -8,6 +10,7 @@ from devheap.errors import Error, UsageError
 from devheap.leaks import text
 from devheap.leaks.findings import Findings, find_leaks
 from devheap.leaks.runs import can_show_leaks, one_per_process
+from devheap.model.profile import Profile
 from devheap.report.messages import report
 from devheap.report.origins import Origins
 from devheap.report.text import shell_word
@@ -15,15 +18,18 @@ from devheap.report.text import shell_word
 
 def main(arguments: list[str]) -> int:
     parser = Parser("leaks")
-    parser.add_argument("files", metavar="FILE", nargs="+", help="a profile, dumps or workers")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a profile, dumps, workers or a pid"
+    )
     parser.add_argument("--snapshot", metavar="FILE", help="name each row's holder from this")
     profiles.add_input_options(parser)
     profiles.add_table_options(parser, by="own", rows=10)
     options = parser.parse_intermixed_args(arguments)
     if options.view not in (None, "live"):
         raise UsageError("leaks judges the live view only; leave out --view")
+    options.view = "live"
 
-    inputs = profiles.Inputs(options.files, options, preferred_view="live")
+    inputs = profiles.Inputs(options.files, options, with_workers=True)
     for profile, name in zip(inputs.profiles, inputs.names, strict=True):
         if not can_show_leaks(profile):
             raise Error(f"{name}: it does not say what memory was live, so it cannot show a leak")
@@ -43,13 +49,24 @@ def main(arguments: list[str]) -> int:
     elif not findings.obstacle:
         lines = text.as_text(findings, rows, Origins(runs[-1]), options.by)
         caveats = text.caveats(findings, runs[-1].facts.get("interval"))
-        print_lines([*lines, "", *caveats, _next_step(findings, options.files, options.snapshot)])
+        pid = _growing_pid(findings, runs, inputs)
+        print_lines([*lines, "", *caveats, _next_step(findings, options, pid)])
     return 0
 
 
-def _next_step(findings: Findings, files: list[str], snapshot: str | None) -> str:
-    given = " ".join(map(shell_word, files)) if len(files) <= 3 else "FILE..."
-    if findings.growing and not snapshot:
-        return f"For holders, run with --snapshot S, then: devheap leaks {given} --snapshot S"
-    more = f" --snapshot {shell_word(snapshot)}" if snapshot else ""
+def _growing_pid(findings: Findings, runs: list[Profile], inputs: profiles.Inputs) -> int | None:
+    """The running process that has most of the fastest row."""
+    leader = runs[findings.growing[0].heaviest_process] if findings.growing else None
+    pids = (pid for each, pid in zip(inputs.profiles, inputs.pids, strict=True) if each is leader)
+    return next(pids, None)
+
+
+def _next_step(findings: Findings, options: argparse.Namespace, pid: int | None) -> str:
+    given = " ".join(map(shell_word, options.files)) if len(options.files) <= 3 else "FILE..."
+    if findings.growing and not options.snapshot:
+        then = f"devheap leaks {given} --snapshot S.heapsnapshot"
+        if pid:
+            return f"Who holds it? devheap dump {pid} -o S.heapsnapshot && {then}"
+        return f"Who holds it? Run it again with --snapshot S.heapsnapshot, then: {then}"
+    more = f" --snapshot {shell_word(options.snapshot)}" if options.snapshot else ""
     return f"All of it on one page: devheap report {given}{more} -o report.html"

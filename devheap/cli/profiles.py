@@ -2,13 +2,13 @@
 
 import argparse
 import gc
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from devheap.cli import filters
 from devheap.cli.arguments import Parser
+from devheap.cli.pids import about_workers, is_pid, read_workers
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
 from devheap.formats.loading import check_range, read_profile
@@ -62,10 +62,6 @@ def add_output_options(parser: Parser, what: str, required: bool = True) -> None
     )
 
 
-def is_pid(name: str) -> bool:
-    return name.isascii() and name.isdecimal() and not os.path.lexists(name)
-
-
 def read_input(name: str, view: str | None = None, **options: Any) -> Profile:
     """A number that names no file is a process that devheap is recording."""
     if not is_pid(name):
@@ -79,17 +75,21 @@ class Inputs:
     """The profiles named on the command line. Notes wait, so that a failure is one line."""
 
     def __init__(
-        self, paths: Sequence[str], options: argparse.Namespace, preferred_view: str | None = None
+        self, paths: Sequence[str], options: argparse.Namespace, with_workers: bool = False
     ) -> None:
+        """`with_workers` makes a pid stand for the processes below it too."""
         if paths.count("-") > 1:
             raise UsageError("standard input can be read only once")
         # Readers make millions of tuples and no cycles; collecting them would double the time.
         gc.disable()
-        self.names = [f"process {path}" if is_pid(path) else display_name(path) for path in paths]
+        self.names: list[str] = []
         self.profiles: list[Profile] = []
+        self.pids: list[int | None] = []
+        """Of each profile that was read from a running process."""
         with showing_progress("reading") as activity:
-            for path, name in zip(paths, self.names, strict=True):
-                activity.label, activity.total = f"reading {name}", None
+            for path in paths:
+                pid = int(path) if is_pid(path) else None
+                activity.label, activity.total = f"reading {display_name(path)}", None
                 profile = read_input(
                     path,
                     options.view,
@@ -98,10 +98,18 @@ class Inputs:
                     native_frames=options.native_frames,
                     progress=activity.advance,
                 )
-                if preferred_view in profile.views:
-                    profile.default_view = preferred_view
-                self.profiles.append(profile)
+                self._add(profile, pid, display_name(path))
+                if pid and with_workers:
+                    for worker, its_profile in read_workers(pid).items():
+                        self._add(its_profile, worker)
+                elif pid:
+                    profile.notes += about_workers(pid, paths)
         self.profiles = filters.apply(self.profiles, options)
+
+    def _add(self, profile: Profile, pid: int | None, name: str = "") -> None:
+        self.names.append(f"process {pid}" if pid else name)
+        self.profiles.append(profile)
+        self.pids.append(pid)
 
     def combined(self, combine: Callable[[list[Profile], list[str]], Profile]) -> Profile:
         with showing_progress("matching stacks"):

@@ -16,7 +16,9 @@ from devheap.report.text import location
 
 def main(arguments: list[str]) -> int:
     parser = Parser("report")
-    parser.add_argument("files", metavar="FILE", nargs="+", help="a profile, dumps or workers")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a profile, dumps, workers or a pid"
+    )
     parser.add_argument("-o", "--output", metavar="OUT", required=True, help="a .html file, or -")
     parser.add_argument("--snapshot", metavar="FILE", help="add who holds the memory, from this")
     parser.add_argument("--no-source", action="store_true", help="quote no source lines")
@@ -26,7 +28,7 @@ def main(arguments: list[str]) -> int:
     if path != "-" and not path.lower().endswith((".html", ".htm")):
         raise UsageError(f"{path}: a browser goes by the name, so end it in .html")
 
-    inputs = profiles.Inputs(options.files, options)
+    inputs = profiles.Inputs(options.files, options, with_workers=True)
     with showing_progress("judging rows"):
         shown, left_out = [], []
         for profile in inputs.profiles:

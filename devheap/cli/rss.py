@@ -5,6 +5,7 @@ import textwrap
 
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
+from devheap.cli.pids import is_pid
 from devheap.errors import Error
 from devheap.formats.source import display_name
 from devheap.report import rss
@@ -17,7 +18,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
 
-    if profiles.is_pid(options.file):
+    if is_pid(options.file):
         from devheap.processes.reading import read_process
 
         profile = read_process(int(options.file), with_current_rss=True)

@@ -8,7 +8,7 @@ from devheap.formats.recording import how_to_finish, is_unfinished
 
 def main(arguments: list[str]) -> int:
     parser = Parser("top")
-    parser.add_argument("file", metavar="FILE", help="a profile, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="a profile, a pid, or - for standard input")
     profiles.add_input_options(parser)
     profiles.add_table_options(parser)
     options = parser.parse_args(arguments)

@@ -164,8 +164,15 @@ def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
             for _ in range(400):
                 opener.open(url, timeout=60).read()
             wait_until(lambda: list(tmp_path.glob("shop.[0-9]*.dump-*")))
+            running = devheap("leaks", server.pid).stdout
+            of_master = devheap("top", server.pid).stderr
             os.kill(server.pid, signal.SIGTERM)
             summary = server.communicate(timeout=60)[1]
+    worker = re.search(
+        r"shop.py:5 in .* grows(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running
+    )[1]
+    assert (tmp_path / f"shop.{worker}.heapprofile").exists()
+    assert re.search(rf"leaves out the processes that it started:.* {worker}\b", of_master)
     assert re.search(r"Heaviest lines of the child shop.\d+.heapprofile.*\n.*shop.py:5", summary)
     assert re.search(r"Still growing.*\n.*shop.py:5", summary) and "shop.py:2" not in summary
     assert re.search(r"dumps: devheap \w+ shop.\d+.dump", summary)
