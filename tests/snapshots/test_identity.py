@@ -90,8 +90,8 @@ def test_a_timeline_has_ids_in_order_and_bars_at_their_times(tmp_path, devtools)
         tmp_path,
         """
         import time
-        def first():
-            return [bytes(1000) for _ in [None] * 3000]
+        def first(size=1000):
+            return [b"x" * size for _ in [None] * 3000]
         def second():
             return bytes(9_000_000)
         with devheap.Sampler(1):

@@ -1,4 +1,4 @@
-"""Native memory weighs on the object that owns it. The truth is what RSS grew by."""
+"""Native memory weighs on the object that owns it. The truth is the growth of trimmed RSS."""
 
 import pytest
 
@@ -13,6 +13,7 @@ PROGRAM = """
 class Large(list): ...
 class Small(list): ...
 def resident():
+    __import__("ctypes").CDLL(None).malloc_trim(0)
     return int(open("/proc/self/statm").read().split()[1]) * 4096
 def make():
     return {}
