@@ -10,6 +10,7 @@ from devheap.errors import Error, UsageError
 from devheap.leaks import text
 from devheap.leaks.findings import Findings, find_leaks
 from devheap.leaks.runs import can_show_leaks, one_per_process
+from devheap.model.notes import without
 from devheap.model.profile import Profile
 from devheap.report.messages import report
 from devheap.report.origins import Origins
@@ -33,6 +34,7 @@ def main(arguments: list[str]) -> int:
     for profile, name in zip(inputs.profiles, inputs.names, strict=True):
         if not can_show_leaks(profile):
             raise Error(f"{name}: it does not say what memory was live, so it cannot show a leak")
+        profile.notes = without(profile.notes, "empty")
     runs = one_per_process(inputs.profiles)
     with showing_progress("judging rows"):
         findings = find_leaks(runs, options.by)
@@ -67,6 +69,10 @@ def _next_step(findings: Findings, options: argparse.Namespace, pid: int | None)
         then = f"devheap leaks {given} --snapshot S.heapsnapshot"
         if pid:
             return f"Who holds it? devheap dump {pid} -o S.heapsnapshot && {then}"
+        if findings.processes > 1:
+            return (
+                f"Who holds it? While a worker runs: devheap dump PID -o S.heapsnapshot && {then}"
+            )
         return f"Who holds it? Run it again with --snapshot S.heapsnapshot, then: {then}"
     more = f" --snapshot {shell_word(options.snapshot)}" if options.snapshot else ""
     return f"All of it on one page: devheap report {given}{more} -o report.html"

@@ -12,7 +12,7 @@ _LEAST_UNSEEN_GROWTH = 16 * 2**20
 def blind_spots(processes: list[Process], growing: set[RowKey]) -> list[str]:
     judged = [process for process in processes if process.can_be_judged]
     notes: list[str] = []
-    if left_out := len(processes) - len(judged):
+    if left_out := sum(not (each.can_be_judged or each.is_master) for each in processes):
         text = f"{left_out} of {len(processes)} processes did too little to be judged"
         notes.append(Note("idle", f"{text}; their memory counts as start-up"))
     if scattered := sum(_scattered_growth(process, growing) for process in judged):

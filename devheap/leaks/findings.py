@@ -79,9 +79,9 @@ class Findings:
 
 def find_leaks(runs: Sequence[Profile], by: str = "own") -> Findings:
     """`runs` has one profile for each process, oldest first."""
-    processes = [
-        judge_process(run, by, _forked_at(runs) if run is runs[0] else None) for run in runs
-    ]
+    others = [judge_process(run, by) for run in runs[1:]]
+    has_workers = any(process.can_be_judged for process in others)
+    processes = [judge_process(runs[0], by, _forked_at(runs) if has_workers else None), *others]
     judged = [process for process in processes if process.can_be_judged]
     seconds = max((p.history.seconds[-1] for p in processes if p.history.seconds), default=0)
     if not judged:
@@ -104,10 +104,9 @@ def _rank(row: Finding) -> tuple[object, ...]:
 
 def _forked_at(runs: Sequence[Profile]) -> float | None:
     """What the first process had loaded before the second began is the others' start-up."""
-    if len(runs) < 2:
-        return None
     parent, child = runs[:2]
-    if not (parent.start_ns and parent.duration_ns and child.start_ns):
+    are_siblings = parent.facts.get("parent", 0) == child.facts.get("parent")
+    if are_siblings or not (parent.start_ns and parent.duration_ns and child.start_ns):
         return None
     # Another program that it starts late in its run is a helper, not a worker.
     is_fork = parent.facts.get("command") == child.facts.get("command")
@@ -153,12 +152,20 @@ def _finding(key: RowKey, every: list[Pair], by: str, processes: list[Process]) 
         [unjudged + size for size in _plot(pairs)],
         held,
         heaviest.remark,
-        len(leading),
+        sum(
+            pair in leading or (bool(growing) and _has_risen(pair[1])) for pair in working or pairs
+        ),
         processes.index(leader),
         _label_shares(growing, by),
         _memory(pairs) if growing else None,
         CallFrame(*key[:3]) if key.line else _line_behind(leader, heaviest),
     )
+
+
+def _has_risen(track: Track) -> bool:
+    """Where another worker's row is growing, less evidence will do."""
+    _, rise, error = trend.slope(track.series, is_growing=True)
+    return rise > 2 * error
 
 
 def _line_behind(process: Process, track: Track) -> CallFrame | None:

@@ -17,6 +17,7 @@ Verdict = Literal["growing", "levelled", "startup"]
 
 _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
+_MOST_POINTS_OF_WAITING = 2
 _PAGES_SAMPLE = 256 * 1024
 
 
@@ -44,6 +45,8 @@ class Process:
     profile: Profile
     history: History
     work: list[int]
+    is_master: bool = False
+    """It started the others, and then only waited."""
     tracks: dict[RowKey, Track] = field(default_factory=dict)
 
     @property
@@ -69,7 +72,9 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
     """`forked_at` is the second in which it began to start its workers, if it has any."""
     history = profile.history or History([], [], [], [], {}, {})
     imported = imported_once(profile, history)
-    process = Process(profile, history, working_points(profile, history, imported))
+    work = working_points(profile, history, imported)
+    is_master = forked_at is not None and _only_waited(history, work, forked_at)
+    process = Process(profile, history, [] if is_master else work, is_master)
     grouping, values = Grouping(profile, by), live_view(profile).values
     entries: dict[RowKey, list[int]] = {}
     for index, row in enumerate(grouping.of_entry):
@@ -87,6 +92,10 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
             if track.verdict != "growing" and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
     return process
+
+
+def _only_waited(history: History, work: list[int], since: float) -> bool:
+    return sum(history.seconds[point] > since for point in work) <= _MOST_POINTS_OF_WAITING
 
 
 def _track(
@@ -112,6 +121,7 @@ def _track(
         track.remark = "unsure"
     if forked_at is not None and history.seconds[rise_span(levels)[1]] <= forked_at:
         track.verdict, track.remark = "startup", ""
+        track.series = floors.with_sizes([levels[last]] * len(process.work))
     elif track.verdict != "growing":
         is_settled = not track.remark and not _churns(process, working, held)
         if is_settled and _was_set_up(process, levels, own_levels):

@@ -129,6 +129,11 @@ def test_workers_add_up_only_if_they_ran_side_by_side(begins, rate):
     assert (leak.rate, leak.processes) == (pytest.approx(rate * MIB), 3)
 
 
+def test_a_worker_is_not_the_master_of_one_that_started_later():
+    first, second = (replace(worker(at), facts={"pid": at, "parent": 7}) for at in (1, 40))
+    assert find_leaks([first, second]).growing[0].processes == 2
+
+
 def test_rss_that_grows_beyond_the_rows_is_noted():
     assert find_leaks([worker(0)]).notes == []
     assert "RSS grew by 97.5 MiB more" in find_leaks([worker(0, 5 * MIB)]).notes[0]
@@ -177,8 +182,9 @@ def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
     assert re.search(r"Still growing.*\n.*shop.py:5", summary) and "shop.py:2" not in summary
     assert re.search(r"dumps: devheap \w+ shop.\d+.dump", summary)
     files = re.search(r"devheap leaks (.*)", summary)[1].split()
-    found = verdicts(devheap_json("leaks", *files, cwd=tmp_path))
-    assert (found[5], found[2]) == ("growing", "startup")
+    listing = devheap_json("leaks", *files, cwd=tmp_path)
+    rows = {row["line"]: row for row in listing["rows"] if row["live"] > MIB}
+    assert (rows[5]["verdict"], rows[2]["verdict"], rows[2]["rate"]) == ("growing", "startup", 0)
     assert read_profile(tmp_path / "shop.heapprofile").history
 
 
