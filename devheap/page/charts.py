@@ -32,10 +32,12 @@ def small_plot(sizes: Sequence[float], verdict: str) -> Html:
 def over_time(runs: Sequence[Profile]) -> Html | None:
     """The heap and RSS, added over the processes that were running at each moment."""
     placed = _on_one_clock(runs)
-    length = max((start + history.seconds[-1] for start, history in placed), default=0)
-    if length <= 0:
+    ends = [start + history.seconds[-1] for start, history in placed]
+    if (length := max(ends, default=0)) <= 0:
         return None
     moments = [length * step / _STEPS for step in range(_STEPS + 1)]
+    # Those that end together never end in quite the same instant.
+    moments[-1] = min(end for end in ends if end > moments[-2])
     heap, rss = (
         [sum(_at(h, getattr(h, name), moment - start) for start, h in placed) for moment in moments]
         for name in ("live", "rss")
@@ -51,10 +53,7 @@ def over_time(runs: Sequence[Profile]) -> Html | None:
         tag("div.legend", tag("span.heap", "live heap"), any(rss) * [tag("span.rss", rss_name)]),
         tag("div.sizes", (tag("span", _tick(step * line)) for line in range(4, -1, -1))),
         _svg("curves", description, curves),
-        tag(
-            "div.times",
-            (tag("span", time) for time in times),
-        ),
+        tag("div.times", (tag("span", time) for time in times)),
     )
 
 

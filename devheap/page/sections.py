@@ -14,6 +14,7 @@ from devheap.units import format_amount, format_duration, format_size
 
 _MOST_GROWING = 20
 _MOST_OTHERS = 5
+_SMALLEST_SHARE = 0.005
 _IN_THE_FLAME_GRAPH = ("python", "native")
 _VIEW_NAMES = {"peak": "the peak", "live": "the live heap", "allocated": "all that was allocated"}
 _TILES = {"peak": "peak", "live": "live at the end", "allocated": "allocated in all"}
@@ -88,7 +89,8 @@ def verdicts(story: Story, origins: Origins) -> Html | None:
     findings = story.findings
     if not findings or not findings.rows:
         return None
-    others = findings.rows[len(findings.growing) :]
+    least = _SMALLEST_SHARE * sum(row.live for row in findings.rows)
+    others = [row for row in findings.rows[len(findings.growing) :] if row.live >= least]
     rows = [*findings.growing[:_MOST_GROWING], *others[:_MOST_OTHERS]]
     caveats = text.caveats(findings, story.whole.facts.get("interval"))
     return section(
@@ -168,7 +170,9 @@ def holders(story: Story) -> Html | None:
             tag(
                 "div.amount",
                 tag("b", format_size(row.retained)),
-                f"retained by {row.objects:,} objects" if row.objects else "",
+                f"retained by {row.objects:,} object{'s' * (row.objects > 1)}"
+                if row.objects
+                else "",
             ),
         )
         for row in story.holders.rows
