@@ -30,6 +30,12 @@ def parse_plain(text: bytes) -> bytes | None:
     return core.parse_column(text) if IN_C else None
 
 
+def find_plain_strings(text: bytearray, start: int) -> "Column | None":
+    """Where each string of `"a","b"]` begins, and then the bracket. None as above."""
+    found = core.find_strings(text, start) if IN_C else None
+    return array("I", found) if found else None
+
+
 def total(values: Numbers) -> int:
     return core.add_up_column(values) if _in_c(values) else sum(values)
 

@@ -1,4 +1,4 @@
-"""Reads a snapshot into an ObjectGraph. The two long arrays never become lists."""
+"""Reads a snapshot into an ObjectGraph. The three long arrays never become lists."""
 
 import re
 from array import array
@@ -18,12 +18,16 @@ from devheap.devtools.snapshot_rules import (
     trace_rows,
     type_names,
 )
+from devheap.devtools.string_table import StringTable
 from devheap.errors import InvalidProfile
 from devheap.model.object_graph import Allocations, EdgeType, ObjectGraph, PythonFacts, Trace
 
 # Inside a JSON string the quotes would be escaped, so this can only be a key.
 _LONG_ARRAY = re.compile(rb'"(nodes|edges)"\s{0,64}:\s{0,64}\[(?=\s{0,64}\d)')
+_STRINGS = re.compile(rb'"strings"\s{0,64}:\s{0,64}\[')
 _LONGEST_OPENING = 256
+# malloc keeps and reuses the temporaries of a piece this small, where larger ones fault in anew.
+_PIECE = 2**15
 _LONGEST_NUMBER = 2**20
 
 NOT_A_SNAPSHOT = (
@@ -33,7 +37,8 @@ NOT_A_SNAPSHOT = (
 
 
 def read_object_graph(chunks: Iterable[bytes]) -> ObjectGraph:
-    document = _parse(iter(chunks))
+    pieces = (chunk[at : at + _PIECE] for chunk in chunks for at in range(0, len(chunk), _PIECE))
+    document = _parse(pieces)
     if not recognises(document):
         raise InvalidProfile(NOT_A_SNAPSHOT)
     for fault in reading_faults(document):
@@ -42,13 +47,16 @@ def read_object_graph(chunks: Iterable[bytes]) -> ObjectGraph:
 
 
 def _parse(chunks: Iterator[bytes]) -> Any:
-    outline, arrays, searched = bytearray(), dict[str, Column](), 0
+    outline, arrays, searched = bytearray(), dict[str, Any](), 0
     for chunk in chunks:
         outline += chunk
         while len(arrays) < 2 and (opening := _LONG_ARRAY.search(outline, searched)):
             key, searched = opening[1].decode(), opening.end()
             arrays[key], outline[searched:] = _numbers(key, bytes(outline[searched:]), chunks)
         searched = max(searched, len(outline) - _LONGEST_OPENING)
+    opening = _STRINGS.search(outline)
+    if opening and (strings := StringTable.at(outline, opening.end())):
+        arrays["strings"], outline = strings, outline[: opening.end()] + outline[strings.end :]
     try:
         document = loads(bytes(outline))
     except InvalidProfile as error:

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from devheap import columns
+from devheap.devtools.string_table import StringTable
 from devheap.devtools.wire import Fault
 from devheap.model.object_graph import EdgeType
 
@@ -42,7 +43,7 @@ _FACT_WIDTHS = {"allocations": 4, "bounds": 2}
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, list | array)
+    return isinstance(value, list | array | StringTable)
 
 
 def fields_of(document: Document, key: str) -> list[str]:
@@ -100,9 +101,7 @@ def item_faults(document: Document) -> Iterator[Fault]:
         if set(map(type, values)) != {int} or min(values) < 0 or max(values) > _LARGEST_READ:
             index = _first(values, lambda value: not _is_count(value))
             yield Fault(f"$.{key}[{index}]", "should be a whole number, 0 or more")
-    try:
-        "".join(document["strings"])  # The fastest check of their types.
-    except TypeError:
+    if isinstance(document["strings"], list) and set(map(type, document["strings"])) - {str}:
         index = _first(document["strings"], lambda value: type(value) is not str)
         yield Fault(f"$.strings[{index}]", "should be a string")
 

@@ -71,6 +71,7 @@ def test_a_holder_tells_its_bound(folder, why, mark, name, bound):
     holders = LineHolders(load_object_graph(folder / "a.heapsnapshot"))
     holder = holders.of(str(folder / "app.py"), line_of(mark))
     assert (holder.names[:2], holder.bound) == (["__main__", name], bound)
+    assert mark != "cached" or holder.text == "__main__.page.<cached result>"
     assert holders.of("pp.py", line_of(mark)) is None
 
 

@@ -1,6 +1,7 @@
 """Each way of breaking a snapshot is a fault with its JSON path, and never a traceback."""
 
 import json
+from contextlib import suppress
 
 import jsonschema
 import pytest
@@ -8,8 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import devheap
-from devheap import models
+from devheap import columns, models
 from devheap.cli.main import main
+from devheap.devtools.string_table import StringTable
 from tests.snapshots.test_why import VERSION_1
 from tests.support.faults import damage
 
@@ -88,3 +90,14 @@ def test_no_damage_gives_a_traceback(tmp_path, capsys, data, value, options):
     assert len(capsys.readouterr().err.splitlines()) == 1 or status == 0
     assert main(["validate", str(path)]) >= status, "what validates can be read"
     capsys.readouterr()
+
+
+@given(st.lists(st.sampled_from([*'"\\,] \nu0a/\x7f\x01é', '","', "\\ud83d", "\\u00e9", '\\"'])))
+@settings(max_examples=1000)
+def test_strings_left_as_text_read_as_json_does(pieces):
+    text = f'["{"".join(pieces)}"]'.encode()
+    if table := StringTable.at(bytearray(text), 1):
+        assert list(table) == json.loads(text[: table.end + 1])
+    elif text.isascii() and columns.IN_C:
+        with suppress(ValueError):
+            assert {*map(type, json.loads(text))} != {str}

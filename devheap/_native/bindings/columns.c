@@ -211,10 +211,57 @@ static PyObject *parse_column(PyObject *module, PyObject *bytes)
     return result;
 }
 
+/* Past the closing quote, or NULL unless this is a JSON string in ASCII. */
+static const char *skip_string(const char *text)
+{
+    if (*text++ != '"')
+        return NULL;
+    for (; *text != '"'; text++) {
+        if ((uint8_t)*text < ' ' || (uint8_t)*text > 127)
+            return NULL;
+        if (*text != '\\')
+            continue;
+        if (*++text == '\0' || strchr("\"\\/bfnrtu", *text) == NULL)
+            return NULL;
+        for (int digit = 1; *text == 'u' && digit <= 4; digit++)
+            if (!Py_ISXDIGIT(text[digit]))
+                return NULL;
+    }
+    return text + 1;
+}
+
+/* A bytearray ends with a zero too. */
+static PyObject *find_strings(PyObject *module, PyObject *arguments)
+{
+    PyObject *bytes;
+    Py_ssize_t start;
+    if (!PyArg_ParseTuple(arguments, "Yn", &bytes, &start))
+        return NULL;
+    size_t size = (size_t)PyByteArray_GET_SIZE(bytes), count = 0;
+    if ((size_t)start > size || size > UINT32_MAX)
+        Py_RETURN_NONE;
+    uint32_t *starts = PyMem_New(uint32_t, (size - (size_t)start) / 3 + 2);
+    if (starts == NULL)
+        return PyErr_NoMemory();
+    const char *first = PyByteArray_AS_STRING(bytes), *text = first + start - 1;
+    do {
+        text = skip_space(text + 1);
+        starts[count++] = (uint32_t)(text - first);
+    } while ((text = skip_string(text)) && *(text = skip_space(text)) == ',');
+    bool is_plain = text != NULL && *text == ']';
+    if (is_plain)
+        starts[count++] = (uint32_t)(text - first);
+    PyObject *result = is_plain ? PyBytes_FromStringAndSize((char *)starts, (Py_ssize_t)(count * sizeof *starts))
+                                : Py_NewRef(Py_None);
+    PyMem_Free(starts);
+    return result;
+}
+
 int bind_columns(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"parse_column", parse_column, METH_O, NULL},
+        {"find_strings", find_strings, METH_VARARGS, NULL},
         {"add_up_column", add_up_column, METH_VARARGS, NULL},
         {"largest_in_column", largest_in_column, METH_VARARGS, NULL},
         {"accumulate_column", accumulate_column, METH_VARARGS, NULL},

@@ -316,9 +316,16 @@ typedef struct {
     Py_ssize_t indexes[2], state, maxlen;
 } Deque;
 
-typedef struct {
+typedef struct LruLink {
     PyObject_HEAD
-    void *root[5], *wrapper;
+    struct LruLink *previous, *next;
+    Py_hash_t hash;
+    PyObject *key, *result;
+} LruLink;
+
+typedef struct {
+    LruLink root; /* Of a ring, which is empty unless the cache has a bound. */
+    void *wrapper;
     int typed;
     PyObject *cache;
     Py_ssize_t hits;
@@ -340,12 +347,27 @@ void *next_deque_block(PyObject *object, void *block)
     return block == deque->ends[1] ? NULL : ((void **)block)[RIGHT_LINK];
 }
 
+static bool is_lru_cache(PyTypeObject *type)
+{
+    return type->tp_call && type->tp_descr_get && base_named(type, "functools._lru_cache_wrapper");
+}
+
+void *next_cache_entry(PyObject *object, void *entry, PyObject **key, PyObject **result)
+{
+    LruLink *root = (LruLink *)object, *link = entry ? entry : root;
+    if ((entry == NULL && !is_lru_cache(Py_TYPE(object))) || (link = link->next) == NULL || link == root)
+        return NULL;
+    *key = link->key;
+    *result = link->result;
+    return link;
+}
+
 Py_ssize_t container_bound(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
     if (is_deque(type))
         return ((Deque *)object)->maxlen;
-    if (type->tp_call && type->tp_descr_get && base_named(type, "functools._lru_cache_wrapper"))
+    if (is_lru_cache(type))
         return ((LruCache *)object)->maxsize;
     return -1;
 }

@@ -42,6 +42,9 @@ size_t reference_count(PyObject *object);
 /* Steps through the blocks that hold a deque's items, from NULL to NULL. Other objects have none. */
 void *next_deque_block(PyObject *object, void *block);
 
+/* Likewise through the entries of an `lru_cache` that has a bound. */
+void *next_cache_entry(PyObject *object, void *entry, PyObject **key, PyObject **result);
+
 /* A deque's `maxlen` or an `lru_cache`'s `maxsize`; -1 for anything else. */
 Py_ssize_t container_bound(PyObject *object);
 

@@ -157,6 +157,15 @@ static void visit_numpy_array(NumpyArray *array, ReferenceVisitor *visitor)
     }
 }
 
+static void visit_cache_entries(PyObject *object, ReferenceVisitor *visitor)
+{
+    PyObject *key, *result;
+    for (void *entry = NULL; (entry = next_cache_entry(object, entry, &key, &result));) {
+        INTERNAL("(cached result)", result);
+        INTERNAL("(cached key)", key);
+    }
+}
+
 /* `__slots__`, and the many C types that publish their fields in the same way. */
 static void visit_members(PyObject *object, ReferenceVisitor *visitor)
 {
@@ -219,7 +228,8 @@ static void visit_fields_of_c_types(PyObject *object, ReferenceVisitor *visitor)
             TELL(PART, buffer);
         else
             INTERNAL("(buffer)", buffer);
-    }
+    } else
+        visit_cache_entries(object, visitor);
 }
 
 typedef struct {

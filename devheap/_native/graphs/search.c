@@ -34,7 +34,7 @@ bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
 typedef struct {
     uint32_t count;
     uint32_t *number, *first_holder, *holders;
-    uint32_t *node, *parent, *semi, *best, *ancestor, *dominator, *bucket, *next_in_bucket, *stack;
+    uint32_t *node, *parent, *semi, *best, *ancestor, *dominator, *bucket, *stack;
 } Work;
 
 static void list_holders(const Links *links, Work *work)
@@ -62,14 +62,14 @@ static uint32_t enter(Work *work, uint32_t node, uint32_t parent)
     uint32_t number = work->number[node] = work->count++;
     work->node[number] = node;
     work->parent[number] = parent;
-    work->semi[number] = work->best[number] = number;
+    work->semi[number] = number;
     work->ancestor[number] = work->bucket[number] = UNREACHED;
     return number;
 }
 
 static void number_from(const Links *links, Work *work, uint32_t start)
 {
-    uint32_t *next_edge = work->stack, first = enter(work, start, 0);
+    uint32_t *next_edge = work->best, first = enter(work, start, 0);
     next_edge[first] = links->first_edges[start];
     for (uint32_t at = first;;) {
         uint32_t edge = next_edge[at]++;
@@ -103,6 +103,9 @@ static uint32_t least_above(Work *work, uint32_t start)
 
 static void find_dominators(Work *work)
 {
+    uint32_t *next_in_bucket = work->dominator; /* A node leaves its bucket as it gets a dominator. */
+    for (uint32_t at = 0; at < work->count; at++)
+        work->best[at] = at;
     for (uint32_t at = work->count - 1; at > 0; at--) {
         uint32_t node = work->node[at], parent = work->parent[at], semi = parent;
         for (uint32_t index = work->first_holder[node]; index < work->first_holder[node + 1]; index++) {
@@ -111,10 +114,11 @@ static void find_dominators(Work *work)
             semi = offered < semi ? offered : semi;
         }
         work->semi[at] = semi;
-        work->next_in_bucket[at] = work->bucket[semi];
+        next_in_bucket[at] = work->bucket[semi];
         work->bucket[semi] = at;
         work->ancestor[at] = parent;
-        for (uint32_t each = work->bucket[parent]; each != UNREACHED; each = work->next_in_bucket[each]) {
+        for (uint32_t each = work->bucket[parent], next; each != UNREACHED; each = next) {
+            next = next_in_bucket[each];
             uint32_t least = least_above(work, each);
             work->dominator[each] = work->semi[least] < work->semi[each] ? least : parent;
         }
@@ -144,16 +148,14 @@ static void lay_out(Work *work, uint32_t *order, uint32_t *ends)
 
 bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
 {
-    Work work = {0};
-    uint32_t **columns[] = {&work.number, &work.first_holder, &work.node, &work.parent,
-                            &work.semi, &work.best, &work.ancestor, &work.dominator,
-                            &work.bucket, &work.next_in_bucket, &work.stack, &work.holders};
+    Work work = {.parent = order, .ancestor = ends}; /* Neither is needed once the results are laid out. */
+    uint32_t **columns[] = {&work.number, &work.first_holder, &work.node, &work.semi, &work.best,
+                            &work.dominator, &work.bucket, &work.stack, &work.holders};
     size_t column_count = sizeof columns / sizeof *columns, length = links->node_count + (size_t)1;
     size_t size = (column_count * length + links->first_edges[links->node_count]) * sizeof(uint32_t);
     uint32_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return false;
-    madvise(memory, size, MADV_HUGEPAGE); /* Page faults would take a third of the time. */
     for (size_t index = 0; index < column_count; index++)
         *columns[index] = memory + index * length;
     list_holders(links, &work);
