@@ -105,7 +105,7 @@ def for_page(graph: ObjectGraph) -> Holders:
             None,
             each.size,
             "unowned",
-            [f"allocated in {wording.place(each.frame)}"],
+            [f"allocated at {wording.place(each.frame)}"],
         )
         for each in wording.notable_unowned(answer)
     ]

@@ -18,6 +18,7 @@ _INDENT = " " * 33
 _HEADING = f"{'retained':>11} {'%':>6} {'count':>10}  "
 _SMALLEST_SHARE = 0.01
 _MOST = 0.9
+_INTERPRETER_AT_START = 8 * 2**20
 _OVERLAP = "Rows overlap, since one class holds another. `--class NAME` lists all that holds one."
 _ABOUT_UNOWNED = [
     "No object leads to this memory. C code holds it or has leaked it, as by a reference",
@@ -94,6 +95,12 @@ def coverage(answer: Answer) -> list[str]:
     facts, lines = answer.facts, [f"{format_size(answer.total)} in {answer.objects:,} objects"]
     if facts.live:
         lines[0] += _accounting(facts.live - answer.unowned_total, facts.live, "live")
+        older = answer.total + answer.unowned_total - facts.live
+        if older > max(answer.total / 3, _INTERPRETER_AT_START):
+            lines.append(
+                f"About {format_size(older)} of the objects have no line: they are older than the "
+                "sampler, or came from the parent of a forked worker."
+            )
     if facts.rss and not facts.live:
         lines[0] += _accounting(answer.total, facts.rss, "resident")
     elif facts.rss and answer.total + answer.unowned_total < facts.rss / 2 and facts.rss > 2**26:
@@ -140,7 +147,7 @@ def remarks(answer: Answer, row: Row) -> list[str]:
     lines.append(f"{part}held as {printable(path_text(row.path))}")
     if row.origin:
         size = _about(answer) + format_size(min(row.origin.size, row.path_size))
-        lines.append(f"{size} {'of that ' * bool(part)}allocated in {place(row.origin.frame)}")
+        lines.append(f"{size} {'of that ' * bool(part)}allocated at {place(row.origin.frame)}")
         lines += [f"  called from {place(row.origin.caller)}"] if row.origin.caller else []
     return lines
 
@@ -165,7 +172,7 @@ def _unowned_table(answer: Answer) -> list[str]:
         lines += [f"{'':15}called from {place(origin.caller)}"] if origin.caller else []
     return (
         [
-            f"{'no owner':>11}  allocated in{_about(answer) and ' (sizes are estimates)'}",
+            f"{'no owner':>11}  allocated at{_about(answer) and ' (sizes are estimates)'}",
             *lines,
             *_ABOUT_UNOWNED,
         ]
@@ -183,4 +190,5 @@ def _advice(answer: Answer) -> list[str]:
 
 def place(frame: CallFrame) -> str:
     name, file = printable(frame.function_name or "(anonymous)"), without_library_folder(frame.url)
-    return f"{name} {location(file, frame.line)} {explanation(frame.url)}".rstrip()
+    where = " in ".join(filter(None, (location(file, frame.line), name)))
+    return f"{where} {explanation(frame.url)}".rstrip()

@@ -1,9 +1,15 @@
 """Snapshots that a forked copy writes."""
 
+import glob
 import os
+import signal
 import textwrap
+from contextlib import suppress
+
+import pytest
 
 from tests.support.commands import devheap_json
+from tests.support.runs import wait_until
 from tests.support.snapshots import main_of, run_program
 
 SETUP = """
@@ -153,3 +159,50 @@ def test_it_works_a_few_frames_from_the_recursion_limit(tmp_path):
     run_with_copy(tmp_path, source)
     assert main_of(tmp_path / "a") / "takers"
     assert main_of(tmp_path / "b") / "takers"
+
+
+def writers_in(group, folder):
+    """The processes of that group that are part of the way through a file in that folder."""
+    for link in glob.glob("/proc/[0-9]*/fd/*"):
+        with suppress(OSError):
+            pid = int(link.split("/")[2])
+            if os.getpgid(pid) == group and os.readlink(link).startswith(f"{folder}/"):
+                yield from [pid] * (os.stat(link).st_size > 1_000_000)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("moment", ["end", "signal"])
+def test_a_run_that_is_ended_in_mid_snapshot_leaves_no_part_of_it(run, moment, ending):
+    source = LARGE + "print(flush=True); input()"
+    with run.started(source, "--snapshot=a.heapsnapshot", "--signal=USR1") as process:
+        process.stdout.readline()
+        if moment == "signal":
+            process.send_signal(signal.SIGUSR1)
+        else:
+            print(file=process.stdin, flush=True)
+        wait_until(lambda: any(writers_in(process.pid, run.folder)) or snapshots_in(run))
+        os.killpg(process.pid, ending)
+        process.communicate(timeout=60)
+    # A snapshot that won the race must be whole.
+    for name in snapshots_in(run):
+        assert (run.folder / name).read_bytes().rstrip().endswith(b'"]}')
+    assert [name for name in run.files() if name.startswith(".")] == []
+    assert devheap_json("top", run.output)["total"] > 30e6
+
+
+def snapshots_in(run):
+    return [name for name in run.files() if name.endswith(".heapsnapshot")]
+
+
+def test_a_run_that_exits_at_the_recursion_limit_has_its_snapshot(run):
+    source = """
+    import os
+    def dive():
+        try:
+            dive()
+        except RecursionError:
+            os._exit(0)
+    dive()
+    """
+    run(source, "--snapshot=a.heapsnapshot")
+    assert main_of(run.folder / "a.heapsnapshot") / "dive"

@@ -14,7 +14,7 @@ def test_the_leak_is_found_and_fixed(tmp_path):
     for words in (
         "400  Report",
         "400  __main__.Report.total.<dict>.<key>[*]",
-        "allocated in Report.__init__.<locals>.<listcomp> reports.py:7",
+        "allocated at reports.py:7 in Report.__init__.<locals>.<listcomp>",
     ):
         assert words in said
         assert words in shown

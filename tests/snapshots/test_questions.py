@@ -122,3 +122,15 @@ def test_a_row_does_not_join_one_holder_with_another_s_line(tmp_path):
     row = devheap_json("why", "a.heapsnapshot", "--class", "str", cwd=tmp_path)["rows"][0]
     assert (row["path"][:2], row["allocated_at"]) == (["__main__", "WARM"], None)
     assert row["path_size"] == pytest.approx(21e6, rel=0.02)
+
+
+def test_objects_from_before_the_sampler_are_named_as_such(tmp_path, why):
+    source = """
+    old = [bytes(1000) for _ in range(30_000)]
+    with devheap.Sampler(seed=1):
+        new = bytes(5_000_000)
+        devheap.write_heap_snapshot("a.heapsnapshot")
+    """
+    run_program(tmp_path, source)
+    assert "older than the sampler" in devheap("why", "a.heapsnapshot", cwd=tmp_path).stdout
+    assert "older than the sampler" not in why(text=True)

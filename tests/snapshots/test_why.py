@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 from array import array
 from itertools import accumulate
 
@@ -104,7 +105,7 @@ def test_paths_read_as_python(heap, why):
     assert "held as __main__.callback.<closure>.secret\n" in text
     assert "held as <thread worker>.work.<locals>.job\n" in text
     assert "held as __main__.chain.next.next" in text
-    assert "called from Parsed.__init__" in text
+    assert re.search(r"called from \S+:\d+ in Parsed.__init__", text)
 
 
 def test_what_would_puzzle_is_explained(heap, why):
