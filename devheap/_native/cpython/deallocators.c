@@ -9,7 +9,7 @@ void deallocators_restore(void) {}
 
 #else
 
-enum { SLICE, LIST, DICT, CONTEXT, ASEND, TYPE_COUNT };
+enum { SLICE, LIST, TUPLE, DICT, CONTEXT, ASEND, TYPE_COUNT };
 
 /* Never cleared, because a subclass that was made meanwhile has inherited our function. */
 static destructor originals[TYPE_COUNT];
@@ -40,22 +40,30 @@ static void empty_lists(PyInterpreterState *interpreter) {}
 /* The depth at which Python puts off freeing a nest's inner containers. */
 enum { TRASHCAN_DEPTH = 50 };
 
+typedef void (*FreeObject)(PyObject *, PyInterpreterState *);
+
+/* `PyObject_GC_Del`, for an untracked object that has only the collector's header before it. */
+static inline void free_container(void *object, PyInterpreterState *interpreter)
+{
+    int *young_count = &interpreter->gc.generations[0].count;
+    if (*young_count > 0)
+        --*young_count;
+    PyObject_Free(_Py_AS_GC((PyObject *)object));
+}
+
 /* Python's trashcan keeps a deep nest from overflowing the C stack. It works only for the function
  * that is in the type's slot, which is now `slot`, so we take over its counting. */
 static inline __attribute__((always_inline)) void
-with_trashcan(PyThreadState *thread, PyObject *object, destructor slot, destructor free_object)
+with_trashcan(PyThreadState *thread, PyObject *object, destructor slot, FreeObject free_object)
 {
-    /* A subclass's deallocator has done the counting. */
-    if (Py_TYPE(object)->tp_dealloc != slot) {
-        free_object(object);
-    } else if (thread->trash_delete_nesting >= TRASHCAN_DEPTH) {
+    if (thread->trash_delete_nesting >= TRASHCAN_DEPTH) {
         PyObject_GC_UnTrack(object);
         Py_TRASHCAN_BEGIN(object, slot)
-        free_object(object);
+        free_object(object, thread->interp);
         Py_TRASHCAN_END
     } else {
         thread->trash_delete_nesting++;
-        free_object(object);
+        free_object(object, thread->interp);
         if (thread->trash_delete_later == NULL)
             thread->trash_delete_nesting--;
         else
@@ -63,7 +71,7 @@ with_trashcan(PyThreadState *thread, PyObject *object, destructor slot, destruct
     }
 }
 
-static inline void free_list_and_items(PyObject *object)
+static inline void free_list_and_items(PyObject *object, PyInterpreterState *interpreter)
 {
     PyObject **items = ((PyListObject *)object)->ob_item;
     if (_PyObject_GC_IS_TRACKED(object))
@@ -73,12 +81,43 @@ static inline void free_list_and_items(PyObject *object)
             Py_XDECREF(items[i]);
         PyMem_Free(items);
     }
-    Py_TYPE(object)->tp_free(object);
+    free_container(object, interpreter);
+}
+
+static inline void free_tuple_and_items(PyObject *object, PyInterpreterState *interpreter)
+{
+    if (_PyObject_GC_IS_TRACKED(object))
+        _PyObject_GC_UNTRACK(object);
+    for (Py_ssize_t i = Py_SIZE(object); i-- > 0;)
+        Py_XDECREF(((PyTupleObject *)object)->ob_item[i]);
+    free_container(object, interpreter);
+}
+
+/* An instance of a subclass is never recycled. One that inherited our function still needs the
+ * trashcan, which the original would now skip. */
+static __attribute__((noinline)) void free_other(PyObject *object, destructor slot, int type)
+{
+    PyObject_GC_UnTrack(object);
+    Py_TRASHCAN_BEGIN(object, slot)
+    originals[type](object);
+    Py_TRASHCAN_END
 }
 
 static void free_list(PyObject *object)
 {
-    with_trashcan(_PyThreadState_GET(), object, free_list, free_list_and_items);
+    if (PyList_CheckExact(object))
+        with_trashcan(_PyThreadState_GET(), object, free_list, free_list_and_items);
+    else
+        free_other(object, free_list, LIST);
+}
+
+/* The tuples' lists can be closed. This is here to win back some of what that costs. */
+static void free_tuple(PyObject *object)
+{
+    if (PyTuple_CheckExact(object) && Py_SIZE(object) > 0)
+        with_trashcan(_PyThreadState_GET(), object, free_tuple, free_tuple_and_items);
+    else
+        free_other(object, free_tuple, TUPLE);
 }
 
 #define EMPTY_ARRAY(entries, count, free_entry)                                                    \
@@ -93,15 +132,25 @@ inline void deallocators_free_keys(PyInterpreterState *interpreter)
 
 static inline void empty_dicts(PyInterpreterState *interpreter)
 {
-    EMPTY_ARRAY(interpreter->dict_state.free_list, interpreter->dict_state.numfree, PyObject_GC_Del);
+    for (struct _Py_dict_state *state = &interpreter->dict_state; state->numfree > 0;)
+        free_container(state->free_list[--state->numfree], interpreter);
     deallocators_free_keys(interpreter);
+}
+
+static inline void free_dict_and_items(PyObject *object, PyInterpreterState *interpreter)
+{
+    originals[DICT](object);
+    empty_dicts(interpreter);
 }
 
 static void free_dict(PyObject *object)
 {
     PyThreadState *thread = _PyThreadState_GET();
-    with_trashcan(thread, object, free_dict, originals[DICT]);
-    empty_dicts(thread->interp);
+    /* Otherwise a subclass's deallocator has done the counting. */
+    if (Py_TYPE(object)->tp_dealloc == free_dict)
+        with_trashcan(thread, object, free_dict, free_dict_and_items);
+    else
+        free_dict_and_items(object, thread->interp);
 }
 
 static void empty_contexts(PyInterpreterState *interpreter)
@@ -148,6 +197,7 @@ static const struct {
     [SLICE] = {&PySlice_Type, free_slice},
 #if PY_VERSION_HEX < 0x030D0000
     [LIST] = {&PyList_Type, free_list},
+    [TUPLE] = {&PyTuple_Type, free_tuple},
     [DICT] = {&PyDict_Type, free_dict},
     [CONTEXT] = {&PyContext_Type, free_context},
     [ASEND] = {&_PyAsyncGenASend_Type, free_asend},
