@@ -67,10 +67,9 @@ def _steady_image(descriptor: int) -> bytes:
     """An entry is whole before the header counts it. Only nodes and the history change later."""
     size = os.fstat(descriptor).st_size
     for _ in range(_MOST_TRIES):
-        start = os.pread(descriptor, START_SIZE, 0)
+        start = _steady_start(descriptor)
         image = bytearray(start + os.pread(descriptor, size, len(start)))
-        again = os.pread(descriptor, START_SIZE, 0)
-        if _history_mark(start) == _history_mark(again):
+        if _history_mark(start) == _history_mark(os.pread(descriptor, START_SIZE, 0)):
             break
     entry_size, offset, count = listings(start).get(Kind.NODES, (0, 0, 0))
     second = os.pread(descriptor, entry_size * count, offset)
@@ -79,6 +78,20 @@ def _steady_image(descriptor: int) -> bytes:
         if image[place] != second[at : at + entry_size] or any(image[place][_EDIT_MARK]):
             image[place] = _steady_node(descriptor, place)
     return bytes(image)
+
+
+def _steady_start(descriptor: int) -> bytes:
+    """Its counts and its reading of RSS are the same twice running, so belong together."""
+
+    def mark(start: bytes) -> tuple[object, bytes]:
+        size, offset, _ = (sections := listings(start)).get(Kind.RSS, (0, 0, 0))
+        return sections, start[offset : offset + size]
+
+    for _ in range(_MOST_TRIES):
+        start, again = (os.pread(descriptor, START_SIZE, 0) for _ in range(2))
+        if mark(start) == mark(again):
+            break
+    return start
 
 
 def _history_mark(start: bytes) -> tuple[int, object]:

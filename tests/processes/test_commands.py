@@ -17,7 +17,7 @@ from tests.support.lines import MIB, size_at
 from tests.support.runs import in_own_group, wait_until
 
 SERVICE = """
-    import ctypes, os, sys, threading
+    import ctypes, os, signal, sys, threading
     class Kept: pass
     def serve():
         kept = Kept()
@@ -52,6 +52,33 @@ def test_a_dump_needs_no_flag_and_the_process_runs_on(run, state):
     assert size_at(run.folder / "now.heapprofile", "kept") // MIB == 32
     holder = devheap_json("why", run.folder / "now.heapsnapshot")["rows"][0]
     assert holder["retained"] // MIB == 32
+
+
+@pytest.mark.parametrize("options", [[], ["--signal=USR2"]])
+def test_only_the_program_s_own_signal_ends_its_pause(run, options):
+    waiting = "signal.signal(signal.SIGUSR1, lambda *_: print('own')); signal.pause()"
+    with run.started(SERVICE.format(waiting, "serve()"), "-q", *options) as process:
+        pid = int(process.stdout.readline())
+        commands.devheap("dump", pid, "-o", run.folder / "now.heapsnapshot")
+        if options:
+            process.send_signal(signal.SIGUSR2)
+            wait_until((run.folder / "out.dump-1.heapprofile").exists)
+        process.send_signal(signal.SIGUSR1)
+        assert process.communicate(timeout=60) == ("own\n", "")
+
+
+def test_a_program_that_waits_for_every_signal_does_not_get_the_request(run):
+    program = """
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        print(os.getpid(), flush=True)
+        input()
+        print(signal.sigpending(), signal.sigtimedwait(signal.valid_signals(), 0))
+    """
+    with run.started(program) as process:
+        pid = int(process.stdout.readline())
+        os.kill(pid, find_process(pid).doorbell)
+        assert process.communicate("\n", timeout=60)[0] == "set() None\n"
 
 
 def test_ps_lists_a_process_and_its_worker(run):

@@ -133,7 +133,8 @@ def test_a_first_sampler_in_a_child_that_was_forked_under_the_loader_s_lock(run)
     compile_library(run.folder, "holding", holding)
     program = """
         import ctypes, os, signal, threading, devheap
-        from devheap.capture.extension import core
+        # Such a child can load no extension module, with or without us.
+        import devheap.capture.extension, devheap.model.sampling_info, devheap.recording.heap
         Sampler, told, released = devheap.Sampler, os.pipe(), os.pipe()
         hold_lock = ctypes.CDLL("./libholding.so").hold_lock
         threading.Thread(target=hold_lock, args=(told[1], released[0])).start()
@@ -142,12 +143,12 @@ def test_a_first_sampler_in_a_child_that_was_forked_under_the_loader_s_lock(run)
             signal.alarm(50)
             with Sampler() as sampler:
                 kept = bytearray(8 << 20)
-            os._exit(0 if sampler.running is False else 1)
-        status = os.wait()[1]
+            os._exit(sum(sampler.profile().profile.views["live"].values) >> 20)
+        status = os.waitstatus_to_exitcode(os.wait()[1])
         os.write(released[1], b"x")
         print(status)
     """
-    assert python("-Wignore", write_program(run.folder, program), cwd=run.folder).stdout == "0\n"
+    assert python("-Wignore", write_program(run.folder, program), cwd=run.folder).stdout == "8\n"
 
 
 def test_a_program_that_closed_standard_error_still_gets_its_profile(run):

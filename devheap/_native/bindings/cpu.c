@@ -1,8 +1,8 @@
 #include "bindings/bindings.h"
 
-#include "cpu/hiding.h"
 #include "platform/pages.h"
 #include "process/ending.h"
+#include "process/hiding.h"
 
 typedef struct {
     PyObject_HEAD

@@ -7,6 +7,7 @@
 #include "process/alarm.h"
 #include "process/doorbell.h"
 #include "process/ending.h"
+#include "process/hiding.h"
 
 static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv, *real_execve;
 static PyObject *answer_requests;
@@ -222,6 +223,9 @@ static PyObject *set_doorbell(PyObject *module, PyObject *function)
         doorbell_remove();
     } else {
         answer_requests = Py_NewRef(function);
+        Py_BEGIN_ALLOW_THREADS
+        hiding_install();
+        Py_END_ALLOW_THREADS
         doorbell_install(answer_in_python);
     }
     Py_RETURN_NONE;

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "hooks/parts.h"
 #include "residency/ledger.h"
@@ -16,7 +17,8 @@ static struct {
 } patches[MOST_PATCHES];
 static int patch_count;
 static size_t examined;
-static atomic_bool is_busy;
+/* A pid rather than a flag, so that a forked child starts afresh. */
+static atomic_int busy_pid;
 static uint64_t flags;
 
 void built_in_add(Library *library, void **place, void *hook)
@@ -55,7 +57,7 @@ static void write_patches(bool are_on)
 /* We do not wait for a thread that is at it: that may be waiting for the loader, and so for us. */
 uint64_t built_in_hooks_install(void)
 {
-    if (atomic_exchange(&is_busy, true))
+    if (atomic_exchange(&busy_pid, getpid()) == getpid())
         return flags;
     int64_t left = countdown_suspend();
     for (; examined < libraries_count(); examined++) {
@@ -70,14 +72,14 @@ uint64_t built_in_hooks_install(void)
         ledger_yield_to_library(patches[at].library);
     countdown_unlock();
     lane.left = left;
-    is_busy = false;
+    busy_pid = 0;
     return flags;
 }
 
 void built_in_hooks_remove(void)
 {
-    if (atomic_exchange(&is_busy, true))
+    if (atomic_exchange(&busy_pid, getpid()) == getpid())
         return;
     write_patches(false);
-    is_busy = false;
+    busy_pid = 0;
 }

@@ -10,7 +10,7 @@
 
 #include "platform/system.h"
 
-enum { FILES_WORTH_COUNTING = 128 };
+enum { FILES_WORTH_COUNTING = 128, BYTES_PER_NAME = 32 };
 
 typedef struct {
     uint64_t inode, offset;
@@ -39,11 +39,12 @@ static bool is_side_file(const char *ending)
            (is_dump && strcmp(ending, ".heapsnapshot") == 0);
 }
 
-/* A folder's size tells roughly how many names it has. */
+/* If every child counted a large folder, each would slow the next. So there only a few do, chosen
+ * at random: on average, a child then looks at a quarter of FILES_WORTH_COUNTING names. */
 static bool is_our_turn_to_count(int folder)
 {
     struct stat status;
-    uint64_t turns = fstat(folder, &status) == 0 ? (uint64_t)status.st_size / 32 / FILES_WORTH_COUNTING : 0;
+    uint64_t turns = fstat(folder, &status) == 0 ? (uint64_t)status.st_size / BYTES_PER_NAME / FILES_WORTH_COUNTING : 0;
     return turns <= 1 || (system_time() * UINT64_C(0x9E3779B97F4A7C15) >> 32) % (turns * 4) == 0;
 }
 

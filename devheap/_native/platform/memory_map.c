@@ -59,7 +59,7 @@ static bool is_heap_of_arena(const Area *area)
                         header[3] == (size < ARENA_SIZE ? size : ARENA_SIZE));
 }
 
-/* The flags are an area's last line. */
+/* The flags are an area's last line: `nr` is MAP_NORESERVE, and `gu` a guard inside the area. */
 static void end_area(Reader *reader, const char *flags)
 {
     Area *area = &reader->area;

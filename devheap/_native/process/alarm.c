@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "platform/system.h"
+#include "process/hiding.h"
 
 enum { SIGNALLED = 1, ENDING = 2 };
 #define BILLION UINT64_C(1000000000)
@@ -31,15 +32,17 @@ void alarm_end(void)
 }
 
 /* Not a Python handler, which would wait for the main thread to run Python again. */
-static void ring_on_signal(int number)
+static void ring_on_signal(int number, siginfo_t *information, void *context)
 {
+    hiding_note_handler(number, context);
     ring(SIGNALLED);
 }
 
 void alarm_set_up(int signal_number)
 {
     events = 0;
-    struct sigaction action = {.sa_handler = ring_on_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_sigaction = ring_on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigfillset(&action.sa_mask);
     if (signal_number != 0)
         sigaction(signal_number, &action, NULL);
 }

@@ -11,7 +11,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "platform/imports.h"
+#include "platform/libraries.h"
+#include "process/hiding.h"
 #include "sampler/countdown.h"
 
 static void (*_Atomic answer_request)(void);
@@ -79,6 +80,7 @@ static void *answer_and_end(void *unused)
 static void on_ring(int number, siginfo_t *information, void *context)
 {
     int saved_errno = errno, pid = getpid();
+    hiding_note_handler(number, context);
     if (answer_request != NULL && can_start_thread(context) && atomic_exchange(&answering_pid, pid) != pid) {
         int64_t left = countdown_suspend();
         pthread_t thread;
@@ -89,6 +91,7 @@ static void on_ring(int number, siginfo_t *information, void *context)
     errno = saved_errno;
 }
 
+/* The mapping that processes/finding.py looks for. */
 static void put_up_sign(int signal_number)
 {
     char name[32];
@@ -104,7 +107,6 @@ static void put_up_sign(int signal_number)
 void doorbell_install(void (*answer)(void))
 {
     process_malloc = dlsym(RTLD_DEFAULT, "malloc");
-    imports_catch_up(NULL);
     answer_request = answer;
     for (int number = SIGRTMAX - 11; number > SIGRTMIN + 8; number--) {
         struct sigaction action;
@@ -112,8 +114,10 @@ void doorbell_install(void (*answer)(void))
             continue;
         action = (struct sigaction){.sa_sigaction = on_ring, .sa_flags = SA_SIGINFO | SA_RESTART};
         sigfillset(&action.sa_mask);
-        if (sigaction(number, &action, NULL) == 0)
+        if (sigaction(number, &action, NULL) == 0) {
+            hiding_reserve(number);
             return put_up_sign(number);
+        }
     }
 }
 

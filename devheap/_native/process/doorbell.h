@@ -6,6 +6,7 @@
  */
 #pragma once
 
-/* `answer` runs on that thread, with all signals blocked. Does nothing if no signal is free. */
+/* `answer` runs on that thread, with all signals blocked. Does nothing if no signal is free.
+ * `hiding_install` must come first. */
 void doorbell_install(void (*answer)(void));
 void doorbell_remove(void);

@@ -7,7 +7,7 @@
 #include "sampler/recorder.h"
 
 /* Pages are charged in pieces, each to the line that first made any of it resident. */
-enum { PIECE = 256 * 1024, PIECES_AT_ONCE = 256, MOST_OWNERS = 32, PIECE_MARK = 2 };
+enum { PIECE = 256 * 1024, PIECES_AT_ONCE = 256, MOST_OWNERS = 32 };
 /* Some runtimes reserve terabytes, and fill them from the start. */
 #define LARGEST_RANGE (UINT64_C(64) << 30)
 

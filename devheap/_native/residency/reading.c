@@ -99,7 +99,7 @@ static void add_sample(RssReading *reading, const Recorder *recorder, const Bloc
         reading->small_python += bytes;
         reading->padding += area && area->node == IN_MALLOC_HEAP && pools.used ? PADDED_SIZE : 0;
     }
-    if (block->size >= LARGE_BLOCK && !(block->address & 1)) {
+    if (block->size >= LARGE_BLOCK && !(block->address & ASIDE_MARK)) {
         /* With its last page, which malloc counts whole. */
         size_t size = block->size + (size_t)getpagesize() - 1;
         double share = (double)system_untouched_bytes(block->address, size) / (double)block->size;

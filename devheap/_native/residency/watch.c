@@ -221,7 +221,8 @@ void residency_read_with_pools(void)
         take_reading(true);
 }
 
-/* A reading that is still due has seen few small objects made since, so the pools can wait. */
+/* A due reading is taken at the next sampled object, when pymalloc's pools can be read. If none
+ * has come since the last check, the pools have hardly changed, so we read all but them. */
 static void check_reading(void)
 {
     uint64_t tenth = then.rss / 10;

@@ -16,7 +16,8 @@
 /* Read-only, because cutting a mapped file short would kill the program with SIGBUS. */
 #define FILE_MODE 0444
 
-/* Used under the lock; the stack of the thread that allocates may be small. */
+/* The stack of the thread that allocates may be small. Used under the lock, or once the recorder
+ * has stopped. */
 static char scratch[PATH_MAX + 256];
 
 /* Opens a new file beside the backing's, and leaves its name in `scratch`. The time tells apart

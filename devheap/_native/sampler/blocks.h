@@ -15,6 +15,10 @@ typedef struct {
     float excess; /* It stands for `size + excess` bytes. */
 } Block;
 
+/* No real block has these bits in its address. One marks a sample that is set aside during a
+ * `realloc`, and the other a piece of the page ledger. */
+enum { ASIDE_MARK = 1, PIECE_MARK = 2 };
+
 static inline Tally block_tally(const Block *block)
 {
     uint64_t bytes = block->size + (uint64_t)block->excess;

@@ -52,7 +52,7 @@ static double excess_of(double size, double interval)
 
 static uint64_t untouched_bytes(const Block *block)
 {
-    bool is_aside = block->address & 1;
+    bool is_aside = block->address & ASIDE_MARK;
     if (LIKELY(block->size < HUGE_BLOCK) || is_aside)
         return 0;
     int saved_errno = errno;

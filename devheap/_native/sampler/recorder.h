@@ -88,7 +88,7 @@ static inline void *set_sample_aside(void *block, void *local)
 {
     if (LIKELY(!may_be_sampled(block)))
         return NULL;
-    void *aside = (void *)((uintptr_t)local | 1);
+    void *aside = (void *)((uintptr_t)local | ASIDE_MARK);
     recorders_move(block, aside);
     return aside;
 }

@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from devheap.run.agent.snapshots import Snapshotter
 
+_SECONDS_TO_STOP = 60
+
 
 class Dumper:
     def __init__(self, session: Session, snapshotter: "Snapshotter | None") -> None:
@@ -29,7 +31,7 @@ class Dumper:
         self._count = 0
         self._due = time.monotonic() + self._session.settings.every
         self._serving, self._stopping = thread.allocate_lock(), thread.allocate_lock()
-        self._is_dumping, self._native_id = False, 0
+        self._is_dumping, self._end_is_withdrawn, self._native_id = False, False, 0
         if self._session.sampler.running:
             core.set_up_alarm(self._session.settings.signal)
             self._session.at_end.append(self._stop)
@@ -39,19 +41,25 @@ class Dumper:
         if self._session.sampler.running and self._serving.acquire(blocking=False):
             start_unseen_thread(self._serve)
 
-    def _stop(self, seconds: float = 60) -> None:
-        """A thread that is in the middle of a dump ends after it."""
+    def _stop(self, waits_for_dump: bool = True) -> bool:
+        """False if the thread goes on, because it is in the middle of a dump."""
         with self._stopping:
             if not self._serving.locked():
-                return
+                return True
+            self._end_is_withdrawn = False
             core.end_alarm()
-            if self._serving.acquire(timeout=seconds):
-                self._serving.release()
+            for _ in range(_SECONDS_TO_STOP * 100):
+                if self._is_dumping and not waits_for_dump:
+                    self._end_is_withdrawn = True
+                    break
+                if self._serving.acquire(timeout=0.01):
+                    self._serving.release()
+                    return True
+            return False
 
     def _stop_for_fork(self) -> None:
-        if self._is_dumping:
+        if self._is_dumping or not self._stop(waits_for_dump=False):
             return
-        self._stop()
         for _ in range(1000):
             if not os.path.exists(f"/proc/self/task/{self._native_id}"):
                 break
@@ -65,7 +73,10 @@ class Dumper:
             while True:
                 wait = max(0, self._due - time.monotonic()) if every else -1
                 if (cause := core.wait_for_alarm(wait, may_be_left_alone)) == "end":
-                    return
+                    if not self._end_is_withdrawn:
+                        return
+                    self._end_is_withdrawn = False
+                    continue
                 self._is_dumping = True
                 self._dump(was_asked=cause == "signal")
                 self._is_dumping = False

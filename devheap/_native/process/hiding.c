@@ -1,6 +1,7 @@
-#include "cpu/hiding.h"
+#include "process/hiding.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -8,15 +9,60 @@
 
 #include "cpu/ticker.h"
 #include "platform/imports.h"
+#include "platform/system.h"
 #include "platform/ticks.h"
 
-static int hook_sigtimedwait(const sigset_t *signals, siginfo_t *information, const struct timespec *timeout)
+static int reserved;
+static THREAD_LOCAL volatile bool was_woken_by_us;
+
+void hiding_reserve(int number)
 {
+    reserved = number;
+}
+
+static sigset_t without_reserved(const sigset_t *signals)
+{
+    sigset_t others = *signals;
+    if (reserved != 0)
+        sigdelset(&others, reserved);
+    return others;
+}
+
+/* Only the first handler to interrupt `hook_sigsuspend` returns to a mask that blocks its own
+ * signal. No other can then run before the hook waits again. */
+void hiding_note_handler(int number, const ucontext_t *context)
+{
+    was_woken_by_us = sigismember(&context->uc_sigmask, number);
+}
+
+static int hook_sigsuspend(const sigset_t *mask)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int result;
+    do {
+        was_woken_by_us = false;
+        result = sigsuspend(mask ? mask : &before);
+    } while (was_woken_by_us);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+static int hook_pause(void)
+{
+    return hook_sigsuspend(NULL);
+}
+
+/* A thread's timer stands still while it waits, so a tick can only come at once. */
+static int hook_sigtimedwait(const sigset_t *signals, siginfo_t *information,
+                             const struct timespec *timeout)
+{
+    sigset_t others = without_reserved(signals);
     siginfo_t own;
     siginfo_t *got = information ? information : &own;
-    /* A thread's timer stands still while it waits, so ours can only come at once. */
     for (;;) {
-        int number = sigtimedwait(signals, got, timeout);
+        int number = sigtimedwait(&others, got, timeout);
         if (number < 0 || !ticker_skip(got))
             return number;
     }
@@ -24,10 +70,11 @@ static int hook_sigtimedwait(const sigset_t *signals, siginfo_t *information, co
 
 static int hook_sigwaitinfo(const sigset_t *signals, siginfo_t *information)
 {
+    sigset_t others = without_reserved(signals);
     siginfo_t own;
     siginfo_t *got = information ? information : &own;
     for (;;) {
-        int number = sigwaitinfo(signals, got);
+        int number = sigwaitinfo(&others, got);
         if (number < 0 || !ticker_skip(got))
             return number;
     }
@@ -35,8 +82,9 @@ static int hook_sigwaitinfo(const sigset_t *signals, siginfo_t *information)
 
 static int hook_sigwait(const sigset_t *signals, int *number)
 {
+    sigset_t others = without_reserved(signals);
     if (ticker_signal() == 0)
-        return sigwait(signals, number);
+        return sigwait(&others, number);
     int got;
     while ((got = hook_sigwaitinfo(signals, NULL)) < 0 && errno == EINTR)
         continue;
@@ -63,13 +111,15 @@ static int hook_sigpending(sigset_t *signals)
     int result = sigpending(signals), number = ticker_signal();
     if (result == 0 && number != 0 && sigismember(signals, number) && drop_pending_tick(number))
         sigdelset(signals, number);
+    if (result == 0)
+        *signals = without_reserved(signals);
     return result;
 }
 
 /* A descriptor cannot tell one sender from another. */
 static int hook_signalfd(int descriptor, const sigset_t *signals, int flags)
 {
-    sigset_t others = *signals;
+    sigset_t others = without_reserved(signals);
     if (ticker_signal() != 0)
         sigdelset(&others, ticker_signal());
     return signalfd(descriptor, &others, flags);
@@ -82,10 +132,17 @@ static int hook_sigaction(int number, const struct sigaction *action, struct sig
     return sigaction(number, action, before);
 }
 
+/* An import's real function is learnt from our own call to it. */
+__attribute__((used)) static int call_pause(void)
+{
+    return pause();
+}
+
 static Import imports[] = {
     {"sigtimedwait", hook_sigtimedwait, 0, NULL}, {"sigwaitinfo", hook_sigwaitinfo, 0, NULL},
     {"sigwait", hook_sigwait, 0, NULL},           {"sigpending", hook_sigpending, 0, NULL},
     {"signalfd", hook_signalfd, 0, NULL},         {"sigaction", hook_sigaction, 0, NULL},
+    {"sigsuspend", hook_sigsuspend, 0, NULL},     {"pause", hook_pause, 0, NULL},
 };
 
 void hiding_install(void)
