@@ -1,10 +1,8 @@
-"""The costs that the workloads hide: native calls, observers, a dump's pause and start-up."""
+"""The costs that the workloads hide: native calls, observers and a dump's pause."""
 
 import shutil
 import subprocess
-import sysconfig
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.support import instructions_of, print_table, result_of
@@ -64,11 +62,6 @@ print(sorted(longest)[2])
 """
 
 
-def start_up_seconds(*command: str) -> float:
-    began = time.monotonic()
-    return result_of(*command, "-c", "import time; print(time.monotonic())") - began
-
-
 def main() -> None:
     rows = [("small numpy operations, CPU time", f"{result_of('-c', SMALL_ARRAYS):.3f}")]
     with tempfile.TemporaryDirectory() as folder:
@@ -88,10 +81,4 @@ def main() -> None:
     run = ("-m", "devheap", "run", "-o", "out.heapprofile")
     pause = result_of(*run, "--interval=1", "--signal=USR1", "-c", PAUSED)
     rows.append(("pause for a dump of 100,000 live samples, median of 5", f"{pause * 1000:.1f} ms"))
-
-    script = str(shutil.which("devheap", path=sysconfig.get_path("scripts")))
-    turns = [(start_up_seconds(), start_up_seconds(script, "run")) for _ in range(25)]
-    plain, ours = (min(seconds) * 1000 for seconds in zip(*turns, strict=True))
-    rows.append(("Python's own start", f"{plain:.1f} ms"))
-    rows.append(("our delay before the program's first line", f"{ours - plain:.1f} ms"))
     print_table(["what", "measured"], rows)

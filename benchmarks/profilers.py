@@ -7,10 +7,10 @@ OUTPUT = "profile.heapprofile"
 Finish = Callable[[], object]
 
 
-def start_devheap(interval: str) -> Finish:
+def start_devheap(interval: str, native_frames: bool = False) -> Finish:
     import devheap
 
-    sampler = devheap.Sampler(interval, seed=1).start()
+    sampler = devheap.Sampler(interval, seed=1, native_frames=native_frames).start()
     return lambda: devheap.save(sampler.profile(), OUTPUT)
 
 
@@ -19,10 +19,10 @@ def start_mprofile() -> Finish:
     return lambda: None
 
 
-def start_memray(python_allocators: bool) -> Finish:
+def start_memray(**options: bool) -> Finish:
     import memray
 
-    tracker = memray.Tracker(OUTPUT, trace_python_allocators=python_allocators)
+    tracker = memray.Tracker(OUTPUT, **options)
     tracker.__enter__()
     return lambda: tracker.__exit__(None, None, None)
 
@@ -38,11 +38,13 @@ SAMPLERS: dict[str, Callable[[], Finish]] = {
     "none": lambda: lambda: None,
     "devheap": lambda: start_devheap("32KiB"),
     "devheap, 512 KiB": lambda: start_devheap("512KiB"),
+    "devheap, native frames": lambda: start_devheap("32KiB", native_frames=True),
     "mprofile, 128 KiB": start_mprofile,
 }
 TRACERS: dict[str, Callable[[], Finish]] = {
-    "memray": lambda: start_memray(False),
-    "memray, Python's allocators": lambda: start_memray(True),
+    "memray": start_memray,
+    "memray, native frames": lambda: start_memray(native_traces=True),
+    "memray, Python's allocators": lambda: start_memray(trace_python_allocators=True),
     "tracemalloc, 128 frames": start_tracemalloc,
 }
 PROFILERS = SAMPLERS | TRACERS
