@@ -2,11 +2,11 @@
 
 import sys
 
-from devheap.report.text import printable
-
 
 def one_line(message: object) -> str:
     """What we say of `message`, whatever characters a file name put in it."""
+    from devheap.report.text import printable  # Not sooner, since it would delay `run`.
+
     return f"devheap: {printable(str(message))}"
 
 

@@ -149,6 +149,13 @@ def test_the_program_s_own_modules_do_not_reach_our_writer(run):
     devheap.validate(run.output)
 
 
+def test_the_launcher_imports_next_to_nothing():
+    program = "import sys; print(*sys.modules)"
+    loaded = python("-c", f"import devheap.cli.main, devheap.cli.run; {program}").stdout.split()
+    added = set(loaded) - set(python("-c", program).stdout.split())
+    assert {name for name in added if not name.startswith("devheap")} <= {"atexit", "errno"}
+
+
 def test_little_is_imported_before_the_program(run):
     program = "import sys; print(*sys.modules)"
     added = set(run(program).stdout.split()) - set(python("-c", program).stdout.split())
