@@ -1,7 +1,8 @@
-"""Has Python 3.11 to 3.13 run a script, by adding a pending call to it through gdb.
+"""Has Python run a script, by adding a pending call to it through gdb.
 
 gdb stops the target only for a few short calls. None of them takes the GIL or calls malloc, whose
-lock the stopped thread might hold. Python then runs the script at its next safe point.
+lock a stopped thread might hold. That rules out a pending call for any thread but the main one,
+which on 3.13 takes the GIL's mutex. Python then runs the script at its next safe point.
 """
 
 import os
@@ -12,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from devheap.attach import waking
 from devheap.attach.failures import no_permission, no_process, other_python
 from devheap.errors import Error
 
@@ -36,17 +38,18 @@ if $is_ready
   set $text = ((long (*)(long, long, int, int, int, long)) &mmap)(0, {size}, 3, 0x22, -1, 0)
   restore script binary $text
   printf "added %d\\n", ((int (*)(void *, long)) &Py_AddPendingCall)(&PyRun_SimpleString, $text)
+  {wake}
 end
 """
 
 
-def add_pending_call(pid: int, script: str, timeout: float) -> None:
+def add_pending_call(pid: int, script: str, timeout: float, wake: bool = False) -> None:
     if not (gdb := shutil.which("gdb")):
         raise Error(
-            "attaching to Python before 3.14 needs gdb; install it (`apt install gdb`), or "
+            f"attaching to process {pid} needs gdb; install it (`apt install gdb`), or "
             "restart the program under `devheap run`"
         )
-    said = _run(gdb, pid, script.encode() + b"\0", timeout)
+    said = _run(gdb, pid, script.encode() + b"\0", timeout, wake)
     if "added 0" in said:
         return
     found = re.search(r"^version (\d+\.\d+)", said, re.MULTILINE)
@@ -63,11 +66,18 @@ def add_pending_call(pid: int, script: str, timeout: float) -> None:
     raise Error(f"gdb could not attach to process {pid}: {said.splitlines()[-1] if said else ''}")
 
 
-def _run(gdb: str, pid: int, script: bytes, timeout: float) -> str:
+def _run(gdb: str, pid: int, script: bytes, timeout: float, wake: bool) -> str:
     with tempfile.TemporaryDirectory(prefix="devheap-gdb-") as folder:
         Path(folder, "script").write_bytes(script)
-        commands = _COMMANDS.format(pid=pid, version=sys.hexversion >> 16, size=len(script))
+        commands = _COMMANDS.format(
+            pid=pid,
+            version=sys.hexversion >> 16,
+            size=len(script),
+            wake=waking.gdb_commands(pid) if wake else "",
+        )
         Path(folder, "commands").write_text(commands)
+        # Debug information is slow to read, but gdb cannot unwind a stack if told to read none.
+        reading = "--init-eval-command=set debug-file-directory" if wake else "--readnever"
         # gdb embeds a Python of its own, which must not follow our settings.
         unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
@@ -75,7 +85,7 @@ def _run(gdb: str, pid: int, script: bytes, timeout: float) -> str:
             # Ending gdb in the middle of a call would crash the target. So it is out of reach of
             # Ctrl-C, and we leave it to finish by itself whatever happens to us.
             process = subprocess.Popen(
-                [gdb, "--batch", "--nx", "--readnever", "--command=commands"],
+                [gdb, "--batch", "--nx", reading, "--command=commands"],
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -11,13 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from devheap.attach import gdb
+from devheap.attach import gdb, waking
 from devheap.attach.failures import no_permission, no_process, other_python
 from devheap.attach.script import script_for
 from devheap.errors import Error
 
 _POLL_SECONDS = 0.02
 _SHORTEST_FOR_GDB = 20
+_SECONDS_BEFORE_WAKING = 1
 _SECONDS_TO_LEAVE = 2
 
 
@@ -100,11 +101,10 @@ def visiting(pid: int, request: dict[str, object], timeout: float) -> Iterator[V
         (folder / "script.py").chmod(0o644)
         if owner != os.geteuid():
             os.chown(folder, owner, -1)
-        if hasattr(sys, "remote_exec"):
-            _remote_exec(pid, os.path.join(its_name, "script.py"))
-            is_script_awaited = True
-        else:
+        is_script_awaited = _remote_exec(pid, os.path.join(its_name, "script.py"))
+        if not is_script_awaited:
             gdb.add_pending_call(pid, script, max(timeout, _SHORTEST_FOR_GDB))
+        _wake_if_waiting(visit)
         visit.wait_for_start(timeout)
         yield visit
     finally:
@@ -132,13 +132,30 @@ def _temporary_folder(pid: int) -> tuple[str, str]:
     return "", ours
 
 
-def _remote_exec(pid: int, script: str) -> None:
+def _remote_exec(pid: int, script: str) -> bool:
+    """False where it takes gdb."""
+    if not hasattr(sys, "remote_exec"):
+        return False
     try:
         getattr(sys, "remote_exec")(pid, script)  # noqa: B009
     except (OSError, RuntimeError) as error:
         if not _status(pid):
             raise no_process(pid) from None
+        if "find the main thread" in str(error):  # Its script has ended, and other threads work on.
+            return False
         raise no_permission(pid) if _is_denied(error) else other_python(pid, None, error) from None
+    return True
+
+
+def _wake_if_waiting(visit: Visit) -> None:
+    """Any code that the main thread runs also brings it to the script that was sent before."""
+    deadline = time.monotonic() + _SECONDS_BEFORE_WAKING
+    while not visit.has("started", "done", "failed") and waking.is_waiting_on_lock(visit.pid):
+        if time.monotonic() > deadline:
+            with suppress(Error):  # Without gdb, the wait for an answer says what to do.
+                gdb.add_pending_call(visit.pid, "pass", _SHORTEST_FOR_GDB, wake=True)
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def _is_denied(error: BaseException | None) -> bool:

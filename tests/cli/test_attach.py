@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from devheap.attach import gdb
+from devheap.attach import gdb, waking
 from devheap.errors import Error
 from tests.support.commands import assert_one_line, devheap, devheap_json, python
 from tests.support.live import client_of, ids_named
@@ -108,6 +108,49 @@ def test_either_side_may_end_first(tmp_path, ending):
     assert words in said
     assert attach.returncode == status
     assert os.listdir(tmp_path) == ["a.heapprofile"] * (ending == "exit")
+
+
+@pytest.mark.skipif(not shutil.which("gdb") or os.uname().machine != "x86_64", reason="needs gdb")
+@pytest.mark.parametrize("wait", ["worker.join()", "worker.join(600)", "sys.exit()"])
+def test_a_main_thread_that_only_waits_for_another_is_woken(tmp_path, wait):
+    source = f"""if True:
+        import atexit, sys, threading
+        (worker := threading.Thread(target=input)).start()
+        atexit.register(lambda: print("at exit", worker.is_alive()))
+        print(flush=True)
+        {wait}
+        assert not worker.is_alive()
+    """
+    with in_own_group([sys.executable, "-I", "-c", source]) as process:
+        process.stdout.readline()
+        wait_until(lambda: waking.is_waiting_on_lock(process.pid))
+        devheap("attach", process.pid, "-o", tmp_path / "a.heapsnapshot")
+        assert process.communicate("\n", timeout=60) == ("at exit False\n", "")
+
+
+@pytest.mark.may_skip
+@pytest.mark.skipif(uses_gdb, reason="needs a later Python")
+def test_gdb_is_no_way_into_a_process_that_forbids_remote_debugging():
+    source = "import threading; threading.Thread(target=input).start(); print(flush=True)"
+    with in_own_group([sys.executable, "-Xdisable-remote-debug", "-c", source]) as process:
+        process.stdout.readline()
+        wait_until(lambda: waking.is_waiting_on_lock(process.pid))
+        assert_one_line(devheap("attach", process.pid, "--inspect=0", status=1), "is not enabled")
+
+
+def test_a_wait_in_other_code_than_python_s_is_not_interrupted():
+    source = """if True:
+        import ctypes, threading
+        libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+        libc.sem_init(semaphore, 0, 0)
+        threading.Thread(target=lambda: (input(), libc.sem_post(semaphore))).start()
+        print(flush=True)
+        print(libc.sem_wait(semaphore))
+    """
+    with in_own_group([sys.executable, "-I", "-c", source]) as process:
+        process.stdout.readline()
+        devheap("attach", process.pid, "--inspect=0", "--timeout=0.2", status=1)
+        assert process.communicate("\n", timeout=60) == ("0\n", "")
 
 
 SERVER = """
