@@ -90,6 +90,8 @@ def visiting(pid: int, request: dict[str, object], timeout: float) -> Iterator[V
     owner = int(status["Uid"].split()[1])
     if status["TracerPid"] != "0" or os.geteuid() not in (0, owner):
         raise no_permission(pid)
+    if status["State"][0] == "T":
+        raise Error(f"process {pid} is stopped, and cannot answer; first `kill -CONT {pid}`")
     root, parent = _temporary_folder(pid)
     folder = Path(tempfile.mkdtemp(prefix="devheap-attach-", dir=root + parent))
     visit, its_name = Visit(pid, folder, owner), os.path.join(parent, folder.name)

@@ -262,6 +262,15 @@ def test_a_process_that_does_not_answer_is_left_as_it_was(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_stopped_process_is_not_touched():
+    with target() as process:
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        assert_one_line(devheap("attach", process.pid, "--inspect=0", status=1), "is stopped")
+        process.send_signal(signal.SIGCONT)
+        assert process.communicate("\n", timeout=60) == ("True False\n", "")
+
+
 def test_other_processes_are_named_as_such():
     with in_own_group(["sleep", "60"]) as process:
         assert_one_line(devheap("attach", process.pid, status=1), "It must be Python")
