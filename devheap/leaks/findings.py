@@ -115,7 +115,8 @@ def _forked_at(runs: Sequence[Profile]) -> float | None:
 
 
 def _obstacle(runs: Sequence[Profile]) -> Note:
-    if not any(run.history or (run.start_ns and "interval" in run.facts) for run in runs):
+    # Only our own sampler tells its depth.
+    if not any(run.history or (run.start_ns and "depth" in run.facts) for run in runs):
         return Note(
             "no-history",
             f"there is no history to judge: give a profile from `devheap run`, or {FEWEST_DUMPS} "

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -112,6 +112,8 @@ def _track(
     # Floors leave out whatever came and went between two points.
     lowest = added(map(history.floors.__getitem__, working), count)
     floors = process.series(lowest, sample, _mean_block(process.profile, working))
+    gone = (own_levels.sizes[at] - floor for at, floor in enumerate(floors.sizes[1:]))
+    floors = replace(floors, freed=list(gone))
     last_third = process.work[len(process.work) * 2 // 3 :]
     held = min(sum(history.floors[entry][point] for entry in entries) for point in last_third)
     track = Track(levels, floors, live, held, gains)
@@ -206,6 +208,8 @@ def _has_large_blocks(profile: Profile, entries: list[int]) -> bool:
 
 
 def _mean_block(profile: Profile, entries: list[int]) -> float:
+    """Weighted by bytes, so that an array's small header does not hide its large buffer."""
     view = live_view(profile)
-    blocks = view.counts and sum(map(view.counts.__getitem__, entries))
-    return sum(map(view.values.__getitem__, entries)) / blocks if blocks else 0
+    held = [(view.values[e], view.counts[e]) for e in entries if view.counts and view.counts[e]]
+    total = sum(size for size, _ in held)
+    return sum(size * size / count for size, count in held) / total if total else 0

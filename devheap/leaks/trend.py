@@ -33,6 +33,8 @@ class Series:
     """A rise below this is not worth a verdict."""
     block: float = 0
     """The mean size of a block."""
+    freed: Sequence[float] = ()
+    """For each step, the least that was freed in it, which `sizes` need not show."""
 
     def index_at(self, progress: float) -> int:
         return max(0, bisect_right(self.progress, progress) - 1)
@@ -103,12 +105,16 @@ def doubles(series: Series) -> bool:
 
 def slope(series: Series, is_growing: bool) -> Slope:
     """Over the longest window in which the pace did not change."""
+    if is_growing and _rises_under_teeth(series):
+        return _slope_of_troughs(series)
     starts = (*_WINDOW_STARTS, _LAST_STRETCH) if is_growing else (_WINDOW_STARTS[-1],)
     for start in starts:
         first = series.index_at(start)
         early, late = _halves(series, first)
         if abs(late - early) <= max(SIGNIFICANT * _error(series, first), 0.15 * (early + late)):
             break
+    if is_growing and series.sizes[-1] <= series.sizes[first]:  # Too short a stretch for its noise.
+        first = series.index_at(_WINDOW_STARTS[0])
     # Where there is no trend, the rise depends on where in its ups and downs the run ended.
     error = max(_error(series, first), 0 if is_growing else sqrt(2 * _falls(series, first)))
     return Slope(first, series.sizes[-1] - series.sizes[first], error)
@@ -169,7 +175,9 @@ def _least_significant(series: Series, first: int) -> float:
     scatter = 2 * sum(miss**2 for miss in misses) / len(sizes)
     if scatter <= 4 * sampling:
         variance = min(variance, 2 * max(sampling, scatter))
-    return SIGNIFICANT * sqrt(variance)
+    # A table that is built anew is sampled anew, and may come out larger each time by chance.
+    replaced = min(sum(series.freed[first:]), sizes[0])
+    return SIGNIFICANT * sqrt(max(variance, series.sample * (sum(steps) + 2 * replaced)))
 
 
 def _has_stopped(series: Series, first: int) -> bool:
@@ -192,10 +200,21 @@ def _has_stopped(series: Series, first: int) -> bool:
             continue
         reach = left / (now - progress[first])
         promised = gained * reach
-        chance = SIGNIFICANT * max(_error(series, at) * (1 + reach), SIGNIFICANT * series.sample)
-        if seen < 0.25 * promised and promised - seen > chance:
+        # A few large blocks that come at random leave long gaps, though each is counted exactly.
+        unevenness = _unevenness(series, first, at) * sqrt(left * (1 + reach))
+        error = max(_error(series, at) * (1 + reach), SIGNIFICANT * series.sample, unevenness)
+        if seen < 0.25 * promised and promised - seen > SIGNIFICANT * error:
             return True
     return False
+
+
+def _unevenness(series: Series, first: int, last: int) -> float:
+    """The standard deviation of a whole run's rise, if blocks came as unevenly as they did here."""
+    steps = series.steps(first)[: last - first]
+    seen = sum((after - before) ** 2 for before, after in pairwise(steps)) / 2
+    # More than random arrivals would give is a change of pace, such as a load that ended.
+    variance = min(seen, series.block * abs(sum(steps)))
+    return sqrt(variance / (series.progress[last] - series.progress[first]))
 
 
 def _without_jumps(series: Series, first: int) -> Series:
@@ -219,10 +238,23 @@ def _is_unfinished_tooth(series: Series) -> bool:
     return deepest > 0 and not is_chance and gained < 1.5 * deepest
 
 
+def _teeth(series: Series) -> list[range]:
+    """The points of equal parts of the run, each long enough to hold a trough."""
+    edges = [bisect_left(series.progress, 0.1 + 0.9 * part / _TEETH) for part in range(_TEETH)]
+    return [range(begin, end) for begin, end in pairwise([*edges, len(series.sizes)])]
+
+
+def _slope_of_troughs(series: Series) -> Slope:
+    """The last point may lie anywhere on a tooth, so the troughs' pace is carried on to it."""
+    first, *_, last = (min(part, key=series.sizes.__getitem__) for part in _teeth(series))
+    rise = series.sizes[last] - series.sizes[first]
+    reach = (1 - series.progress[first]) / (series.progress[last] - series.progress[first])
+    return Slope(first, rise * reach, sqrt(series.sample * rise) * reach)
+
+
 def _rises_under_teeth(series: Series) -> bool:
     """A sawtooth on top of a leak: each trough lies evenly above the one before."""
-    edges = [bisect_left(series.progress, 0.1 + 0.9 * part / _TEETH) for part in range(_TEETH)]
-    parts = [series.sizes[begin:end] for begin, end in pairwise([*edges, len(series.sizes)])]
+    parts = [series.sizes[part.start : part.stop] for part in _teeth(series)]
     if min(map(len, parts)) < 3:
         return False
     gains = [after - before for before, after in pairwise(map(min, parts))]

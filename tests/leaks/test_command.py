@@ -85,7 +85,7 @@ def test_too_short_a_run_gets_a_plain_message(run, source):
     ("file", "status", "words"),
     [
         ("heapprofile/devheap-version-1.heapprofile", 0, "no history"),
-        ("pprof/queue-heap.pb.gz", 0, "no history"),
+        ("pprof/queue-heap.pb.gz", 0, "or more dumps of one process"),
         ("cpuprofile/cart.cpuprofile", 1, "cannot show a leak"),
     ],
 )

@@ -1,6 +1,8 @@
 """The verdict on simulated series, whose truth is known, over many seeds."""
 
 import math
+from dataclasses import replace
+from itertools import pairwise
 from statistics import mean
 
 import numpy as np
@@ -108,3 +110,34 @@ def test_a_table_doubles_and_a_few_samples_do_not():
     assert not trend.doubles(table.with_sizes([min(size, 2**19) for size in table.sizes]))
     few = [size // 4 * SAMPLE for size in shape]
     assert not trend.doubles(trend.Series(progress, few, SAMPLE, 2 * SAMPLE))
+
+
+def test_rare_large_blocks_have_not_stopped_in_a_chance_gap():
+    def make(random, progress):
+        return kept(random, progress, 30, steady) / SAMPLE * 2**20
+
+    exact = [replace(series, sample=0, block=2**20) for series in simulated(make)]
+    assert mean(map(trend.keeps_growing, exact)) >= 0.95
+
+
+def test_a_table_that_is_built_anew_is_sampled_anew():
+    def make(random, progress):
+        return random.poisson(100, 6)[(progress * 5).astype(int)] * SAMPLE
+
+    def with_frees(series):
+        return replace(series, freed=[old * (old != new) for old, new in pairwise(series.sizes)])
+
+    lucky = next(simulated(lambda r, p: (90 + 7 * (p * 4.5).astype(int)) * SAMPLE))
+    assert trend.keeps_growing(lucky) and not trend.keeps_growing(with_frees(lucky))
+    assert mean(trend.keeps_growing(with_frees(each)) for each in simulated(make)) <= 0.01
+
+
+def test_a_leak_under_teeth_has_the_rate_of_its_troughs():
+    def make(random, progress):
+        return kept(random, progress, 100, steady) + sawtooth(random, progress, 2**24, (0.05, 0.12))
+
+    misses = []
+    for series in filter(trend.keeps_growing, simulated(make)):
+        first, rise, error = trend.slope(series, is_growing=True)
+        misses.append(abs(rise - 100 * SAMPLE * (1 - series.progress[first])) / error)
+    assert mean(miss <= 2 for miss in misses) == pytest.approx(0.95, abs=0.035)
