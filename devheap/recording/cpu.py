@@ -7,7 +7,7 @@ from devheap.model.cpu_profile import IDLE, CpuProfile
 from devheap.model.frames import CallFrame, CodeType, synthetic
 from devheap.model.trace import GRAIN, SHORTEST_IDLE, Run, lay_out, on_grain, without_samples
 from devheap.recording.call_tree import Recording
-from devheap.recording.tables import Flag, Kind
+from devheap.recording.tables import Flag, Kind, damaged
 from devheap.units import format_time
 
 _GAPS = (synthetic("(preempted)"), IDLE, synthetic("(devheap)"), IDLE)
@@ -30,7 +30,7 @@ class _Summary(NamedTuple):
 class CpuRecording:
     def __init__(self, image: bytes) -> None:
         recording = Recording(image)
-        self.script = "".join(recording.fields["script"])
+        self.script = "".join(recording.fields.get("script", ()))
         self.sections = recording.sections
         self._summary = summary = _Summary(*self.sections.only_entry(Kind.CPU_SUMMARY, "9Q"))
         start, end = on_grain(summary.start_time / 1000), on_grain(summary.end_time / 1000)
@@ -39,6 +39,8 @@ class CpuRecording:
         self._times: Counter[int] = Counter()
         nodes = self._read_tree(recording)
         entries = list(self.sections.entries(Kind.CPU_LOG, "QQIiIHH"))
+        if any(node >= len(nodes) or breaks >= len(_GAPS) for _, _, node, *_, breaks in entries):
+            raise damaged("log of CPU samples")
         self.runs = sorted(
             Run((end - spent) // 1000, (spent + 500) // 1000, nodes[node], thread, _GAPS[breaks])
             for end, spent, node, thread, _, _, breaks in entries
@@ -138,6 +140,6 @@ class CpuRecording:
 
 
 def _add_idle(profile: CpuProfile, duration: int, step: int) -> None:
-    idle, count = profile.child(0, IDLE), max(1, duration // step)
+    idle, count = profile.child(0, IDLE), min(max(1, duration // step), _MOST_IDLE_SAMPLES)
     for piece in range(count):
         profile.add_sample(idle, (duration // GRAIN + piece) // count * GRAIN)

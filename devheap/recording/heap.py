@@ -22,7 +22,7 @@ from devheap.model.variances import derive_variances
 from devheap.recording.call_tree import Recording
 from devheap.recording.history import read_history
 from devheap.recording.rss import read_rss_parts
-from devheap.recording.tables import Flag, Kind, Memory, Node, damaged
+from devheap.recording.tables import LARGEST, Flag, Kind, Memory, Node, damaged
 from devheap.units import format_size
 
 _COUNT_UNIT = 256
@@ -179,7 +179,10 @@ def _numbers_of(node: Node, peak_stamp: int) -> list[float]:
 def _read_blocks(recording: Recording, entries: dict[int, int]) -> Blocks:
     # Each has a size, an ordinal, a node, and its weight beyond its size.
     blocks = sorted(recording.sections.entries(Kind.BLOCKS, "8xQQIf"), key=itemgetter(1))
-    if any(node not in entries or not isfinite(excess) for _, _, node, excess in blocks):
+    if not all(
+        node in entries and excess >= 0 and max(size + excess, ordinal) < LARGEST
+        for size, ordinal, node, excess in blocks
+    ):
         raise damaged("list of blocks")
     return Blocks(
         stacks=[entries[block[2]] for block in blocks],

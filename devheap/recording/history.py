@@ -1,11 +1,10 @@
 """Rebuilds each entry's history from the changes that `_native/sampler/history.c` logged."""
 
 from collections import defaultdict
-from math import isfinite
 
 from devheap.model.profile import History
 from devheap.recording.call_tree import Recording
-from devheap.recording.tables import Kind, damaged
+from devheap.recording.tables import LARGEST, Kind, damaged
 
 _MOST_POINTS = 1024
 
@@ -27,7 +26,7 @@ def read_history(recording: Recording, entries: dict[int, int]) -> History | Non
     start = 0
     for index, (*_, end) in enumerate(points):
         for number, level, floor in log[start:end]:
-            if not isfinite(level + floor):
+            if not (0 <= level <= LARGEST and 0 <= floor <= LARGEST):
                 raise damaged("history")
             changes[number][index] = int(level), int(floor)
         start = max(start, end)

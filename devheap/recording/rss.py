@@ -7,7 +7,7 @@ statistics or the samples, and what those do not cover is `unexplained`.
 from typing import Any, NamedTuple
 
 from devheap.recording.sections import Sections
-from devheap.recording.tables import Flag, Kind, Memory
+from devheap.recording.tables import LARGEST, Flag, Kind, Memory
 
 
 class _Place(NamedTuple):
@@ -115,8 +115,10 @@ class _Reading:
 
 
 def read_rss_parts(sections: Sections) -> dict[str, Any] | None:
-    """The fact `rss_parts`, or None if the process never took a reading."""
+    """The fact `rss_parts`, or None if there is no reading, or only a damaged one."""
     for numbers in sections.entries(Kind.RSS, _Reading.LAYOUT):
+        if sum(numbers) > LARGEST // 4:  # No reason to refuse the rest of the profile.
+            break
         reading, state = _Reading(numbers), sections.state()
         parts = reading.parts()
         allocators = {"arrow": Flag.ARROW, "jemalloc": Flag.JEMALLOC}

@@ -6,6 +6,7 @@ from typing import Any
 
 from devheap.errors import InvalidProfile
 from devheap.recording.tables import (
+    LARGEST,
     MAGIC,
     STATE_LAYOUT,
     VERSION,
@@ -56,7 +57,10 @@ class Sections:
         raise damaged(f"section of {kind.name.lower()}")
 
     def state(self) -> State:
-        return State(*self.only_entry(Kind.STATE, STATE_LAYOUT))
+        state = State(*self.only_entry(Kind.STATE, STATE_LAYOUT))
+        if max(state) > LARGEST:
+            raise damaged("state")
+        return state
 
 
 def listings(start: bytes) -> dict[int, tuple[int, int, int]]:

@@ -7,6 +7,8 @@ from devheap.errors import InvalidProfile
 
 MAGIC = b"devheap recording"
 VERSION = 2
+LARGEST = 2**63 - 1
+"""The largest number that every file that we write can hold."""
 CUT_OFF = "this recording is cut off; copy the file again"
 
 

@@ -7,10 +7,11 @@ from typing import Any
 from devheap.model.class_statistics import ClassCounts, ClassStatistics, read_pools
 from devheap.model.trace import Collection, Trace
 from devheap.recording.cpu import CpuRecording
-from devheap.recording.tables import Kind
+from devheap.recording.tables import Kind, damaged
 from devheap.units import format_time
 
 _MOST_NAMES = 4096
+_MOST_DOUBLINGS = 40
 
 
 class _Logs:
@@ -19,6 +20,8 @@ class _Logs:
 
     def table(self, layout: str, count: int) -> list[Any]:
         size = struct.calcsize(f"<{layout}") * count
+        if size > len(self._rest):
+            raise damaged("trace")
         taken, self._rest = self._rest[:size], self._rest[size:]
         return list(struct.iter_unpack(f"<{layout}", taken))
 
@@ -38,6 +41,8 @@ def read_trace(cpu: CpuRecording) -> Trace:
     thread_names = {thread: _text(name) for thread, name in names[oldest:] + names[:oldest]}
 
     period_count, doublings = logs.numbers(2)
+    if doublings > _MOST_DOUBLINGS:
+        raise damaged("trace")
     points = dict.fromkeys(logs.table("2Q", 2 * period_count))
     heap_sizes = [(time // 1000, size) for time, size in points]
 
