@@ -143,7 +143,7 @@ def _row(heap: Heap, patterns: PathPatterns, stacks: Stacks, group: Group) -> Ro
         return patterns.number_of(retention.order[position]) if len(group.outermost) > 1 else 0
 
     probes: dict[int, list[tuple[int, int]]] = {}
-    for position, size in heap.probes(group):
+    for position, size in heap.probes(group).items():
         probes.setdefault(pattern_of(position), []).append((size, position))
     pattern = max(probes, key=lambda each: sum(size for size, _ in probes[each]))
     node = retention.order[_middle(probes[pattern])]

@@ -10,6 +10,7 @@ from itertools import chain
 from devheap import columns
 from devheap.analysis import search
 from devheap.analysis.class_names import NATIVE_MEMORY, classify
+from devheap.analysis.probes import spread_over
 from devheap.analysis.retention import Retention, State
 from devheap.analysis.selection import Selection
 from devheap.columns import Column
@@ -23,7 +24,6 @@ _DEFINITIONS = {
 _LARGEST_DEFINITION = 256 * 1024
 """One that retains more has data in it, such as a cache in a class attribute."""
 _LARGEST_NODE = 2**32 - 1
-_MOST_PROBES = 300
 
 
 @dataclass
@@ -139,10 +139,15 @@ class Heap:
     def native_size(self, group: Group) -> int:
         return columns.total(self._outermost(group.outermost, self._native_before)[1])
 
-    def probes(self, group: Group) -> Iterator[tuple[int, int]]:
-        """A few hundred members' positions, spread over the group's bytes, with their shares."""
-        for position, _, size in self._spread(group, self.sizes_before, None):
-            yield position, size
+    def probes(self, group: Group) -> dict[int, int]:
+        """Some members' positions, spread over the group's bytes, with their shares."""
+        before = self._bytes_before(group, self.sizes_before)
+
+        def member_at(offset: int) -> tuple[int, int]:
+            position = group.outermost[bisect_right(before, offset) - 1]
+            return position, self.retained(position)
+
+        return spread_over(before[-1], member_at)
 
     @cached_property
     def _allocations(self) -> tuple[Column, Column, Column]:
@@ -156,27 +161,22 @@ class Heap:
 
     def allocation_probes(self, group: Group) -> Iterator[tuple[int, int, int]]:
         """The same over the bytes that have a stack: a position, a trace id and a share."""
-        if self.selection.allocations.nodes:
-            order, before_item, before_position = self._allocations
-            for position, item, size in self._spread(group, before_position, before_item):
-                yield position, self.selection.allocations.traces[order[item]], size
+        if not self.selection.allocations.nodes:
+            return
+        order, before_item, before_position = self._allocations
+        before = self._bytes_before(group, before_position)
 
-    def _spread(
-        self, group: Group, before_position: Column, before_item: "Column | None"
-    ) -> Iterator[tuple[int, int, int]]:
-        """Items larger than the stride count exactly. Without items, each member is one."""
-        before = columns.running_totals(self._outermost(group.outermost, before_position)[1], "Q")
-        offset, total = 0, before[-1]
-        while offset < total:
-            index = bisect_right(before, offset) - 1
-            position, item, rest = group.outermost[index], 0, before[index + 1] - offset
-            if before_item is not None:
-                place = before_position[position] + offset - before[index]
-                item = bisect_right(before_item, place) - 1
-                rest = before_item[item + 1] - place
-            size = min(max(rest, total // _MOST_PROBES), total - offset)
-            yield position, item, size
-            offset += size
+        def allocation_at(offset: int) -> tuple[tuple[int, int], int]:
+            position = group.outermost[index := bisect_right(before, offset) - 1]
+            item = bisect_right(before_item, before_position[position] + offset - before[index]) - 1
+            return (position, item), before_item[item + 1] - before_item[item]
+
+        for (position, item), size in spread_over(before[-1], allocation_at).items():
+            yield position, self.selection.allocations.traces[order[item]], size
+
+    def _bytes_before(self, group: Group, before_position: Column) -> Column:
+        """For each outermost member, those that the members before it retain."""
+        return columns.running_totals(self._outermost(group.outermost, before_position)[1], "Q")
 
     def nested_members(self, group: Group) -> Iterator[tuple[int, Column]]:
         """Each outermost member, with the members that it dominates."""

@@ -138,7 +138,7 @@ def test_gdb_is_no_way_into_a_process_that_forbids_remote_debugging():
         assert_one_line(devheap("attach", process.pid, "--inspect=0", status=1), "is not enabled")
 
 
-def test_a_wait_in_other_code_than_python_s_is_not_interrupted():
+def test_a_wait_in_other_code_than_python_s_is_not_interrupted(tmp_path):
     source = """if True:
         import ctypes, threading
         libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(64)
@@ -149,7 +149,8 @@ def test_a_wait_in_other_code_than_python_s_is_not_interrupted():
     """
     with in_own_group([sys.executable, "-I", "-c", source]) as process:
         process.stdout.readline()
-        devheap("attach", process.pid, "--inspect=0", "--timeout=0.2", status=1)
+        env = {"TMPDIR": str(tmp_path)}
+        devheap("attach", process.pid, "--inspect=0", "--timeout=0.2", status=1, env=env)
         assert process.communicate("\n", timeout=60) == ("0\n", "")
 
 

@@ -70,6 +70,7 @@ def test_each_holder_gets_its_share(tmp_path, library):
     why = asking_why(tmp_path, PROGRAM.format(*LIBRARIES[library]))
     rows, truth = why("-n", 30)["rows"], int(why.printed)
     sizes = {row["class"]: row["retained"] for row in rows + why("--class", "Small")["rows"]}
+    print(f"{library}: {sizes['Large'] / truth / 0.75:.0%} and {sizes['Small'] / truth / 0.25:.0%}")
     assert sizes["Large"] > 0.8 * truth * 0.75
     assert sizes["Small"] > 0.8 * truth * 0.25
     assert sizes["Large"] == pytest.approx(3 * sizes["Small"], rel=0.2)

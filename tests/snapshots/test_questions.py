@@ -2,6 +2,7 @@
 
 import pytest
 
+from devheap.analysis.answer import explain
 from devheap.analysis.groups import IMPORTS
 from devheap.analysis.holders import LineHolders
 from devheap.formats.object_graphs import load_object_graph
@@ -134,3 +135,19 @@ def test_objects_from_before_the_sampler_are_named_as_such(tmp_path, why):
     run_program(tmp_path, source)
     assert "older than the sampler" in devheap("why", "a.heapsnapshot", cwd=tmp_path).stdout
     assert "older than the sampler" not in why(text=True)
+
+
+@pytest.mark.parametrize("pairs", [200, 3000])
+def test_small_objects_between_large_ones_do_not_take_their_bytes(tmp_path, pairs):
+    source = f"""
+    class Kept(list): ...
+    with devheap.Sampler(interval=1):
+        kept = Kept()
+        for _ in range({pairs}):
+            kept.append(bytes(40_000))
+            kept.append(bytes(400))
+        devheap.write_heap_snapshot("a.heapsnapshot")
+    """
+    run_program(tmp_path, source)
+    answer = explain(load_object_graph(tmp_path / "a.heapsnapshot"), name="Kept")
+    assert answer.rows[0].origin.size == pytest.approx(pairs * 40_033, rel=0.012)
