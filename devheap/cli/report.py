@@ -9,6 +9,7 @@ from devheap.cli.tables import print_lines
 from devheap.errors import UsageError
 from devheap.files import whole_file
 from devheap.formats.saving import without_negatives
+from devheap.model.notes import without
 from devheap.page.story import gather
 from devheap.page.writing import write_page
 from devheap.report.text import location
@@ -29,6 +30,9 @@ def main(arguments: list[str]) -> int:
         raise UsageError(f"{path}: a browser goes by the name, so end it in .html")
 
     inputs = profiles.Inputs(options.files, options, with_workers=True)
+    if len(inputs.profiles) > 1:  # A worker's first dump is often empty.
+        for profile in inputs.profiles:
+            profile.notes = without(profile.notes, "empty")
     with showing_progress("judging rows"):
         shown, left_out = [], []
         for profile in inputs.profiles:

@@ -23,8 +23,7 @@ def one_per_process(profiles: Sequence[Profile]) -> list[Profile]:
     groups: dict[object, list[Profile]] = {}
     for profile in profiles:
         # A pid that came round again has another start.
-        process = process_of(profile) if profile.history else None
-        groups.setdefault(process or profile.facts.get("pid"), []).append(profile)
+        groups.setdefault(process_of(profile) or profile.facts.get("pid"), []).append(profile)
     runs = []
     for dumps in map(_in_order, groups.values()):
         if dumps[-1].history and process_of(dumps[-1]):

@@ -39,7 +39,7 @@ def read_entry(entry, path=None):
 def check_entry(entry):
     """Returns the profile, or None for a file that has to be refused."""
     if entry.get("expect") == "refusal":
-        with pytest.raises(devheap.InvalidProfile, match="allocation|no heap profile"):
+        with pytest.raises(devheap.InvalidProfile, match=r"allocation|no heap profile"):
             read_entry(entry)
         return None
     profile, view = read_entry(entry), entry.get("view")

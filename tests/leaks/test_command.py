@@ -134,6 +134,15 @@ def test_a_worker_is_not_the_master_of_one_that_started_later():
     assert find_leaks([first, second]).growing[0].processes == 2
 
 
+def test_a_worker_s_empty_first_dump_is_no_other_process(tmp_path):
+    last = replace(worker(0), facts={"pid": 1})
+    save(last, tmp_path / "last.heapprofile")
+    first = replace(two_lines(0, 0), facts=last.facts, start_ns=last.start_ns, duration_ns=1)
+    save(first, tmp_path / "first.heapprofile")
+    listing = devheap_json("leaks", *tmp_path.iterdir())
+    assert (listing["processes"], listing["notes"]) == (1, [])
+
+
 def test_rss_that_grows_beyond_the_rows_is_noted():
     assert find_leaks([worker(0)]).notes == []
     assert "RSS grew by 97.5 MiB more" in find_leaks([worker(0, 5 * MIB)]).notes[0]
