@@ -53,6 +53,10 @@ def test_timed_dumps_are_thinned_to_the_disk_limit_and_keep_their_baseline(run):
     assert size_at(newest, "leak") // MIB == 8
 
 
+def test_a_fork_between_dumps_draws_no_warning_about_threads(run):
+    assert run("import os\nif os.fork(): os.wait()", "--every=600", "-q").stderr == ""
+
+
 def test_a_child_dumps_under_its_own_pid(run):
     program = """
         import os, sys

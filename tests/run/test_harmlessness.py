@@ -38,7 +38,8 @@ def test_a_child_that_was_forked_from_a_thread_ends(run, option, ending, status)
 @pytest.mark.parametrize("option", ["--every=0.05", "--cpu=out.cpuprofile", "--trace=out.json"])
 def test_files_that_took_every_descriptor_hold_only_the_program_s_data(run, option):
     program = """
-        import os, time
+        import os, time, warnings
+        warnings.simplefilter("ignore")  # Python warns of a fork that falls within a dump.
         os.closerange(2, 65536)
         files = [os.open(f"{n}.log", os.O_WRONLY | os.O_CREAT) for n in range(8)]
         time.sleep(0.2)
