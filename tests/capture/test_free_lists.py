@@ -1,13 +1,16 @@
 """An object that is kept is charged to the line that made it, whatever died just before."""
 
+import asyncio
 import contextvars
 import gc
+import sys
 import threading
+from contextlib import closing
 
 import pytest
 
 import devheap
-from tests.support.commands import python, write_program
+from tests.support.commands import devheap_json, python, write_program
 from tests.support.lines import MIB, size_at
 
 MAKERS = {
@@ -56,6 +59,42 @@ def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
         keep(kept, len(kept))
     assert_guilty_line_has_it(sampler.profile())
     assert not sampler.profile().profile.notes
+
+
+def test_the_data_of_a_small_array_is_not_handed_on(tmp_path):
+    """numpy keeps a list for it. Another holds the array's shape, which is too small to matter."""
+    numpy = pytest.importorskip("numpy")
+    keep, kept = compiled(tmp_path, LOOP.format(maker="ones + n")), [None] * 20_000
+    keep.__globals__["ones"] = numpy.ones(100)
+    with devheap.Sampler(seed=1) as sampler:
+        keep(kept, len(kept))
+    profile, size = sampler.profile(), len(kept) * sys.getsizeof(kept[0])
+    assert size_at(profile, "guilty") == pytest.approx(size, abs=4 * (size * 32768) ** 0.5)
+    assert size_at(profile, "innocent") < size / 20
+
+
+def test_the_iterator_of_a_future_is_not_handed_on(tmp_path):
+    keep, kept = compiled(tmp_path, LOOP.format(maker="iter(future)")), [None] * 60_000
+    with closing(asyncio.new_event_loop()) as loop, devheap.Sampler(seed=1) as sampler:
+        keep.__globals__["future"] = loop.create_future()
+        keep(kept, len(kept))
+    assert_guilty_line_has_it(sampler.profile())
+
+
+def test_a_block_that_numpy_hands_on_gets_its_new_request_s_route(tmp_path):
+    numpy, flask = pytest.importorskip("numpy"), pytest.importorskip("flask")
+    app, ones, kept = flask.Flask(__name__), numpy.ones(120), []
+    app.add_url_rule("/drops", "drops", lambda: str(len([ones + 1 for _ in range(5)])))
+    app.add_url_rule("/keeps", "keeps", lambda: str(kept.extend(ones + 1 for _ in range(5))))
+    app.wsgi_app, client = devheap.WSGIMiddleware(app.wsgi_app), app.test_client()
+    with devheap.Sampler(1024, seed=1) as sampler:
+        for _ in range(200):
+            client.get("/drops"), client.get("/keeps")
+    devheap.save(sampler.profile(), path := tmp_path / "out.heapprofile")
+    devheap.validate(path)
+    rows = devheap_json("top", path, "--view=live", "--by=label:route")["rows"]
+    sizes = {row["key"]: row["self"] for row in rows}
+    assert sizes["GET /keeps"] > 0.9 * len(kept) * ones.nbytes > 5 * sizes["GET /drops"]
 
 
 def test_the_keys_that_a_growing_dict_drops_are_not_handed_on(tmp_path):

@@ -97,4 +97,5 @@ static Import imports[] = {
     {"PyGILState_Ensure", hook_ensure, IMPORT_NOT_IN_PYTHON, NULL},
     {"PyGILState_Release", hook_release, IMPORT_NOT_IN_PYTHON, NULL},
 };
-ImportGroup gil_hooks = {.imports = imports, .count = sizeof imports / sizeof *imports};
+ImportGroup gil_hooks = {
+    .imports = imports, .count = sizeof imports / sizeof *imports, .companion = &recycling_hooks};

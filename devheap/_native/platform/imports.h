@@ -11,6 +11,7 @@ enum {
     IMPORT_NOT_IN_ALLOCATOR = 2,
     /* Left alone in the interpreter and its standard modules, other than ctypes. */
     IMPORT_NOT_IN_PYTHON = 4,
+    IMPORT_NOT_IN_INTERPRETER = 8,
 };
 
 typedef struct {

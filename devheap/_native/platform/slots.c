@@ -95,13 +95,15 @@ static bool would_be_real(const Library *library, const Match *match, AllocatorI
         return library->role == LIBRARY_RUNTIME || elf_holds(&library->elf, match->import->real);
     const char *version = elf_needed_version(&library->elf, match->slot.symbol);
     return strncmp(version, "GLIBC", 5) == 0 || strncmp(version, "CXXABI", 6) == 0 ||
-           strncmp(match->slot.name, "Py", 2) == 0 || allocator == ALLOCATOR_OF_PROCESS;
+           strncmp(match->slot.name, "Py", 2) == 0 || strncmp(match->slot.name, "_Py", 3) == 0 ||
+           allocator == ALLOCATOR_OF_PROCESS;
 }
 
 static bool is_spared(const Library *library, const Import *import)
 {
     bool is_python = library->role == LIBRARY_INTERPRETER || library->role == LIBRARY_STANDARD_MODULE;
     return (import->rules & IMPORT_NOT_IN_PYTHON && is_python) ||
+           (import->rules & IMPORT_NOT_IN_INTERPRETER && library->role == LIBRARY_INTERPRETER) ||
            (import->rules & IMPORT_NOT_IN_ALLOCATOR && elf_holds(&library->elf, real_malloc));
 }
 

@@ -199,9 +199,7 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     if (UNLIKELY(request != NULL))
         requests_note_sample(recorder, request, &block);
     store_add(&recorder->store, node, block_tally(&block));
-    /* Another thread may have set the route since the stack was copied. */
-    if (UNLIKELY(request != NULL) && __atomic_load_n(&request->route, __ATOMIC_SEQ_CST))
-        requests_settle(request);
+    requests_settle_if_routed(request);
     recorder_keep_up(recorder);
 }
 

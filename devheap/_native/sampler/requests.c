@@ -32,6 +32,16 @@ void requests_note_sample(Recorder *recorder, RequestState *request, const Block
         ask_for_route(request);
 }
 
+void requests_drop_sample(Recorder *recorder, const Block *block)
+{
+    for (uint32_t at = recorder->waiting_count; at-- > 0;) {
+        if (recorder->waiting[at].block.ordinal == block->ordinal) {
+            recorder->waiting[at] = recorder->waiting[--recorder->waiting_count];
+            return;
+        }
+    }
+}
+
 /* The node's sibling that has the route in place of UNKNOWN_ROUTE. */
 static uint32_t routed_node(Store *store, uint32_t id, PyObject *route)
 {
