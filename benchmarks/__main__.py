@@ -3,7 +3,19 @@
 import sys
 from importlib import import_module
 
-NAMES = ["overhead", "costs", "libraries", "processes", "converters", "snapshots", "pause", "cpu", "live", "leaks", "report"]
+NAMES = [
+    "overhead",
+    "costs",
+    "libraries",
+    "processes",
+    "converters",
+    "snapshots",
+    "pause",
+    "cpu",
+    "live",
+    "leaks",
+    "report",
+]
 
 wanted, sys.argv[1:] = sys.argv[1:] or NAMES, []
 if not set(wanted) <= set(NAMES):

@@ -62,7 +62,7 @@ def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
 
 
 def test_the_data_of_a_small_array_is_not_handed_on(tmp_path):
-    """numpy keeps a list for it. Another holds the array's shape, which is too small to matter."""
+    """numpy keeps a list for it. The array's shape comes from another, which we cannot follow."""
     numpy = pytest.importorskip("numpy")
     keep, kept = compiled(tmp_path, LOOP.format(maker="ones + n")), [None] * 20_000
     keep.__globals__["ones"] = numpy.ones(100)

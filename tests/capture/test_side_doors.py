@@ -28,6 +28,19 @@ def test_frame_stacks_count_once_and_go_when_the_calls_return(run, options):
     assert size_at(run.output, "deep", "live") < MIB / 4
 
 
+def test_a_greenlet_s_frame_stack_is_charged_to_the_function_that_it_runs(run):
+    pytest.importorskip("greenlet")
+    run("""
+        import greenlet
+        def handle():  # entered
+            greenlet.getcurrent().parent.switch()
+        parked = [greenlet.greenlet(handle) for _ in range(3000)]
+        for each in parked:
+            each.switch()
+    """)
+    assert size_at(run.output, "entered") == pytest.approx(3000 * 16 * 1024, rel=0.1)
+
+
 EARLY = {
     "ctypes": """
         import ctypes
