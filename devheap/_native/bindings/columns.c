@@ -17,7 +17,9 @@ static inline size_t length(const Column *column)
 static inline uint64_t get(const Column *column, size_t index)
 {
     const char *item = (char *)column->buf + (Py_ssize_t)index * column->strides[0];
-    return column->itemsize == 4 ? *(uint32_t *)item : column->itemsize == 8 ? *(uint64_t *)item : *(uint8_t *)item;
+    return column->itemsize == 4   ? *(uint32_t *)item
+           : column->itemsize == 8 ? *(uint64_t *)item
+                                   : *(uint8_t *)item;
 }
 
 static inline void set(const Column *column, size_t index, uint64_t value)
@@ -63,7 +65,10 @@ static PyObject *run(Loop loop, PyObject *arguments, const char *kinds)
 
 #define LOOP(name, kinds) \
     static Loop name##_loop; \
-    static PyObject *name(PyObject *module, PyObject *arguments) { return run(name##_loop, arguments, kinds); } \
+    static PyObject *name(PyObject *module, PyObject *arguments) \
+    { \
+        return run(name##_loop, arguments, kinds); \
+    } \
     static PyObject *name##_loop(Column *columns, unsigned long long number)
 
 /* It stops at the largest 64-bit number. */
@@ -139,7 +144,8 @@ LOOP(divide_column, "rnw")
     for (size_t index = 0; index < length(&values); index++) {
         uint64_t value = get(&values, index);
         /* Dividing 32 bits is several times as fast. */
-        uint64_t quotient = value <= UINT32_MAX ? (uint32_t)value / (uint32_t)number : value / number;
+        uint64_t quotient =
+            value <= UINT32_MAX ? (uint32_t)value / (uint32_t)number : value / number;
         if (quotient * number != value)
             Py_RETURN_FALSE;
         set(&result, index, quotient);
@@ -147,7 +153,8 @@ LOOP(divide_column, "rnw")
     Py_RETURN_TRUE;
 }
 
-/* A counting sort. `ends` starts zeroed, and holds each key's count, then its start, then its end. */
+/* A counting sort. `ends` starts zeroed, and holds each key's count, then its start, then its
+ * end. */
 LOOP(group_column, "rrww")
 {
     const Column values = columns[0], keys = columns[1], ordered = columns[2], ends = columns[3];
@@ -204,9 +211,10 @@ static PyObject *parse_column(PyObject *module, PyObject *bytes)
         numbers[count++] = (uint32_t)value;
         text = *text == ',' ? text : skip_space(text);
     } while (is_plain && *text++ == ',');
-    PyObject *result = is_plain && text == end + 1
-                           ? PyBytes_FromStringAndSize((char *)numbers, (Py_ssize_t)(count * sizeof *numbers))
-                           : Py_NewRef(Py_None);
+    PyObject *result =
+        is_plain && text == end + 1
+            ? PyBytes_FromStringAndSize((char *)numbers, (Py_ssize_t)(count * sizeof *numbers))
+            : Py_NewRef(Py_None);
     PyMem_Free(numbers);
     return result;
 }
@@ -251,8 +259,9 @@ static PyObject *find_strings(PyObject *module, PyObject *arguments)
     bool is_plain = text != NULL && *text == ']';
     if (is_plain)
         starts[count++] = (uint32_t)(text - first);
-    PyObject *result = is_plain ? PyBytes_FromStringAndSize((char *)starts, (Py_ssize_t)(count * sizeof *starts))
-                                : Py_NewRef(Py_None);
+    PyObject *result =
+        is_plain ? PyBytes_FromStringAndSize((char *)starts, (Py_ssize_t)(count * sizeof *starts))
+                 : Py_NewRef(Py_None);
     PyMem_Free(starts);
     return result;
 }

@@ -29,8 +29,9 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     CpuRecorderObject *self = (CpuRecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    Settings settings = {
-        .interval = interval, .facts = PyBytes_AS_STRING(facts), .facts_size = PyBytes_GET_SIZE(facts)};
+    Settings settings = {.interval = interval,
+                         .facts = PyBytes_AS_STRING(facts),
+                         .facts_size = PyBytes_GET_SIZE(facts)};
     Py_BEGIN_ALLOW_THREADS
     hiding_install();
     Py_END_ALLOW_THREADS

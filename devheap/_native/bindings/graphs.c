@@ -25,7 +25,8 @@ static PyObject *run_search(PyObject *arguments, bool search(const Links *, uint
 {
     Py_buffer buffers[BUFFER_COUNT];
     if (!PyArg_ParseTuple(arguments, "y*y*w*w*w*w*", &buffers[FIRST_EDGES], &buffers[TARGETS],
-                          &buffers[USABLE], &buffers[STAGES], &buffers[FIRST_RESULT], &buffers[SECOND_RESULT]))
+                          &buffers[USABLE], &buffers[STAGES], &buffers[FIRST_RESULT],
+                          &buffers[SECOND_RESULT]))
         return NULL;
     Links links = {(uint32_t)(buffers[FIRST_EDGES].len / 4 - 1), buffers[FIRST_EDGES].buf,
                    buffers[TARGETS].buf, buffers[USABLE].buf, buffers[STAGES].buf};
@@ -60,7 +61,8 @@ static PyObject *find_outermost(PyObject *module, PyObject *arguments)
     const uint64_t *before = sizes_before.buf;
     for (size_t index = 0, end = 0; fits && index < count; index++) {
         uint32_t position = positions[index];
-        if (position < end || !(fits = position < node_count && (end = last[position]) <= node_count))
+        if (position < end ||
+            !(fits = position < node_count && (end = last[position]) <= node_count))
             continue;
         ((uint8_t *)marks.buf)[index] = 1;
         ((uint64_t *)sizes.buf)[index] = before[end] - before[position];
@@ -68,7 +70,8 @@ static PyObject *find_outermost(PyObject *module, PyObject *arguments)
     Py_buffer *buffers[] = {&members, &ends, &sizes_before, &marks, &sizes};
     for (size_t index = 0; index < Py_ARRAY_LENGTH(buffers); index++)
         PyBuffer_Release(buffers[index]);
-    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the arrays do not describe one tree");
+    return fits ? Py_NewRef(Py_None)
+                : PyErr_Format(PyExc_ValueError, "the arrays do not describe one tree");
 }
 
 static PyMethodDef functions[] = {

@@ -16,8 +16,9 @@ static RequestObject *_Atomic overdue;
 static void set_route(RequestObject *self, PyObject *route)
 {
     void *none = NULL;
-    if (!PyBytes_Check(route) || !__atomic_compare_exchange_n(&self->state.route, &none, route, false,
-                                                               __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    if (!PyBytes_Check(route) ||
+        !__atomic_compare_exchange_n(&self->state.route, &none, route, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST))
         return;
     Py_INCREF(route);
     if (__atomic_load_n(&self->state.samples_waiting, __ATOMIC_SEQ_CST) > 0) {
@@ -34,7 +35,8 @@ static void ask_for_route(RequestObject *self, bool is_last_chance)
         return;
     PyObject *arguments[] = {NULL, is_last_chance ? Py_True : Py_False};
     WITH_OBJECT_LOCKED(self, arguments[0] = Py_XNewRef(self->subject));
-    PyObject *route = arguments[0] ? PyObject_Vectorcall(self->find_route, arguments, 2, NULL) : NULL;
+    PyObject *route =
+        arguments[0] ? PyObject_Vectorcall(self->find_route, arguments, 2, NULL) : NULL;
     if (route != NULL)
         set_route(self, route);
     else if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
@@ -132,5 +134,6 @@ static PyObject *begin_labels(PyObject *module, PyObject *type)
 int bind_labels(PyObject *module)
 {
     static PyMethodDef functions[] = {{"begin_labels", begin_labels, METH_O, NULL}, {0}};
-    return PyModule_AddType(module, &RequestType) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    return PyModule_AddType(module, &RequestType) < 0 ? -1
+                                                      : PyModule_AddFunctions(module, functions);
 }

@@ -9,7 +9,8 @@
 #include "process/ending.h"
 #include "process/hiding.h"
 
-static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv, *real_execve;
+static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv,
+    *real_execve;
 static PyObject *answer_requests;
 
 /* A copy, because the finisher may run after Python has shut down. */
@@ -86,9 +87,10 @@ static bool exec_will_work(PyObject *arguments)
     }
     PyObject *first = PyTuple_GET_ITEM(arguments, 0);
     struct stat file;
-    bool works = PyLong_Check(first) ||
-                 (PyUnicode_FSConverter(first, &path) && stat(PyBytes_AS_STRING(path), &file) == 0 &&
-                  S_ISREG(file.st_mode) && access(PyBytes_AS_STRING(path), X_OK) == 0);
+    bool works =
+        PyLong_Check(first) ||
+        (PyUnicode_FSConverter(first, &path) && stat(PyBytes_AS_STRING(path), &file) == 0 &&
+         S_ISREG(file.st_mode) && access(PyBytes_AS_STRING(path), X_OK) == 0);
     Py_XDECREF(path);
     PyErr_Clear();
     return works;
@@ -147,11 +149,13 @@ static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
 {
     static PyMethodDef exit_method = {"_exit", (PyCFunction)(void (*)(void))exit_after_finishing,
                                       METH_VARARGS | METH_KEYWORDS, NULL};
-    static PyMethodDef signal_method = {"signal", (PyCFunction)(void (*)(void))set_handler_then_watch,
+    static PyMethodDef signal_method = {"signal",
+                                        (PyCFunction)(void (*)(void))set_handler_then_watch,
                                         METH_VARARGS | METH_KEYWORDS, NULL};
     static PyMethodDef execv_method = {"execv", (PyCFunction)(void (*)(void))execv_after_finishing,
                                        METH_VARARGS | METH_KEYWORDS, NULL};
-    static PyMethodDef execve_method = {"execve", (PyCFunction)(void (*)(void))execve_after_finishing,
+    static PyMethodDef execve_method = {"execve",
+                                        (PyCFunction)(void (*)(void))execve_after_finishing,
                                         METH_VARARGS | METH_KEYWORDS, NULL};
     static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
     PyObject *function, *posix, *signal, *threading;

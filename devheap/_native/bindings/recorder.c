@@ -140,7 +140,8 @@ static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
     int is_child;
     unsigned long long floor, limit;
     long long run_start;
-    if (!PyArg_ParseTuple(arguments, "yypKKL|y", &path, &stem, &is_child, &floor, &limit, &run_start, &spare))
+    if (!PyArg_ParseTuple(arguments, "yypKKL|y", &path, &stem, &is_child, &floor, &limit,
+                          &run_start, &spare))
         return NULL;
     Backing *backing = &self->recorder->backing;
     int error = strlen(path) < PATH_MAX && strlen(stem) < PATH_MAX ? 0 : ENAMETOOLONG;
@@ -230,5 +231,6 @@ int bind_recorder(PyObject *module)
         PyErr_SetFromErrno(PyExc_ImportError);
         return -1;
     }
-    return PyModule_AddType(module, &RecorderType) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    return PyModule_AddType(module, &RecorderType) < 0 ? -1
+                                                       : PyModule_AddFunctions(module, functions);
 }

@@ -45,11 +45,13 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     int redact;
     Recorder *recorder = NULL;
     Py_buffer ticks;
-    if (!PyArg_ParseTuple(arguments, "O&pO&y*", to_walk_options, &options, &redact, to_recorder, &recorder, &ticks))
+    if (!PyArg_ParseTuple(arguments, "O&pO&y*", to_walk_options, &options, &redact, to_recorder,
+                          &recorder, &ticks))
         return NULL;
     options.with_values = !redact;
     HeapGraph *self = (HeapGraph *)type->tp_alloc(type, 0);
-    if (self && !(set_ticks(&self->snapshot, &ticks) && take_snapshot(&self->snapshot, options, recorder))) {
+    if (self && !(set_ticks(&self->snapshot, &ticks) &&
+                  take_snapshot(&self->snapshot, options, recorder))) {
         Py_CLEAR(self);
         PyErr_NoMemory();
     }
@@ -72,7 +74,8 @@ static PyObject *read_text(HeapGraph *self, PyObject *unused)
 {
     PyObject *piece = PyBytes_FromStringAndSize(NULL, TEXT_PIECE_SIZE);
     if (piece)
-        _PyBytes_Resize(&piece, (Py_ssize_t)next_text(&self->snapshot, &self->cursor, PyBytes_AS_STRING(piece)));
+        _PyBytes_Resize(&piece, (Py_ssize_t)next_text(&self->snapshot, &self->cursor,
+                                                      PyBytes_AS_STRING(piece)));
     return piece;
 }
 
@@ -110,7 +113,8 @@ static PyObject *snapshot_from_copy(PyObject *module, PyObject *arguments)
                           &recorder, &file.folder, &file.draft, &file.path))
         return NULL;
     options.with_values = !redact;
-    return PyLong_FromLong(take_snapshot_in_copy(&(Snapshot){0}, options, recorder, save_from_copy, &file));
+    return PyLong_FromLong(
+        take_snapshot_in_copy(&(Snapshot){0}, options, recorder, save_from_copy, &file));
 }
 
 static PyObject *remembers(PyObject *module, PyObject *unused)

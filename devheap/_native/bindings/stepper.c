@@ -80,7 +80,8 @@ static PyObject *take(StepperObject *self, PyObject *unused)
     countdown_lock();
     bool found = stepper_take(&self->stepper, &event);
     countdown_unlock();
-    return found ? Py_BuildValue("KKK", event.bytes, event.address, event.size) : Py_NewRef(Py_None);
+    return found ? Py_BuildValue("KKK", event.bytes, event.address, event.size)
+                 : Py_NewRef(Py_None);
 }
 
 static PyObject *set_step(StepperObject *self, PyObject *number)
@@ -125,5 +126,6 @@ int bind_stepper(PyObject *module)
         {"report_unraisable", report_unraisable, METH_VARARGS, NULL},
         {0},
     };
-    return PyModule_AddType(module, &StepperType) < 0 ? -1 : PyModule_AddFunctions(module, functions);
+    return PyModule_AddType(module, &StepperType) < 0 ? -1
+                                                      : PyModule_AddFunctions(module, functions);
 }

@@ -45,8 +45,8 @@ static PyObject *read_clock(ClockObject *self, PyObject *unused)
 
 static void tally(const Blocks *blocks, const uint64_t *ordinals, size_t count, uint64_t *totals)
 {
-    for (const Block *block = blocks->slots; blocks->count && block < blocks->slots + blocks->capacity;
-         block++) {
+    for (const Block *block = blocks->slots;
+         blocks->count && block < blocks->slots + blocks->capacity; block++) {
         if (block->address == 0)
             continue;
         size_t low = 0, high = count;

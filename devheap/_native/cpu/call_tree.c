@@ -92,7 +92,8 @@ static uint32_t find_node(CallTree *tree, InterruptedStack *stack, bool in_colle
         has_room &= known.frame != NO_ROOM;
         is_cut |= length >= DEEPEST_STACK;
         if (has_room && length < DEEPEST_STACK) {
-            for (uint32_t frame = known.frame; frame != FRAME_ROOT; frame = store->frames[frame].outer)
+            for (uint32_t frame = known.frame; frame != FRAME_ROOT;
+                 frame = store->frames[frame].outer)
                 tree->path[length++] = frame;
         }
     }

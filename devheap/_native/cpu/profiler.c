@@ -63,8 +63,9 @@ static void take_sample(Listener *listener, const Tick *tick)
     /* The timers follow the profiler with the shortest interval. */
     if (tick->cpu_time < profiler->tracks[tick->slot].cpu_time + listener->interval / 8 * 7)
         return;
-    uint32_t node =
-        tick->is_paused ? OWN_WORK : call_tree_find(profiler->tree, tick->stack, tick->in_collector);
+    uint32_t node = tick->is_paused
+                        ? OWN_WORK
+                        : call_tree_find(profiler->tree, tick->stack, tick->in_collector);
     profiler->summary.sampled_time += charge(profiler, tick, node);
     profiler->summary.sample_count += node != OWN_WORK;
 }
@@ -86,8 +87,10 @@ Profiler *profiler_start(Settings settings, bool record_samples)
     if (profiler == NULL)
         return NULL;
     settings.depth = DEEPEST_STACK;
-    profiler->listener = (Listener){
-        .interval = settings.interval, .tick = take_sample, .begin = begin_thread, .end = end_thread};
+    profiler->listener = (Listener){.interval = settings.interval,
+                                    .tick = take_sample,
+                                    .begin = begin_thread,
+                                    .end = end_thread};
     profiler->tree = call_tree_new(&settings);
     profiler->log = record_samples ? pages_new(sizeof *profiler->log) : NULL;
     profiler->summary = (Summary){.start_time = system_time(), .has_log = record_samples};
@@ -152,7 +155,8 @@ Header *profiler_image(Profiler *profiler, size_t extra, size_t *size)
     if (image != NULL) {
         memcpy(image_add_section(image, SECTION_CPU_SUMMARY, sizeof summary, 1), &summary,
                sizeof summary);
-        void *log = image_add_section(image, SECTION_CPU_LOG, sizeof(LogEntry), summary.entry_count);
+        void *log =
+            image_add_section(image, SECTION_CPU_LOG, sizeof(LogEntry), summary.entry_count);
         if (log_size > 0)
             memcpy(log, profiler->log->entries, log_size);
     }

@@ -155,7 +155,8 @@ static void free_dict(PyObject *object)
 
 static void empty_contexts(PyInterpreterState *interpreter)
 {
-    for (struct _Py_context_state *state = &interpreter->context; state->numfree > 0; state->numfree--) {
+    for (struct _Py_context_state *state = &interpreter->context; state->numfree > 0;
+         state->numfree--) {
         PyContext *entry = state->freelist;
         state->freelist = (PyContext *)entry->ctx_weakreflist;
         PyObject_GC_Del(entry);

@@ -152,13 +152,15 @@ static bool lists_are_empty(PyThreadState *thread)
     PyInterpreterState *all = thread->interp;
     deallocators_free_keys(all);
     return all->float_state.numfree == PyFloat_MAXFREELIST && all->float_state.free_list == NULL &&
-           all->tuple.free_list[0] == NULL && all->list.numfree == 0 && all->dict_state.numfree == 0;
+           all->tuple.free_list[0] == NULL && all->list.numfree == 0 &&
+           all->dict_state.numfree == 0;
 }
 
 #endif
 #endif
 
-/* A subinterpreter may have an allocator of its own, and may be gone when the last sampler stops. */
+/* A subinterpreter may have an allocator of its own, and may be gone when the last sampler
+ * stops. */
 static PyThreadState *thread_of_main_interpreter(void)
 {
     return thread_is_of_main_interpreter() ? PyThreadState_Get() : NULL;

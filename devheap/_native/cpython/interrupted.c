@@ -143,7 +143,8 @@ static bool is_sound_text(InterruptedStack *stack, PyObject *text)
         return false;
     size_t kind = PyUnicode_KIND(text);
     return (kind == 1 || kind == 2 || kind == 4) &&
-           is_readable(stack, PyUnicode_DATA(text), ((size_t)PyUnicode_GET_LENGTH(text) + 1) * kind);
+           is_readable(stack, PyUnicode_DATA(text),
+                       ((size_t)PyUnicode_GET_LENGTH(text) + 1) * kind);
 }
 
 bool interrupted_can_describe(InterruptedStack *stack, const void *code_object)

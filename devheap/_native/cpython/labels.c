@@ -42,13 +42,15 @@ void labels_read(void *thread_state, LabelCopy *copy)
 {
     copy->size = 0;
     copy->request = NULL;
-    PyContext *context = text_type && thread_state ? (PyContext *)((PyThreadState *)thread_state)->context : NULL;
+    PyContext *context =
+        text_type && thread_state ? (PyContext *)((PyThreadState *)thread_state)->context : NULL;
     PyObject *variables = context ? (PyObject *)context->ctx_vars : NULL;
     if (variables == NULL)
         return;
     Found found = {0};
     Py_TYPE(variables)->tp_traverse(variables, visit, &found);
-    PyObject *route = found.request ? __atomic_load_n(&found.request->route, __ATOMIC_ACQUIRE) : NULL;
+    PyObject *route =
+        found.request ? __atomic_load_n(&found.request->route, __ATOMIC_ACQUIRE) : NULL;
     if (route != NULL) {
         append(copy, PyBytes_AS_STRING(route), (size_t)PyBytes_GET_SIZE(route));
     } else if (found.request != NULL) {

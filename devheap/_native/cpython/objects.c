@@ -257,7 +257,8 @@ static uintptr_t interpreter_start, interpreter_end;
 static int note_if_interpreter(struct dl_phdr_info *library, size_t size, void *unused)
 {
     uintptr_t start = UINTPTR_MAX, end = 0, inside = (uintptr_t)PyBaseObject_Type.tp_name;
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr;
+         segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
         if (segment->p_type == PT_LOAD) {
             start = Py_MIN(start, library->dlpi_addr + segment->p_vaddr);
             end = Py_MAX(end, library->dlpi_addr + segment->p_vaddr + segment->p_memsz);
@@ -335,7 +336,8 @@ typedef struct {
 
 static bool is_deque(PyTypeObject *type)
 {
-    return type->tp_iter && type->tp_basicsize >= (Py_ssize_t)sizeof(Deque) && base_named(type, "collections.deque");
+    return type->tp_iter && type->tp_basicsize >= (Py_ssize_t)sizeof(Deque) &&
+           base_named(type, "collections.deque");
 }
 
 void *next_deque_block(PyObject *object, void *block)
@@ -355,7 +357,8 @@ static bool is_lru_cache(PyTypeObject *type)
 void *next_cache_entry(PyObject *object, void *entry, PyObject **key, PyObject **result)
 {
     LruLink *root = (LruLink *)object, *link = entry ? entry : root;
-    if ((entry == NULL && !is_lru_cache(Py_TYPE(object))) || (link = link->next) == NULL || link == root)
+    if ((entry == NULL && !is_lru_cache(Py_TYPE(object))) || (link = link->next) == NULL ||
+        link == root)
         return NULL;
     *key = link->key;
     *result = link->result;

@@ -39,7 +39,8 @@ OpaqueFields opaque_fields(PyObject *object);
 /* Without what a free-threaded build adds to the counts that it defers. */
 size_t reference_count(PyObject *object);
 
-/* Steps through the blocks that hold a deque's items, from NULL to NULL. Other objects have none. */
+/* Steps through the blocks that hold a deque's items, from NULL to NULL. Other objects have
+ * none. */
 void *next_deque_block(PyObject *object, void *block);
 
 /* Likewise through the entries of an `lru_cache` that has a bound. */

@@ -18,7 +18,8 @@ static SpanReader read_spans(const PyCodeObject *code)
 {
     const uint8_t *table = (const uint8_t *)PyBytes_AS_STRING(code->co_linetable);
     int line = code->co_firstlineno;
-    return (SpanReader){table, table + PyBytes_GET_SIZE(code->co_linetable), 0, {line, -1, line, -1}};
+    return (SpanReader){
+        table, table + PyBytes_GET_SIZE(code->co_linetable), 0, {line, -1, line, -1}};
 }
 
 static int next_byte(SpanReader *reader)
@@ -75,7 +76,8 @@ static Span span_at(SpanReader *reader, int index)
 static bool contains(Span outer, Span inner)
 {
     return outer.column >= 0 && inner.column >= 0 &&
-           (outer.line < inner.line || (outer.line == inner.line && outer.column <= inner.column)) &&
+           (outer.line < inner.line ||
+            (outer.line == inner.line && outer.column <= inner.column)) &&
            (inner.end_line < outer.end_line ||
             (inner.end_line == outer.end_line && inner.end_column <= outer.end_column));
 }

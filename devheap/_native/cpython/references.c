@@ -15,7 +15,8 @@ static inline void tell(ReferenceVisitor *visitor, Reference reference)
 }
 
 #define TELL(what, object, ...) \
-    tell(visitor, (Reference){.kind = REFERENCE_##what, .target = (PyObject *)(object), __VA_ARGS__})
+    tell(visitor, \
+         (Reference){.kind = REFERENCE_##what, .target = (PyObject *)(object), __VA_ARGS__})
 #define ATTRIBUTE(name, object) TELL(ATTRIBUTE, object, .text = name)
 #define INTERNAL(name, object) TELL(INTERNAL, object, .text = name)
 
@@ -77,7 +78,8 @@ static void visit_greenlet(PyObject *greenlet, PyTypeObject *type, ReferenceVisi
     if (top == NULL || !PyFrame_Check(top))
         return;
     INTERNAL("gr_frame", top);
-    for (_PyInterpreterFrame *frame = ((PyFrameObject *)top)->f_frame; frame; frame = frame->previous) {
+    for (_PyInterpreterFrame *frame = ((PyFrameObject *)top)->f_frame; frame;
+         frame = frame->previous) {
         if (_PyFrame_IsIncomplete(frame))
             continue;
         visit_slots(frame, running_slots(frame, NULL), visitor);

@@ -91,7 +91,8 @@ int stack_read_from(StackTop top, Site *sites, int capacity)
         top_frame(top.thread_state) != top.frame)
         return 0;
     int count = 0;
-    for (_PyInterpreterFrame *frame = top.frame; frame && count < capacity; frame = frame->previous) {
+    for (_PyInterpreterFrame *frame = top.frame; frame && count < capacity;
+         frame = frame->previous) {
         if (_PyFrame_IsIncomplete(frame))
             continue;
         PyCodeObject *code = frame_code(frame);
@@ -100,7 +101,8 @@ int stack_read_from(StackTop top, Site *sites, int capacity)
     return count;
 }
 
-/* Each loop keeps a record on the C stack: up to 3.11 a `_PyCFrame`, and then a frame of its own. */
+/* Each loop keeps a record on the C stack: up to 3.11 a `_PyCFrame`, and then a frame of its
+ * own. */
 int stack_read_loops(StackTop top, int site_count, EvalLoop *loops, int capacity)
 {
     int count = 0, sites = 0;

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define FOR_EACH_EDGE(links, node, edge)                                                           \
-    for (uint32_t edge = (links)->first_edges[node]; edge < (links)->first_edges[node + 1]; edge++) \
+#define FOR_EACH_EDGE(links, node, edge) \
+    for (uint32_t edge = (links)->first_edges[node]; edge < (links)->first_edges[node + 1]; \
+         edge++) \
         if ((links)->usable[edge])
 
 bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
@@ -103,12 +104,14 @@ static uint32_t least_above(Work *work, uint32_t start)
 
 static void find_dominators(Work *work)
 {
-    uint32_t *next_in_bucket = work->dominator; /* A node leaves its bucket as it gets a dominator. */
+    uint32_t *next_in_bucket =
+        work->dominator; /* A node leaves its bucket as it gets a dominator. */
     for (uint32_t at = 0; at < work->count; at++)
         work->best[at] = at;
     for (uint32_t at = work->count - 1; at > 0; at--) {
         uint32_t node = work->node[at], parent = work->parent[at], semi = parent;
-        for (uint32_t index = work->first_holder[node]; index < work->first_holder[node + 1]; index++) {
+        for (uint32_t index = work->first_holder[node]; index < work->first_holder[node + 1];
+             index++) {
             uint32_t holder = work->number[work->holders[index]];
             uint32_t offered = holder == UNREACHED ? semi : work->semi[least_above(work, holder)];
             semi = offered < semi ? offered : semi;
@@ -148,11 +151,13 @@ static void lay_out(Work *work, uint32_t *order, uint32_t *ends)
 
 bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
 {
-    Work work = {.parent = order, .ancestor = ends}; /* Neither is needed once the results are laid out. */
+    Work work = {.parent = order,
+                 .ancestor = ends}; /* Neither is needed once the results are laid out. */
     uint32_t **columns[] = {&work.number, &work.first_holder, &work.node, &work.semi, &work.best,
                             &work.dominator, &work.bucket, &work.stack, &work.holders};
     size_t column_count = sizeof columns / sizeof *columns, length = links->node_count + (size_t)1;
-    size_t size = (column_count * length + links->first_edges[links->node_count]) * sizeof(uint32_t);
+    size_t size =
+        (column_count * length + links->first_edges[links->node_count]) * sizeof(uint32_t);
     uint32_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return false;

@@ -26,7 +26,8 @@ static inline void *original(void *pool, int function)
     return pools[at].functions[function];
 }
 
-static void **hook_allocate(void **status, void *pool, int64_t size, int64_t alignment, void **block)
+static void **hook_allocate(void **status, void *pool, int64_t size, int64_t alignment,
+                            void **block)
 {
     int64_t left = countdown_suspend();
     ((Allocate *)original(pool, ALLOCATE))(status, pool, size, alignment, block);
@@ -76,11 +77,13 @@ static bool find_positions(void *handle, int positions[FUNCTION_COUNT])
     return table != NULL;
 }
 
-static bool add_pool(Library *library, void **(*get_pool)(void **status, void **pool), const int positions[])
+static bool add_pool(Library *library, void **(*get_pool)(void **status, void **pool),
+                     const int positions[])
 {
     static void *const HOOKS[FUNCTION_COUNT] = {hook_allocate, hook_reallocate, hook_free};
     void *status = NULL, *pool = NULL;
-    if (get_pool == NULL || *get_pool(&status, &pool) != NULL || pool == NULL || pool_count == MOST_POOLS)
+    if (get_pool == NULL || *get_pool(&status, &pool) != NULL || pool == NULL ||
+        pool_count == MOST_POOLS)
         return false;
     void **table = *(void ***)pool;
     for (int function = 0; function < FUNCTION_COUNT; function++) {
@@ -104,8 +107,10 @@ static bool add_pools(Library *library, void *handle)
 #endif
     if (!find_positions(handle, positions))
         return false;
-    return add_pool(library, dlsym(handle, "_ZN5arrow20mimalloc_memory_poolEPPNS_10MemoryPoolE"), positions) |
-           add_pool(library, dlsym(handle, "_ZN5arrow20jemalloc_memory_poolEPPNS_10MemoryPoolE"), positions);
+    return add_pool(library, dlsym(handle, "_ZN5arrow20mimalloc_memory_poolEPPNS_10MemoryPoolE"),
+                    positions) |
+           add_pool(library, dlsym(handle, "_ZN5arrow20jemalloc_memory_poolEPPNS_10MemoryPoolE"),
+                    positions);
 }
 
 Finding arrow_find(Library *library, void *handle)

@@ -33,7 +33,8 @@ static void examine(Library *library)
     void *handle = dlopen(library->path, RTLD_LAZY | RTLD_NOLOAD);
     bool is_there = handle != NULL && library_is_still_there(library);
     Finding arrow = is_there ? arrow_find(library, handle) : ALLOCATOR_ABSENT;
-    Finding jemalloc = is_there && arrow == ALLOCATOR_ABSENT ? jemalloc_find(library) : ALLOCATOR_ABSENT;
+    Finding jemalloc =
+        is_there && arrow == ALLOCATOR_ABSENT ? jemalloc_find(library) : ALLOCATOR_ABSENT;
     if (handle != NULL)
         dlclose(handle);
     dlerror();

@@ -47,7 +47,8 @@ static void replace_call(PyTypeObject *type, ternaryfunc old, ternaryfunc new)
 {
     if (type->tp_call == old)
         type->tp_call = new;
-    PyObject *subclasses = PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", type);
+    PyObject *subclasses =
+        PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", type);
     for (Py_ssize_t i = 0; subclasses != NULL && i < PyList_GET_SIZE(subclasses); i++)
         replace_call((PyTypeObject *)PyList_GET_ITEM(subclasses, i), old, new);
     Py_XDECREF(subclasses);

@@ -26,7 +26,8 @@ __attribute__((noinline)) static void *allocate_crossing(uintptr_t first, uintpt
 
 static inline void *allocate(Function *original, uintptr_t first, uintptr_t second, size_t size)
 {
-    return countdown_fits(size) ? original(first, second, 0) : allocate_crossing(first, second, original, size);
+    return countdown_fits(size) ? original(first, second, 0)
+                                : allocate_crossing(first, second, original, size);
 }
 
 static void *resize(Function *original, uintptr_t old, size_t size, uintptr_t flags)

@@ -173,7 +173,8 @@ static void *hook_mremap(void *old, size_t old_size, size_t size, int flags, ...
     if (was_counted)
         count_mapping(now, size);
     else if (was_in_ledger)
-        residency_note_mapping(now, in_pages(size), true, library_at((uintptr_t)__builtin_return_address(0)));
+        residency_note_mapping(now, in_pages(size), true,
+                               library_at((uintptr_t)__builtin_return_address(0)));
     return mapping;
 }
 
@@ -251,7 +252,8 @@ static void *hook_dlsym(void *handle, const char *name)
     if (handle != RTLD_NEXT && handle != RTLD_DEFAULT)
         imports_catch_up(handle);
     /* Python is importing an extension module, so that and all that it links to are ready. */
-    if (group.users > 0 && (strncmp(name, "PyInit", 6) == 0 || strncmp(name, "PyModExport", 11) == 0))
+    if (group.users > 0 &&
+        (strncmp(name, "PyInit", 6) == 0 || strncmp(name, "PyModExport", 11) == 0))
         built_in_hooks_install();
     void *hook = hook_for(handle, name);
     return hook ? hook : dlsym(handle, name);

@@ -40,7 +40,8 @@ OUT_OF_LINE void use_quiet_moment(void)
 
 HOOK_PART void *hook_malloc(int domain, void *context, size_t size)
 {
-    if (domain == PYMEM_DOMAIN_OBJ && UNLIKELY(free_lists_hold_keys() || size > (uint64_t)lane.left))
+    if (domain == PYMEM_DOMAIN_OBJ &&
+        UNLIKELY(free_lists_hold_keys() || size > (uint64_t)lane.left))
         use_quiet_moment();
     int64_t left = countdown_suspend();
     void *block = inner[domain].malloc(context, padded(domain, size, left));
@@ -122,7 +123,8 @@ OUT_OF_LINE void *pooled_crossing(void *context, size_t size, void *general(void
     return general(context, size);
 }
 
-/* A block that shrinks to a pool's size may yet stay in the raw domain, and must not count again. */
+/* A block that shrinks to a pool's size may yet stay in the raw domain, and must not count
+ * again. */
 OUT_OF_LINE void *shrink_uncounted(void *context, void *old, size_t size, int domain)
 {
     int64_t left = countdown_suspend();

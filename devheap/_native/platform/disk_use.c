@@ -44,7 +44,9 @@ static bool is_side_file(const char *ending)
 static bool is_our_turn_to_count(int folder)
 {
     struct stat status;
-    uint64_t turns = fstat(folder, &status) == 0 ? (uint64_t)status.st_size / BYTES_PER_NAME / FILES_WORTH_COUNTING : 0;
+    uint64_t turns = fstat(folder, &status) == 0
+                         ? (uint64_t)status.st_size / BYTES_PER_NAME / FILES_WORTH_COUNTING
+                         : 0;
     return turns <= 1 || (system_time() * UINT64_C(0x9E3779B97F4A7C15) >> 32) % (turns * 4) == 0;
 }
 
@@ -60,7 +62,8 @@ uint64_t disk_use(const char *stem, int64_t since)
         return 0;
     uint64_t total = 0;
     bool counts = is_our_turn_to_count(folder);
-    for (long size; counts && (size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
+    for (long size;
+         counts && (size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0;) {
         for (long at = 0; at < size; at += ((FolderEntry *)(buffer + at))->size) {
             const char *name = ((FolderEntry *)(buffer + at))->name;
             struct stat file;

@@ -161,7 +161,8 @@ static void search_symbols(const Elf *elf, const char *file, size_t size, const 
             continue;
         const ElfW(Sym) *symbols = (ElfW(Sym) *)(file + table->sh_offset);
         for (size_t at = 0; at < table->sh_size / sizeof *symbols; at++) {
-            if (ELF64_ST_TYPE(symbols[at].st_info) != STT_FUNC || symbols[at].st_name >= text->sh_size)
+            if (ELF64_ST_TYPE(symbols[at].st_info) != STT_FUNC ||
+                symbols[at].st_name >= text->sh_size)
                 continue;
             const char *name = file + text->sh_offset + symbols[at].st_name;
             size_t room = text->sh_size - symbols[at].st_name;

@@ -70,7 +70,8 @@ int copy_file_finish(CopyFile *file)
 {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
-    bool is_done = (file->has_name || linkat(AT_FDCWD, link, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0) &&
-                   close(file->descriptor) == 0 && rename(file->draft, file->path) == 0;
+    bool is_done =
+        (file->has_name || linkat(AT_FDCWD, link, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0) &&
+        close(file->descriptor) == 0 && rename(file->draft, file->path) == 0;
     return is_done ? 0 : errno;
 }

@@ -167,9 +167,10 @@ Library *libraries_note(const struct dl_phdr_info *loaded)
     static Library described;
     describe(&described, loaded);
     size_t at = 0;
-    while (at < count && (ranges[at].start != described.start || libraries[at].end != described.end ||
-                          strcmp(libraries[at].path, described.path) != 0 ||
-                          strcmp(libraries[at].build_id, described.build_id) != 0))
+    while (at < count &&
+           (ranges[at].start != described.start || libraries[at].end != described.end ||
+            strcmp(libraries[at].path, described.path) != 0 ||
+            strcmp(libraries[at].build_id, described.build_id) != 0))
         at++;
     if (at == MOST_LIBRARIES)
         return NULL;
@@ -206,7 +207,8 @@ static bool search(const Library *library, const Library *wanted, uint8_t visite
     visited[index / 8] |= (uint8_t)(1 << index % 8);
     for (size_t at = 0, known = count; at < known; at++) {
         for (uint32_t i = 0; ranges[at].size && i < library->dependency_count; i++) {
-            if (libraries[at].name == library->dependencies[i] && search(&libraries[at], wanted, visited))
+            if (libraries[at].name == library->dependencies[i] &&
+                search(&libraries[at], wanted, visited))
                 return true;
         }
     }
@@ -219,7 +221,8 @@ static bool may_call(const Library *library, const Library *other)
     if (search(library, other, visited))
         return true;
     for (size_t at = 0; library->role == LIBRARY_FOREIGN_CALLER && at < count; at++) {
-        if (libraries[at].uses_python && libraries[at].is_loaded && search(&libraries[at], other, visited))
+        if (libraries[at].uses_python && libraries[at].is_loaded &&
+            search(&libraries[at], other, visited))
             return false;
     }
     return library->role == LIBRARY_FOREIGN_CALLER;

@@ -63,7 +63,8 @@ bool system_find_present_pages(uintptr_t address, size_t size, unsigned char *pr
 bool system_is_readable(uintptr_t address)
 {
     int saved_errno = errno;
-    bool is_readable = address != 0 && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) < 0 && errno == EINVAL;
+    bool is_readable =
+        address != 0 && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) < 0 && errno == EINVAL;
     errno = saved_errno;
     return is_readable;
 }
@@ -108,7 +109,8 @@ void system_close_from(int first)
         return;
 #endif
     struct rlimit limit;
-    rlim_t end = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 1 << 16 ? limit.rlim_cur : 1 << 16;
+    rlim_t end = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 1 << 16 ? limit.rlim_cur
+                                                                                   : 1 << 16;
     for (int descriptor = first; descriptor < (int)end; descriptor++)
         close(descriptor);
 }

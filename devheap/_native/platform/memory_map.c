@@ -66,11 +66,13 @@ static void end_area(Reader *reader, const char *flags)
     uintptr_t size = area->end - area->start;
     if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
         /* What a heap has not grown into yet follows it as an area of its own. */
-        bool is_heap = reader->is_inaccessible ? area->start == reader->heap_end && area->start % ARENA_SIZE != 0
-                                               : is_heap_of_arena(area);
+        bool is_heap = reader->is_inaccessible
+                           ? area->start == reader->heap_end && area->start % ARENA_SIZE != 0
+                           : is_heap_of_arena(area);
         reader->heap_end = is_heap ? area->end : 0;
         area->kind = is_heap ? AREA_MALLOC_HEAP : AREA_RESERVED;
-    } else if (area->kind == AREA_ANONYMOUS && (area->start == reader->guard_end || strstr(flags, " gu"))) {
+    } else if (area->kind == AREA_ANONYMOUS &&
+               (area->start == reader->guard_end || strstr(flags, " gu"))) {
         area->kind = AREA_STACK;
     }
     if (reader->is_inaccessible && size <= LARGEST_GUARD)
@@ -100,7 +102,8 @@ bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintpt
 {
     Reader reader = {.visit = visit, .context = context, .own_file = own_file};
     char *buffer = pages_new(BUFFER_SIZE);
-    long file = buffer ? syscall(SYS_openat, AT_FDCWD, "/proc/self/smaps", O_RDONLY | O_CLOEXEC) : -1;
+    long file =
+        buffer ? syscall(SYS_openat, AT_FDCWD, "/proc/self/smaps", O_RDONLY | O_CLOEXEC) : -1;
     long size = -1;
     for (size_t kept = 0;
          file >= 0 && (size = syscall(SYS_read, file, buffer + kept, BUFFER_SIZE - kept)) > 0;) {

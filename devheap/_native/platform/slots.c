@@ -101,7 +101,8 @@ static bool would_be_real(const Library *library, const Match *match, AllocatorI
 
 static bool is_spared(const Library *library, const Import *import)
 {
-    bool is_python = library->role == LIBRARY_INTERPRETER || library->role == LIBRARY_STANDARD_MODULE;
+    bool is_python =
+        library->role == LIBRARY_INTERPRETER || library->role == LIBRARY_STANDARD_MODULE;
     return (import->rules & IMPORT_NOT_IN_PYTHON && is_python) ||
            (import->rules & IMPORT_NOT_IN_INTERPRETER && library->role == LIBRARY_INTERPRETER) ||
            (import->rules & IMPORT_NOT_IN_ALLOCATOR && elf_holds(&library->elf, real_malloc));

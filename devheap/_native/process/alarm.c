@@ -51,13 +51,16 @@ AlarmCause alarm_wait(double seconds, bool may_be_left_alone)
 {
     uint64_t deadline = seconds < 0 ? UINT64_MAX : system_time() + (uint64_t)(seconds * 1e9);
     for (uint64_t now;;) {
-        if (atomic_fetch_and(&events, ~ENDING) & ENDING || (may_be_left_alone && system_thread_count() == 1))
+        if (atomic_fetch_and(&events, ~ENDING) & ENDING ||
+            (may_be_left_alone && system_thread_count() == 1))
             return ALARM_END;
         if (atomic_fetch_and(&events, ~SIGNALLED) & SIGNALLED)
             return ALARM_SIGNAL;
         if ((now = system_time()) >= deadline)
             return ALARM_TIME;
-        uint64_t wait = may_be_left_alone && deadline - now > BETWEEN_THREAD_COUNTS ? BETWEEN_THREAD_COUNTS : deadline - now;
+        uint64_t wait = may_be_left_alone && deadline - now > BETWEEN_THREAD_COUNTS
+                            ? BETWEEN_THREAD_COUNTS
+                            : deadline - now;
         struct timespec timeout = {(time_t)(wait / BILLION), (long)(wait % BILLION)};
         syscall(SYS_futex, &events, FUTEX_WAIT_PRIVATE, 0, &timeout);
     }

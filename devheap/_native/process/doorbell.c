@@ -29,8 +29,8 @@ typedef struct {
 /* malloc makes these calls with its lock held. */
 static bool changes_mappings(long number)
 {
-    return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap || number == SYS_brk ||
-           number == SYS_mprotect || number == SYS_madvise;
+    return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+           number == SYS_brk || number == SYS_mprotect || number == SYS_madvise;
 }
 
 /* The kernel has either failed the call with EINTR, or stepped back to make it again. */
@@ -81,7 +81,8 @@ static void on_ring(int number, siginfo_t *information, void *context)
 {
     int saved_errno = errno, pid = getpid();
     hiding_note_handler(number, context);
-    if (answer_request != NULL && can_start_thread(context) && atomic_exchange(&answering_pid, pid) != pid) {
+    if (answer_request != NULL && can_start_thread(context) &&
+        atomic_exchange(&answering_pid, pid) != pid) {
         int64_t left = countdown_suspend();
         pthread_t thread;
         if (!system_start_thread(&thread, answer_and_end))

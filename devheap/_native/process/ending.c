@@ -51,8 +51,8 @@ static void say_why_not_finished(const Backing *backing, int error)
 /* The first process's finisher converts what such a child leaves, if it is still to come. */
 static bool can_leave_to_first_process(const Header *image)
 {
-    return recorder->backing.is_child && image != NULL && image->duration < SHORT_LIFE && first_pid > 0 &&
-           (kill(first_pid, 0) == 0 || errno == EPERM);
+    return recorder->backing.is_child && image != NULL && image->duration < SHORT_LIFE &&
+           first_pid > 0 && (kill(first_pid, 0) == 0 || errno == EPERM);
 }
 
 static void deliver(Header *image, size_t size)
@@ -90,7 +90,8 @@ static void finish(bool to_die, uint64_t extra_flags)
         recorder->store.header->flags |= RECORDING_ENDED | extra_flags;
         if (geteuid() != first_user)
             backing_follow_user(backing, &recorder->store);
-        if (backing->is_child && backing->stem[0] && !backing->path[0] && recorder_is_above_floor(recorder))
+        if (backing->is_child && backing->stem[0] && !backing->path[0] &&
+            recorder_is_above_floor(recorder))
             backing_claim(backing, &recorder->store, false);
     }
     size_t size = 0;
@@ -163,7 +164,8 @@ void ending_watch_signals(void)
     finish_before_dying_of(SIGINT);
 }
 
-void ending_arrange(Recorder *which, char **finisher, char **finisher_environment, int first_process)
+void ending_arrange(Recorder *which, char **finisher, char **finisher_environment,
+                    int first_process)
 {
     first_pid = first_process;
     first_user = geteuid();

@@ -37,7 +37,8 @@ static void change_piece(Recorder *recorder, uintptr_t key, int64_t change)
         store_subtract(store, block->node, block_tally(block));
         blocks_remove(&recorder->blocks, block);
     } else if (change > 0 && store->header->last_call != NODE_ROOT) {
-        Block added = {key, amount, ++recorder->last_ordinal, (uint32_t)store->header->last_call, 0};
+        Block added = {key, amount, ++recorder->last_ordinal, (uint32_t)store->header->last_call,
+                       0};
         if (blocks_add(&recorder->blocks, added))
             store_add(store, added.node, block_tally(&added));
     }
@@ -49,7 +50,8 @@ static void set_piece(uintptr_t start, uint64_t resident, bool is_charged)
     uintptr_t key = start | PIECE_MARK;
     Block *piece = blocks_find(&pieces, key);
     int64_t change = (int64_t)(resident - (piece ? piece->size : 0));
-    if (change == 0 || (piece == NULL && !blocks_add(&pieces, (Block){.address = key, .size = resident})))
+    if (change == 0 ||
+        (piece == NULL && !blocks_add(&pieces, (Block){.address = key, .size = resident})))
         return;
     if (piece != NULL && (piece->size = resident) == 0)
         blocks_remove(&pieces, piece);
@@ -76,7 +78,8 @@ static void scan_range(const Block *range, Charging charging)
             for (size_t i = 0; is_mapped && i < count; i++)
                 resident += next[i] & 1;
             next += count;
-            const Block *known = charging == CHARGE_LOSSES ? blocks_find(&pieces, start | PIECE_MARK) : NULL;
+            const Block *known =
+                charging == CHARGE_LOSSES ? blocks_find(&pieces, start | PIECE_MARK) : NULL;
             if (charging != CHARGE_LOSSES || (known != NULL && resident * page < known->size))
                 set_piece(start, resident * page, charging != NOTE_ONLY);
         }
@@ -86,7 +89,8 @@ static void scan_range(const Block *range, Charging charging)
 /* Losses first, or memory that an allocator moved would make a peak that never was. */
 void ledger_scan(void)
 {
-    for (Charging charging = pieces.count ? CHARGE_LOSSES : CHARGE_ALL; charging <= CHARGE_ALL; charging++) {
+    for (Charging charging = pieces.count ? CHARGE_LOSSES : CHARGE_ALL; charging <= CHARGE_ALL;
+         charging++) {
         for (size_t at = 0; at < ranges.count; at++)
             scan_range(&ranges.slots[at], charging);
     }

@@ -53,7 +53,8 @@ static void add_static_data(RssReading *reading, const Area *area)
     uintptr_t end = library->end < area->end ? library->end : area->end;
     uint64_t resident = system_resident_bytes(area->start, end - area->start);
     resident = resident < area->resident ? resident : area->resident;
-    *(library == library_at((uintptr_t)&places) ? &reading->own : &reading->static_data) += resident;
+    *(library == library_at((uintptr_t)&places) ? &reading->own : &reading->static_data) +=
+        resident;
 }
 
 static void add_area(const Area *area, void *context)
@@ -62,7 +63,8 @@ static void add_area(const Area *area, void *context)
     reading->rss += area->resident;
     reading->anonymous += area->anonymous;
     if (area->kind != AREA_FILE && area->kind != AREA_OWN_FILE && area->kind != AREA_SHARED)
-        reading->shared += area->anonymous - (area->unshared < area->anonymous ? area->unshared : area->anonymous);
+        reading->shared +=
+            area->anonymous - (area->unshared < area->anonymous ? area->unshared : area->anonymous);
     switch (area->kind) {
     case AREA_FILE:
         reading->files += area->resident - area->anonymous;
@@ -78,7 +80,8 @@ static void add_area(const Area *area, void *context)
         uint64_t by_pages = ledger_resident_bytes(area->start, area->end);
         countdown_unlock();
         BlockPlace place = area->kind == AREA_RESERVED ? IN_RESERVATION : IN_MALLOC_HEAP;
-        reading->places[place].resident += area->resident > by_pages ? area->resident - by_pages : 0;
+        reading->places[place].resident +=
+            area->resident > by_pages ? area->resident - by_pages : 0;
         add_place(area, place);
     }
     }

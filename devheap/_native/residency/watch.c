@@ -15,7 +15,8 @@
 #define BETWEEN_READING_CHECKS (20 * MILLISECOND)
 /* RSS is read again once it has moved by this much, and by a tenth. */
 #define LEAST_MOVE (16 * MIB)
-/* A private mapping of this size is nearly always a buffer or an arena that is filled bit by bit. */
+/* A private mapping of this size is nearly always a buffer or an arena that is filled bit by
+ * bit. */
 #define LARGE_MAPPING (16 * MIB)
 
 /* Lets work take one part in `share` of the time, and save up to `most` nanoseconds of it. */
@@ -147,12 +148,15 @@ void residency_call_ends(void)
 
 bool residency_note_mapping(void *start, size_t size, bool only_reserves, Library *caller)
 {
-    bool is_python = caller == NULL || caller->role == LIBRARY_INTERPRETER || caller->role == LIBRARY_RUNTIME;
-    bool is_arena = caller && caller->role == LIBRARY_OTHER && (caller->manages_memory || size >= LARGE_MAPPING);
+    bool is_python =
+        caller == NULL || caller->role == LIBRARY_INTERPRETER || caller->role == LIBRARY_RUNTIME;
+    bool is_arena = caller && caller->role == LIBRARY_OTHER &&
+                    (caller->manages_memory || size >= LARGE_MAPPING);
     if (!only_reserves && !is_arena)
         return false;
     /* Under a suspended lane, this is an allocator whose blocks we count. */
-    if (is_python || caller->is_counted_by_blocks || lane.left > SUSPENDED / 2 || lane.locked || users == 0)
+    if (is_python || caller->is_counted_by_blocks || lane.left > SUSPENDED / 2 || lane.locked ||
+        users == 0)
         return true;
     look_if_due();
     countdown_lock();
@@ -192,7 +196,8 @@ static uint64_t live_bytes(void)
 /* A forked child that writes to its parent's pages gains no RSS, only page faults. */
 static bool has_moved_by(uint64_t amount)
 {
-    return distance(system_rss(), then.rss) >= amount || distance(live_bytes(), then.live) >= amount ||
+    return distance(system_rss(), then.rss) >= amount ||
+           distance(live_bytes(), then.live) >= amount ||
            (is_forked_child && system_faulted_bytes() - then.faults >= amount);
 }
 
@@ -229,7 +234,8 @@ static void check_reading(void)
     if (residency_reading_is_due)
         take_reading(false);
     else
-        residency_reading_is_due = can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE);
+        residency_reading_is_due =
+            can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE);
 }
 
 /* A reading waits for an object that crosses a deadline. After a huge block the program may

@@ -25,8 +25,8 @@ static char scratch[PATH_MAX + 256];
 static int open_draft(const Backing *backing)
 {
     int folder_size = (int)(strrchr(backing->path, '/') - backing->path);
-    snprintf(scratch, sizeof scratch, "%.*s/.devheap-%d-%x.tmp", folder_size, backing->path, getpid(),
-             (unsigned)system_time());
+    snprintf(scratch, sizeof scratch, "%.*s/.devheap-%d-%x.tmp", folder_size, backing->path,
+             getpid(), (unsigned)system_time());
     return open(scratch, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
 }
 
@@ -94,7 +94,8 @@ void backing_claim(Backing *backing, Store *store, bool within_limit)
     int cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     backing->awaits_floor = false;
-    bool fits = !within_limit || disk_use(backing->stem, backing->run_start) + store->size <= backing->disk_limit;
+    bool fits = !within_limit ||
+                disk_use(backing->stem, backing->run_start) + store->size <= backing->disk_limit;
     bool has_name = fits && (reserve_child_name(backing) ||
                              (move_to_spare_folder(backing, errno) && reserve_child_name(backing)));
     if (has_name && backing_attach(backing, store) != 0)
@@ -127,9 +128,10 @@ void backing_follow(Backing *backing, Store *old, Store *new)
     if (backing->is_child || new->header->flags & RECORDING_COMPLAINED)
         return;
     new->header->flags |= RECORDING_COMPLAINED;
-    snprintf(scratch, sizeof scratch,
-             "devheap: cannot write %s: %s; sampling goes on in memory, but will not outlive a kill\n",
-             backing->path, launch_cause_of(error));
+    snprintf(
+        scratch, sizeof scratch,
+        "devheap: cannot write %s: %s; sampling goes on in memory, but will not outlive a kill\n",
+        backing->path, launch_cause_of(error));
     launch_say(scratch);
 }
 

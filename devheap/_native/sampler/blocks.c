@@ -40,7 +40,8 @@ void blocks_free(Blocks *blocks)
 static Blocks larger_than(const Blocks *blocks)
 {
     size_t capacity = blocks->capacity ? blocks->capacity * 2 : FIRST_CAPACITY;
-    return (Blocks){pages_new(capacity * sizeof(Block)), capacity, blocks->count, blocks->is_unfiltered};
+    return (Blocks){pages_new(capacity * sizeof(Block)), capacity, blocks->count,
+                    blocks->is_unfiltered};
 }
 
 static size_t home_of(const Blocks *blocks, uintptr_t address)

@@ -23,7 +23,8 @@ static void hand_over(Recorder *recorder, uintptr_t address, size_t least, size_
     }
     requests_drop_sample(recorder, block);
     if (node != block->node)
-        store_transfer(store, block->node, node, block_tally(block), true, store->header->peak_stamp);
+        store_transfer(store, block->node, node, block_tally(block), true,
+                       store->header->peak_stamp);
     block->node = node;
     block->ordinal = ++recorder->last_ordinal;
     RequestState *request = stack->labels.request;

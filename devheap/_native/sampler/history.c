@@ -85,7 +85,8 @@ void history_thin(Store *store)
 bool history_add_point(Store *store)
 {
     Header *header = store->header;
-    for (int tries = 0; tries < 64 && header->activity / header->history_step >= MOST_POINTS - 2; tries++)
+    for (int tries = 0; tries < 64 && header->activity / header->history_step >= MOST_POINTS - 2;
+         tries++)
         history_thin(store);
     if (*point_count(store) == MOST_POINTS)
         return true;

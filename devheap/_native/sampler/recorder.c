@@ -121,8 +121,8 @@ bool recorder_rebuild(Recorder *recorder)
     return rebuilt;
 }
 
-__attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder, const StackCopy *stack,
-                                                          MemoryKind memory)
+__attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder,
+                                                          const StackCopy *stack, MemoryKind memory)
 {
     Store *store = &recorder->store;
     uint32_t node = NO_ROOM;
@@ -193,7 +193,8 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     int64_t interval = (int64_t)recorder->settings.interval;
     if (interval > 1 && !is_mapping)
         block.excess = (float)(excess_of((double)(int64_t)block.size, (double)interval) + 0.5);
-    if (!(is_mapping ? mappings_add(&recorder->mappings, block) : blocks_add(&recorder->blocks, block)))
+    if (!(is_mapping ? mappings_add(&recorder->mappings, block)
+                     : blocks_add(&recorder->blocks, block)))
         return;
     RequestState *request = crossing->stack->labels.request;
     if (UNLIKELY(request != NULL))
@@ -220,7 +221,8 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
 static bool open_store(Recorder *recorder)
 {
     recorder->pid = getpid();
-    recorder->stacks = stacks_new((int)recorder->settings.depth, recorder->settings.flags & RECORDING_NATIVE_FRAMES);
+    recorder->stacks = stacks_new((int)recorder->settings.depth,
+                                  recorder->settings.flags & RECORDING_NATIVE_FRAMES);
     return recorder->stacks && store_open(&recorder->store, &recorder->settings);
 }
 

@@ -55,7 +55,8 @@ static uint32_t routed_node(Store *store, uint32_t id, PyObject *route)
     memcpy(text, PyBytes_AS_STRING(route), route_size);
     memcpy(text + route_size, labels + sizeof UNKNOWN_ROUTE, size);
     uint32_t routed = store_text(store, text, route_size + size);
-    return routed == NO_ROOM ? NO_ROOM : store_leaf(store, node->parent, node->frame, routed, node->memory);
+    return routed == NO_ROOM ? NO_ROOM
+                             : store_leaf(store, node->parent, node->frame, routed, node->memory);
 }
 
 static Block *live_block(Recorder *recorder, const Block *sampled)
@@ -63,7 +64,8 @@ static Block *live_block(Recorder *recorder, const Block *sampled)
     Block *block = blocks_find(&recorder->blocks, sampled->address);
     if (block == NULL)
         block = mappings_find(&recorder->mappings, sampled->address, sampled->address + 1);
-    return block && block->ordinal == sampled->ordinal && block->size == sampled->size ? block : NULL;
+    return block && block->ordinal == sampled->ordinal && block->size == sampled->size ? block
+                                                                                       : NULL;
 }
 
 static void move_sample(Recorder *recorder, const struct WaitingSample *sample, PyObject *route)

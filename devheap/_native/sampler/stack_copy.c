@@ -45,7 +45,8 @@ static void add_native_frames(StackCopy *copy, StackTop own)
 {
     int loop = stack_read_loops(own, own.frame ? copy->count : 0, copy->loops, MOST_NATIVE_FRAMES);
     uintptr_t limit = loop > 0 ? copy->loops[loop - 1].stack_address : UINTPTR_MAX;
-    int native = unwind(copy->native, MOST_NATIVE_FRAMES, limit, &copy->rules), python = copy->count;
+    int native = unwind(copy->native, MOST_NATIVE_FRAMES, limit, &copy->rules),
+        python = copy->count;
     copy->count += native;
     while (native > 0) {
         const NativeFrame *frame = &copy->native[--native];

@@ -57,7 +57,9 @@ static uint32_t add_native_frame(Store *store, const Library *library, int32_t o
 {
     char text[2 * 17 + sizeof library->build_id], *end = text;
     for (int i = 0; i < 32; i++)
-        *end++ = "0123456789abcdef"[(i < 16 ? library->elf.base : library->end) >> (60 - i % 16 * 4) & 15];
+        *end++ =
+            "0123456789abcdef"[(i < 16 ? library->elf.base : library->end) >> (60 - i % 16 * 4) &
+                               15];
     end = stpcpy(end, library->build_id);
     uint32_t name = store_text(store, text, (size_t)(end - text));
     uint32_t file = store_text(store, library->path, strlen(library->path));
@@ -147,7 +149,8 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
     uint32_t caller = find_caller(stacks, store, length);
     const LabelCopy *labels = &stack->labels;
     uint32_t text = labels->size ? store_text(store, labels->text, labels->size) : NO_LABELS;
-    return caller == NO_ROOM || text == NO_ROOM ? NO_ROOM : store_leaf(store, caller, path[0], text, memory);
+    return caller == NO_ROOM || text == NO_ROOM ? NO_ROOM
+                                                : store_leaf(store, caller, path[0], text, memory);
 }
 
 uint32_t stacks_fallback_node(Stacks *stacks, Store *store, MemoryKind memory)

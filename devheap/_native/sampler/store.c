@@ -241,7 +241,8 @@ __attribute__((noinline)) static uint32_t add_if_room(Store *store, uint32_t par
     uint32_t reserved = parent == NODE_OTHER ? 0 : store->capacity[NODES] / 8;
     if (store->used[NODES] >= store->capacity[NODES] - reserved)
         return no_room(store, NODES);
-    return add_node(store, &(Node){.parent = parent, .frame = frame, .labels = labels, .memory = memory});
+    return add_node(store,
+                    &(Node){.parent = parent, .frame = frame, .labels = labels, .memory = memory});
 }
 
 uint32_t store_child(Store *store, uint32_t parent, uint32_t frame)
@@ -250,7 +251,8 @@ uint32_t store_child(Store *store, uint32_t parent, uint32_t frame)
     return found ? found - 1 : add_if_room(store, parent, frame, NO_LABELS, MEMORY_PYTHON);
 }
 
-uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labels, MemoryKind memory)
+uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labels,
+                    MemoryKind memory)
 {
     uint32_t found = *node_slot(store, parent, frame, labels, memory);
     return found ? found - 1 : add_if_room(store, parent, frame, labels, memory);
@@ -320,8 +322,8 @@ void store_transfer(Store *store, uint32_t from, uint32_t to, Tally amount, bool
 {
     Node *node = begin_edit(store, from);
     /* For a block that has been freed since the peak, the node's tally is all that can tell. */
-    bool is_in_peak = peak_stamp != store->header->peak_stamp && node->at_peak.bytes >= amount.bytes &&
-                      node->at_peak.count >= amount.count;
+    bool is_in_peak = peak_stamp != store->header->peak_stamp &&
+                      node->at_peak.bytes >= amount.bytes && node->at_peak.count >= amount.count;
     for (void (*apply)(Tally *, Tally) = take_from;; apply = add_to) {
         apply(&node->allocated, amount);
         if (is_live)

@@ -42,7 +42,8 @@ void store_close(Store *store);
 uint32_t store_text(Store *store, const char *text, size_t size);
 uint32_t store_frame(Store *store, Frame frame);
 uint32_t store_child(Store *store, uint32_t parent, uint32_t frame);
-uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labels, MemoryKind memory);
+uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labels,
+                    MemoryKind memory);
 
 const char *store_read_text(const Store *store, uint32_t offset, size_t *size);
 

@@ -46,7 +46,8 @@ static void add_block(Matching *matching, uint32_t index, const Block *block, bo
         last->bytes += tally.bytes;
         last->count += tally.count;
     } else if (has_row)
-        graph->out_of_memory |= !LIST_APPEND(table->rows, (Allocation){block->node, index, tally.bytes, tally.count});
+        graph->out_of_memory |=
+            !LIST_APPEND(table->rows, (Allocation){block->node, index, tally.bytes, tally.count});
 
     GraphNode *node = &graph->nodes.items[index];
     if (index == 0 || (node->is_sampled && block->size <= matching->largest))
@@ -64,13 +65,15 @@ typedef struct {
     const Block *block;
 } OtherBlock;
 
-static void match(const Allocations *allocations, Matching *matching, const Owners *owners, bool *is_taken)
+static void match(const Allocations *allocations, Matching *matching, const Owners *owners,
+                  bool *is_taken)
 {
     const Recorder *recorder = allocations->recorder;
     for (size_t index = 0; index < allocations->candidates.count; index++) {
         Candidate candidate = allocations->candidates.items[index];
         const Block *block = blocks_find(&recorder->blocks, (uintptr_t)candidate.block);
-        if (block == NULL || block->ordinal > allocations->last_ordinal || is_taken[block - recorder->blocks.slots])
+        if (block == NULL || block->ordinal > allocations->last_ordinal ||
+            is_taken[block - recorder->blocks.slots])
             continue;
         is_taken[block - recorder->blocks.slots] = true;
         add_block(matching, candidate.node, block, recorder->settings.interval > 1);
@@ -79,21 +82,26 @@ static void match(const Allocations *allocations, Matching *matching, const Owne
     bool has_memory = true;
     for (const Blocks *table = recorder->tables; table < recorder->tables + 2; table++) {
         bool are_blocks = table == &recorder->blocks;
-        for (size_t slot = 0; table->count && slot < (are_blocks ? table->capacity : table->count); slot++) {
+        for (size_t slot = 0; table->count && slot < (are_blocks ? table->capacity : table->count);
+             slot++) {
             const Block *block = &table->slots[slot];
-            if (!block->address || block->ordinal > allocations->last_ordinal || (are_blocks && is_taken[slot]))
+            if (!block->address || block->ordinal > allocations->last_ordinal ||
+                (are_blocks && is_taken[slot]))
                 continue;
-            uint32_t node = may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
+            uint32_t node =
+                may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
             has_memory &= LIST_APPEND(others, (OtherBlock){block->node, node, block});
         }
     }
-    matching->graph->out_of_memory |= !has_memory || !scratch_sort(others.items, others.count, sizeof(OtherBlock));
+    matching->graph->out_of_memory |=
+        !has_memory || !scratch_sort(others.items, others.count, sizeof(OtherBlock));
     for (size_t index = 0; index < others.count; index++)
         add_block(matching, others.items[index].node, others.items[index].block, true);
     LIST_CLEAR(others);
 }
 
-void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners, AllocationTable *table)
+void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners,
+                    AllocationTable *table)
 {
     /* All under one lock, since folding gives the stacks new numbers. */
     countdown_lock();

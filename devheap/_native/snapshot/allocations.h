@@ -41,4 +41,5 @@ void note_blocks(Allocations *allocations, Graph *graph, uint32_t node, PyObject
 
 /* After it: fills the table, gives each node the sample of its largest block, and copies the
  * stacks. With an interval of 1 the table leaves out objects' own blocks, which the nodes tell. */
-void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners, AllocationTable *table);
+void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners,
+                    AllocationTable *table);

@@ -57,7 +57,8 @@ size_t glibc_mapped_size(PeekCache *cache, uintptr_t block)
     uintptr_t chunk = block - CHUNK_HEADER;
     uint64_t lead = peek_word(cache, chunk), field = peek_word(cache, chunk + WORD);
     uint64_t size = field - IS_MAPPED;
-    bool fills_pages = lead <= chunk && (chunk - lead) % PEEK_PAGE == 0 && (chunk + size) % PEEK_PAGE == 0;
+    bool fills_pages =
+        lead <= chunk && (chunk - lead) % PEEK_PAGE == 0 && (chunk + size) % PEEK_PAGE == 0;
     return fills_pages && size >= PEEK_PAGE && size >> 44 == 0 ? size - CHUNK_HEADER : 0;
 }
 
@@ -86,7 +87,8 @@ bool is_in_pymalloc(PeekCache *cache, uintptr_t block, size_t *size)
     uint64_t offsets = peek_word(cache, pool + OFFSETS), first_unused = (uint32_t)offsets;
     if (class >= SIZE_CLASSES || offsets >> 32 != POOL_SIZE - step)
         return false;
-    bool is_block = offset >= POOL_HEADER && offset < first_unused && (offset - POOL_HEADER) % step == 0;
+    bool is_block =
+        offset >= POOL_HEADER && offset < first_unused && (offset - POOL_HEADER) % step == 0;
     *size = is_block && !is_free_in_pool(cache, pool, block) ? step : 0;
     return true;
 }

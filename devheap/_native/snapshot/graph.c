@@ -24,7 +24,8 @@ static void place(Graph *graph, const void *address, uint32_t entry)
 static bool make_room(Graph *graph)
 {
     size_t used = graph->nodes.count + graph->aliases.count;
-    if (graph_failed(graph) || used >= LARGEST_INDEX || graph->strings.starts.count >= LARGEST_INDEX)
+    if (graph_failed(graph) || used >= LARGEST_INDEX ||
+        graph->strings.starts.count >= LARGEST_INDEX)
         return false;
     if (graph->slots && used * 8 < (size_t)5 << graph->slot_bits)
         return true;
@@ -86,14 +87,16 @@ void graph_add_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, ui
 
 void graph_add_late_edge(Graph *graph, uint32_t owner, EdgeType type, size_t name, uint32_t target)
 {
-    graph->out_of_memory |= !LIST_APPEND(graph->late_edges, (LateEdge){owner, {name, type, target}});
+    graph->out_of_memory |=
+        !LIST_APPEND(graph->late_edges, (LateEdge){owner, {name, type, target}});
 }
 
 void graph_place_late_edges(Graph *graph)
 {
     LateEdge *late = graph->late_edges.items;
     size_t left = graph->late_edges.count, end = graph->edges.count;
-    if (graph_failed(graph) || !scratch_sort(late, left, sizeof *late) || !LIST_RESERVE(graph->edges, left)) {
+    if (graph_failed(graph) || !scratch_sort(late, left, sizeof *late) ||
+        !LIST_RESERVE(graph->edges, left)) {
         graph->out_of_memory = true;
         left = 0;
     }

@@ -48,7 +48,8 @@ static void recall_ids(Graph *graph)
         void *address = (void *)~old.complement;
         uint32_t found = graph_find(graph, address);
         GraphNode *node = found < LEFT_OUT ? &graph->nodes.items[found] : NULL;
-        if (node && node->address == address && !node->is_newborn && node->fingerprint == old.fingerprint)
+        if (node && node->address == address && !node->is_newborn &&
+            node->fingerprint == old.fingerprint)
             node->id = old.id;
     }
 }
@@ -97,7 +98,8 @@ static void remember(const Graph *graph, KnownIds *ids)
     if (graph->nodes.count > ids->capacity)
         return;
     for (const GraphNode *node = graph->nodes.items; ids->count < graph->nodes.count; node++)
-        ids->items[ids->count++] = (KnownId){~(uintptr_t)node->address, node->id, node->fingerprint};
+        ids->items[ids->count++] =
+            (KnownId){~(uintptr_t)node->address, node->id, node->fingerprint};
     ids->is_whole = true;
 }
 
@@ -107,7 +109,8 @@ void give_ids(Graph *graph, KnownIds *ids, Tick *ticks, size_t tick_count)
     if (!graph_failed(graph))
         recall_ids(graph);
     graph_seal(graph);
-    if (graph_failed(graph) || !ids || !scratch_sort(graph->samples.items, graph->samples.count, sizeof(GraphSample))) {
+    if (graph_failed(graph) || !ids ||
+        !scratch_sort(graph->samples.items, graph->samples.count, sizeof(GraphSample))) {
         graph->out_of_memory = true;
         return;
     }
@@ -118,7 +121,8 @@ void give_ids(Graph *graph, KnownIds *ids, Tick *ticks, size_t tick_count)
         fill_in_last_ids(graph, ticks, tick_count);
     remember(graph, ids);
     for (size_t index = 0; index < graph->samples.count; index++)
-        graph->nodes.items[graph->samples.items[index].node].stack = graph->samples.items[index].stack;
+        graph->nodes.items[graph->samples.items[index].node].stack =
+            graph->samples.items[index].stack;
     LIST_CLEAR(graph->samples);
 }
 

@@ -52,7 +52,8 @@ void name_thread(Label *label, PyThreadState *thread, PyObject *thread_objects)
         if (PyLong_CheckExact(ident) && PyLong_AsUnsignedLongMask(ident) == thread->thread_id)
             name = stored_attribute(object, "_name");
     label_add_utf8(label, "<thread ");
-    name ? label_add_str(label, name) : label_add_integer(label, (long long)thread->native_thread_id);
+    name ? label_add_str(label, name)
+         : label_add_integer(label, (long long)thread->native_thread_id);
     label_add_utf8(label, ">");
 }
 

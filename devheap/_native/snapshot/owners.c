@@ -73,7 +73,8 @@ static void add_sharer(Search *search, uint32_t shared, uint32_t sharer)
 {
     Holding *holding = &search->owners->holdings.items[shared];
     if (holding->last_sharer != sharer)
-        search->graph->out_of_memory |= !LIST_APPEND(search->owners->shares, (Share){sharer, shared});
+        search->graph->out_of_memory |=
+            !LIST_APPEND(search->owners->shares, (Share){sharer, shared});
     holding->last_sharer = sharer;
 }
 
@@ -137,7 +138,8 @@ static void scan(Search *search, uint32_t index)
 {
     Spans *spans = &search->owners->spans;
     Span span = spans->all.items[index];
-    void *owner = search->graph->nodes.items[search->owners->holdings.items[span.holding].owner].address;
+    void *owner =
+        search->graph->nodes.items[search->owners->holdings.items[span.holding].owner].address;
     bool is_guess = span.kind == SPAN_GUESSED;
     uintptr_t longest_gap = is_guess ? LONGEST_GAP : PLAIN_DATA;
     uintptr_t end = span.address + span.size / WORD * WORD, last_pointer = span.address;
@@ -248,7 +250,8 @@ static void add_node(Graph *graph, Holding *holding)
     const char *owner_name = string_table_get(&graph->strings, owner.name, &length);
     name_native_memory(&label, holding->shared_span ? NULL : owner_name, length);
     /* An address that no object has, and that is the same in the next snapshot. */
-    uintptr_t address = (holding->shared_span ? holding->shared_span : (uintptr_t)owner.address) | 2;
+    uintptr_t address =
+        (holding->shared_span ? holding->shared_span : (uintptr_t)owner.address) | 2;
     uint32_t name = string_table_add(&graph->strings, label.text, label.length);
     if ((holding->node = graph_add_node(graph, (void *)address, NODE_NATIVE, name)) == LEFT_OUT)
         return;
@@ -259,7 +262,8 @@ static void add_node(Graph *graph, Holding *holding)
 
 void owners_add_nodes(Owners *owners, Graph *graph)
 {
-    graph->out_of_memory |= !scratch_sort(owners->shares.items, owners->shares.count, sizeof(Share));
+    graph->out_of_memory |=
+        !scratch_sort(owners->shares.items, owners->shares.count, sizeof(Share));
     if (graph_failed(graph))
         return;
     fold_small_shares(owners);
@@ -268,7 +272,8 @@ void owners_add_nodes(Owners *owners, Graph *graph)
     for (Holding *holding = holdings; holding < holdings + owners->holdings.count; holding++) {
         /* What the owner's `__sizeof__` told of is counted already, but for malloc's rounding. */
         uint64_t size = graph->nodes.items[holding->owner].size;
-        uint64_t told = holding->shared_span || size < holding->owner_size ? 0 : size - holding->owner_size;
+        uint64_t told =
+            holding->shared_span || size < holding->owner_size ? 0 : size - holding->owner_size;
         holding->size = holding->size > told + told / 8 ? holding->size - told : 0;
         if (holding->size == 0 && !holding->leads_to_shared) {
             holding->node = holding->shared_span ? holdings[holding->parent].node : holding->owner;

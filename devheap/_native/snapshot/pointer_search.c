@@ -19,7 +19,8 @@ void pointer_search_want(PointerSearch *search, const void *address)
     *byte |= bit;
 }
 
-static void search_range(PointerSearch *search, const Region *region, uintptr_t start, uintptr_t end)
+static void search_range(PointerSearch *search, const Region *region, uintptr_t start,
+                         uintptr_t end)
 {
     for (size_t size; start < end; start += size) {
         size = end - start < sizeof search->buffer ? end - start : sizeof search->buffer;

@@ -59,7 +59,8 @@ bool scratch_sort(void *items, size_t count, size_t item_size)
     uint64_t differing_bits = 0;
     bool is_sorted = true;
     for (size_t index = 1; index < count; index++) {
-        uint64_t key = key_of(from + index * item_size), last = key_of(from + (index - 1) * item_size);
+        uint64_t key = key_of(from + index * item_size),
+                 last = key_of(from + (index - 1) * item_size);
         differing_bits |= key ^ last;
         is_sorted &= last <= key;
     }

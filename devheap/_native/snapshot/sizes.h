@@ -32,5 +32,6 @@ void settle_sizes(PendingSizes *pending, Graph *graph);
 /* If it keeps references, also after a failed walk. */
 void release_size_questions(PendingSizes *pending);
 
-/* DevTools reads a size as 32 bits, so the rest of a larger node goes into nodes that it retains. */
+/* DevTools reads a size as 32 bits, so the rest of a larger node goes into nodes that it retains.
+ */
 void split_huge_nodes(Graph *graph);

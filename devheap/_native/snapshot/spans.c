@@ -17,7 +17,8 @@ static uintptr_t end_of_image(const Area *area)
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return 0;
     for (size_t index = 0; index < header.e_phnum; index++) {
-        if (peek_bytes(area->start + header.e_phoff + index * sizeof segment, &segment, sizeof segment) &&
+        if (peek_bytes(area->start + header.e_phoff + index * sizeof segment, &segment,
+                       sizeof segment) &&
             segment.p_type == PT_LOAD) {
             first = first < segment.p_vaddr ? first : segment.p_vaddr;
             last = segment.p_vaddr + segment.p_memsz;
@@ -32,11 +33,13 @@ static void add_region(const Area *area, void *context)
     Region *last = spans->regions.count ? &spans->regions.items[spans->regions.count - 1] : NULL;
     if (area->start >= spans->image_end)
         spans->image_end = end_of_image(area);
-    if (last && last->end == area->start && area->kind == AREA_MALLOC_HEAP && last->kind == area->kind) {
+    if (last && last->end == area->start && area->kind == AREA_MALLOC_HEAP &&
+        last->kind == area->kind) {
         last->end = area->end; /* A fork splits the first heap in two. */
         last->resident += area->resident;
     } else if (area->anonymous) {
-        Region region = {area->start, area->end, area->resident, spans->image_end, area->kind, false};
+        Region region = {area->start,      area->end,  area->resident,
+                         spans->image_end, area->kind, false};
         spans->out_of_memory |= !LIST_APPEND(spans->regions, region);
     }
 }
@@ -113,7 +116,8 @@ Span *spans_discover(Spans *spans, uintptr_t address)
     if (region == NULL || (region->kind != AREA_ANONYMOUS && !region->is_other_allocator))
         return known;
     size_t size;
-    if ((size = glibc_mapped_size(spans->cache, address)) || is_in_pymalloc(spans->cache, address, &size))
+    if ((size = glibc_mapped_size(spans->cache, address)) ||
+        is_in_pymalloc(spans->cache, address, &size))
         return size ? add_unsorted(spans, address, size, SPAN_EXACT) : NULL;
     if (!region->is_other_allocator)
         return NULL;
@@ -147,12 +151,14 @@ static void add_samples(Spans *spans, const Recorder *recorder)
     const Blocks *blocks = &recorder->blocks, *mappings = &recorder->mappings;
     for (size_t slot = 0; blocks->count && slot < blocks->capacity; slot++)
         if (blocks->slots[slot].address)
-            add_sample(spans, &blocks->slots[slot], recorder->store.nodes[blocks->slots[slot].node].memory);
+            add_sample(spans, &blocks->slots[slot],
+                       recorder->store.nodes[blocks->slots[slot].node].memory);
     spans->out_of_memory |= !scratch_sort(spans->all.items, spans->all.count, sizeof(Span));
     spans->sorted = spans->all.count;
     /* A mapping may be an allocator's store, so only a pointer to its very start counts. */
     for (size_t index = 0; index < mappings->count; index++)
-        add_unsorted(spans, mappings->slots[index].address, mappings->slots[index].size, SPAN_EXACT);
+        add_unsorted(spans, mappings->slots[index].address, mappings->slots[index].size,
+                     SPAN_EXACT);
     countdown_unlock();
 
     /* Such an allocator keeps its small blocks in other regions, which may have no sample. */

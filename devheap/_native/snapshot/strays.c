@@ -23,7 +23,9 @@ static Stray *stray_of(Strays *strays, Graph *graph, uint32_t node)
 static Stray *stray_at(Strays *strays, Graph *graph, const void *object)
 {
     uint32_t node = graph_find(graph, object);
-    return node < LEFT_OUT && graph->nodes.items[node].address == object ? stray_of(strays, graph, node) : NULL;
+    return node < LEFT_OUT && graph->nodes.items[node].address == object
+               ? stray_of(strays, graph, node)
+               : NULL;
 }
 
 void strays_note_object(Strays *strays, Graph *graph, uint32_t node, PyObject *object)
@@ -114,9 +116,11 @@ typedef struct {
 } Adoption;
 
 #define FOR_EACH_HELD(adoption, stray, held) \
-    for (size_t at = (adoption)->first_edges[stray], held; at < (adoption)->first_edges[(stray) + 1]; at++) \
+    for (size_t at = (adoption)->first_edges[stray], held; \
+         at < (adoption)->first_edges[(stray) + 1]; at++) \
         if ((adoption)->graph->edges.items[at].type != EDGE_WEAK && \
-            (held = (size_t)(adoption)->graph->edges.items[at].target - (adoption)->graph->first_stray) < (adoption)->count)
+            (held = (size_t)(adoption)->graph->edges.items[at].target - \
+                    (adoption)->graph->first_stray) < (adoption)->count)
 
 /* False if it has been adopted or has the mark already. */
 static bool mark_reach(Adoption *adoption, uint32_t seed, uint8_t mark)
@@ -174,7 +178,8 @@ static bool is_held_by_c_code(const Adoption *adoption, uint32_t index)
     const Stray *stray = &adoption->all[index];
     if (stray->has_hidden_holder && stray->is_in_variable)
         return true;
-    return is_held_from_outside(adoption, index) && (stray->pointers > stray->edges || stray->is_in_variable);
+    return is_held_from_outside(adoption, index) &&
+           (stray->pointers > stray->edges || stray->is_in_variable);
 }
 
 /* The collector spares an object that has references which it is not shown. That keeps it for
@@ -196,7 +201,8 @@ static void find_pinned(Adoption *adoption)
                     all[held].marks |= STILL_PINNED;
         has_changed = false;
         for (Stray *stray = all; stray < end; stray++) {
-            bool is_loose = stray->marks & PINNED && !(stray->marks & STILL_PINNED) && !stray->is_frozen;
+            bool is_loose =
+                stray->marks & PINNED && !(stray->marks & STILL_PINNED) && !stray->is_frozen;
             has_changed |= is_loose && !(stray->marks & ADOPTED);
             stray->marks &= is_loose ? ADOPTED : ADOPTED | PINNED;
         }
@@ -228,7 +234,8 @@ static bool is_left(const Adoption *adoption, uint32_t stray)
 
 /* The group refers to as few strays as reach the rest, since each such edge costs what lies below
  * it its true dominator. devheap/analysis/retention.py knows the groups by these names. */
-static uint32_t add_group(Adoption *adoption, const char *name, bool belongs(const Adoption *, uint32_t))
+static uint32_t add_group(Adoption *adoption, const char *name,
+                          bool belongs(const Adoption *, uint32_t))
 {
     Graph *graph = adoption->graph;
     size_t count = 0, added = 0;
@@ -241,10 +248,12 @@ static uint32_t add_group(Adoption *adoption, const char *name, bool belongs(con
     for (size_t index = count; index--;)
         if (!mark_reach(adoption, adoption->seeds[index], COVERED))
             adoption->seeds[index] = NO_NODE;
-    uint32_t group = graph_add_node(graph, (void *)name, NODE_SYNTHETIC, graph_add_name(graph, name));
+    uint32_t group =
+        graph_add_node(graph, (void *)name, NODE_SYNTHETIC, graph_add_name(graph, name));
     for (size_t index = 0; index < count; index++)
         if (adoption->seeds[index] != NO_NODE)
-            graph_add_edge(graph, group, EDGE_ELEMENT, added++, graph->first_stray + adoption->seeds[index]);
+            graph_add_edge(graph, group, EDGE_ELEMENT, added++,
+                           graph->first_stray + adoption->seeds[index]);
     for (uint32_t stray = 0; stray < adoption->count; stray++)
         if (adoption->all[stray].marks & REACHED)
             adoption->all[stray].marks = ADOPTED;
@@ -264,7 +273,8 @@ static void adopt(Adoption *adoption, const Spans *spans)
     size_t *first_edges = adoption->first_edges;
     first_edges[adoption->count] = graph->edges.count;
     for (size_t stray = adoption->count; stray--;)
-        first_edges[stray] = first_edges[stray + 1] - graph->nodes.items[graph->first_stray + stray].edge_count;
+        first_edges[stray] =
+            first_edges[stray + 1] - graph->nodes.items[graph->first_stray + stray].edge_count;
     /* A hidden pointer may have shown that the program reaches some after all. */
     for (size_t at = 0; at < first_edges[0]; at++) {
         GraphEdge edge = graph->edges.items[at];
@@ -288,7 +298,8 @@ void adopt_strays(Strays *strays, Graph *graph, const Spans *spans)
     graph_place_late_edges(graph);
     uint32_t count = (uint32_t)strays->all.count;
     Adoption *adoption = count && !graph_failed(graph) ? scratch_new(1, sizeof *adoption) : NULL;
-    size_t *first_edges = adoption ? scratch_new(count + 1, sizeof(size_t) + 2 * sizeof(uint32_t)) : NULL;
+    size_t *first_edges =
+        adoption ? scratch_new(count + 1, sizeof(size_t) + 2 * sizeof(uint32_t)) : NULL;
     if (first_edges) {
         adoption->strays = strays;
         adoption->graph = graph;

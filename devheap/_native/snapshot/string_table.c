@@ -14,7 +14,8 @@ static size_t first_slot(const StringTable *table, const char *text, size_t leng
 const char *string_table_get(const StringTable *table, size_t index, size_t *length)
 {
     size_t start = table->starts.items[index];
-    size_t end = index + 1 < table->starts.count ? table->starts.items[index + 1] : table->text.count;
+    size_t end =
+        index + 1 < table->starts.count ? table->starts.items[index + 1] : table->text.count;
     *length = end - start - FRAMING;
     return table->text.items + start + OPENING_LENGTH;
 }
@@ -38,7 +39,8 @@ static bool grow_slots(StringTable *table)
 
 uint32_t string_table_add(StringTable *table, const char *escaped, size_t length)
 {
-    if (table->out_of_memory || (table->starts.count * 2 >= table->slot_count && !grow_slots(table)))
+    if (table->out_of_memory ||
+        (table->starts.count * 2 >= table->slot_count && !grow_slots(table)))
         goto out_of_memory;
     size_t slot = first_slot(table, escaped, length), stored_length;
     for (; table->slots[slot]; slot = (slot + 1) & (table->slot_count - 1)) {

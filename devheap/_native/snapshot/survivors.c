@@ -34,7 +34,8 @@ static inline bool is_set(const void *block, bool which)
 {
     atomic_uchar *pair = atomic_load_explicit(bitmaps_of(block), memory_order_relaxed);
     return pair == NO_BITMAPS || /* Its objects will seem new each time. */
-           (pair && atomic_load_explicit(pair + byte_of(block, which), memory_order_relaxed) & bit_of(block));
+           (pair && atomic_load_explicit(pair + byte_of(block, which), memory_order_relaxed) &
+                        bit_of(block));
 }
 
 static void note_free(const void *block)
@@ -50,7 +51,8 @@ static void note_free(const void *block)
         pair = atomic_load(bitmaps_of(block));
     }
     if (pair != NO_BITMAPS)
-        atomic_fetch_or_explicit(pair + byte_of(block, current), bit_of(block), memory_order_relaxed);
+        atomic_fetch_or_explicit(pair + byte_of(block, current), bit_of(block),
+                                 memory_order_relaxed);
 }
 
 static void clear(bool which)

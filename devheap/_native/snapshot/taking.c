@@ -40,7 +40,8 @@ static bool begin(void *context)
     if (taking->copy)
         return false;
     if (recorder)
-        taking->allocations.last_ordinal = __atomic_load_n(&recorder->last_ordinal, __ATOMIC_RELAXED);
+        taking->allocations.last_ordinal =
+            __atomic_load_n(&recorder->last_ordinal, __ATOMIC_RELAXED);
     spans_open(&taking->owners.spans, recorder);
     return true;
 }
@@ -56,7 +57,8 @@ static bool take_notes(void *context, Graph *graph, uint32_t node, PyObject *obj
         note_blocks(&taking->allocations, graph, node, object);
     Py_ssize_t most_items = container_bound(object);
     if (most_items >= 0)
-        graph->out_of_memory |= !LIST_APPEND(taking->snapshot->bounds, (Bound){node, (uint64_t)most_items});
+        graph->out_of_memory |=
+            !LIST_APPEND(taking->snapshot->bounds, (Bound){node, (uint64_t)most_items});
     return true;
 }
 

@@ -39,19 +39,21 @@ static char *write_row(char *text, size_t index, const uint64_t *fields, size_t 
 }
 
 #define ROW(...) \
-    write_row(text, index, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+    write_row(text, index, (uint64_t[]){__VA_ARGS__}, \
+              sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 
 static char *write_header(char *text, const Snapshot *snapshot, size_t index)
 {
     if (index)
         return NULL;
-    text += sprintf(text,
-                    "{\"snapshot\":{\"meta\":%s,\"node_count\":%zu,\"edge_count\":%zu,"
-                    "\"trace_function_count\":%zu,\"devheap\":{\"version\":1,\"series\":\"%016" PRIx64
-                    "\",\"sequence\":%" PRIu64 ",\"rss\":%" PRIu64 ",\"has_native_memory\":%s",
-                    META, snapshot->graph.nodes.count, snapshot->graph.edges.count,
-                    snapshot->traces.function_count, snapshot->series, snapshot->sequence, snapshot->rss,
-                    snapshot->has_native_memory ? "true" : "false");
+    text +=
+        sprintf(text,
+                "{\"snapshot\":{\"meta\":%s,\"node_count\":%zu,\"edge_count\":%zu,"
+                "\"trace_function_count\":%zu,\"devheap\":{\"version\":1,\"series\":\"%016" PRIx64
+                "\",\"sequence\":%" PRIu64 ",\"rss\":%" PRIu64 ",\"has_native_memory\":%s",
+                META, snapshot->graph.nodes.count, snapshot->graph.edges.count,
+                snapshot->traces.function_count, snapshot->series, snapshot->sequence,
+                snapshot->rss, snapshot->has_native_memory ? "true" : "false");
     if (snapshot->interval)
         text += sprintf(text, ",\"interval\":%" PRIu64 ",\"live\":%" PRIu64, snapshot->interval,
                         snapshot->allocations.live);
@@ -78,7 +80,8 @@ static char *write_node(char *text, const Snapshot *snapshot, size_t index)
     if (index == snapshot->graph.nodes.count)
         return NULL;
     GraphNode node = snapshot->graph.nodes.items[index];
-    return ROW(node.type, node.name, node.id, node.size, node.edge_count, node.is_sampled ? node.stack + 1 : 0);
+    return ROW(node.type, node.name, node.id, node.size, node.edge_count,
+               node.is_sampled ? node.stack + 1 : 0);
 }
 
 static char *write_edge(char *text, const Snapshot *snapshot, size_t index)
@@ -105,7 +108,8 @@ static char *write_stretch(char *text, const char *json, size_t size, size_t ind
 
 static char *write_functions(char *text, const Snapshot *snapshot, size_t index)
 {
-    return write_stretch(text, snapshot->traces.functions.items, snapshot->traces.functions.count, index);
+    return write_stretch(text, snapshot->traces.functions.items, snapshot->traces.functions.count,
+                         index);
 }
 
 static char *write_tree(char *text, const Snapshot *snapshot, size_t index)

@@ -48,9 +48,9 @@ static void write_function(Traces *traces, Graph *graph, const Store *store, Fra
     bool has_place = frame.kind != FRAME_SYNTHETIC;
     uint32_t name = add_text(graph, store, frame.name);
     uint32_t file = has_place ? add_text(graph, store, frame.file) : graph_add_name(graph, "");
-    append(graph, &traces->functions, "%s%zu,%u,%u,%u,%d,%d\n", number ? "," : "", number, name, file,
-           has_place ? script_id(store, frame.file) : 0, has_place ? Py_MAX(frame.line, 1) : 0,
-           has_place);
+    append(graph, &traces->functions, "%s%zu,%u,%u,%u,%d,%d\n", number ? "," : "", number, name,
+           file, has_place ? script_id(store, frame.file) : 0,
+           has_place ? Py_MAX(frame.line, 1) : 0, has_place);
 }
 
 /* Only those in the tree, whose nodes get the new numbers. The rest come from our own stacks. */

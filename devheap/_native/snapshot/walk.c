@@ -138,7 +138,8 @@ static void link_reference(ReferenceVisitor *visitor, const Reference *reference
         link_entry(walk, reference->key, target);
         break;
     case REFERENCE_WEAK:
-        graph->out_of_memory |= !LIST_APPEND(walk->weak_edges, (WeakEdge){graph->edges.count, target});
+        graph->out_of_memory |=
+            !LIST_APPEND(walk->weak_edges, (WeakEdge){graph->edges.count, target});
         graph_add_edge(graph, walk->owner, EDGE_WEAK, graph_add_name(graph, "(referent)"), NO_NODE);
         break;
     case REFERENCE_NAMESPACE:
@@ -221,7 +222,8 @@ static void expand_queued_nodes(Walk *walk)
             PyObject *object = node->address;
             node->size = object_size(object);
             visit_references(object, &walk->visitor);
-            walk->ended = !walk->options->on_object(walk->options->context, graph, walk->owner, object);
+            walk->ended =
+                !walk->options->on_object(walk->options->context, graph, walk->owner, object);
         } else {
             Activity activity = walk->activities.items[walk->next_activity++];
             if (activity.frame.address)

@@ -1,5 +1,6 @@
 /* Counts the tracked objects of each class around one full collection, as Blink's Oilpan does
- * before it sweeps. An object is dead if the collection freed its block. All of it needs the GIL. */
+ * before it sweeps. An object is dead if the collection freed its block. All of it needs the
+ * GIL. */
 #pragma once
 
 #include <stddef.h>

@@ -195,7 +195,8 @@ static bool run(Machine *machine, Cursor code)
         switch (operation >> 6 ? operation & 0xC0 : operation) {
         case 0x40: machine->location += operand * (uint64_t)machine->code_factor; break;
         case 0x02 ... 0x04: /* advance_loc1, 2 and 4 */
-            machine->location += read_fixed(&code, 1u << (operation - 2)) * (uint64_t)machine->code_factor;
+            machine->location +=
+                read_fixed(&code, 1u << (operation - 2)) * (uint64_t)machine->code_factor;
             break;
         case 0x80:
             offset = read_variable(&code, false) * machine->data_factor;
@@ -220,7 +221,8 @@ static bool run(Machine *machine, Cursor code)
             __attribute__((fallthrough));
         case 0x0E: case 0x13: /* def_cfa_offset, def_cfa_offset_sf */
             offset = read_variable(&code, operation >= 0x12);
-            rule->base_offset = (int32_t)(operation >= 0x12 ? offset * machine->data_factor : offset);
+            rule->base_offset =
+                (int32_t)(operation >= 0x12 ? offset * machine->data_factor : offset);
             break;
         case 0x0D: set_base(rule, read_variable(&code, false)); break;
         case 0x0F: /* def_cfa_expression */

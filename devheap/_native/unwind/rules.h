@@ -12,7 +12,12 @@ typedef enum {
     BASE_STORED_NEAR_FRAME_POINTER, /* In a function that realigns its stack. */
 } BaseKind;
 
-typedef enum { REGISTER_UNCHANGED, REGISTER_NEAR_BASE, REGISTER_NEAR_FRAME_POINTER, REGISTER_LOST } SaveKind;
+typedef enum {
+    REGISTER_UNCHANGED,
+    REGISTER_NEAR_BASE,
+    REGISTER_NEAR_FRAME_POINTER,
+    REGISTER_LOST
+} SaveKind;
 
 typedef struct {
     int32_t base_offset, return_offset, frame_pointer_offset;

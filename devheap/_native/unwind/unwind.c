@@ -32,7 +32,8 @@ typedef struct {
 
 static inline bool step(Registers *now, const FrameRule *rule)
 {
-    uintptr_t base = rule->base == BASE_FROM_STACK_POINTER ? now->stack_pointer : now->frame_pointer;
+    uintptr_t base =
+        rule->base == BASE_FROM_STACK_POINTER ? now->stack_pointer : now->frame_pointer;
     base += (uintptr_t)(intptr_t)rule->base_offset;
     if (rule->base == BASE_STORED_NEAR_FRAME_POINTER)
         base = read_stack(base);
@@ -66,13 +67,16 @@ __attribute__((noinline)) int unwind(NativeFrame frames[], int capacity, uintptr
         cache->library_changes = libraries_unloaded();
     }
     int count = 0;
-    for (int steps = 0; steps < MOST_STEPS && count < capacity && now.stack_pointer < limit; steps++) {
-        __auto_type entry = &cache->entries[now.address * 0x9E3779B97F4A7C15 >> 32 & (RULE_CACHE_SIZE - 1)];
+    for (int steps = 0; steps < MOST_STEPS && count < capacity && now.stack_pointer < limit;
+         steps++) {
+        __auto_type entry =
+            &cache->entries[now.address * 0x9E3779B97F4A7C15 >> 32 & (RULE_CACHE_SIZE - 1)];
         if (entry->address != now.address || entry->library == NULL) {
             Library *library = library_at(now.address);
             if (library == NULL || !library_is_still_there(library))
                 break;
-            *entry = (__typeof__(*entry)){now.address, library, frame_rule_at(library, now.address)};
+            *entry =
+                (__typeof__(*entry)){now.address, library, frame_rule_at(library, now.address)};
         }
         LibraryRole role = entry->library->role;
         if (role != LIBRARY_RUNTIME && role != LIBRARY_INTERPRETER)
