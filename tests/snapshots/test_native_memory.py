@@ -149,3 +149,24 @@ kept = ctypes.c_void_p(chain(1000, 5000))
     assert "app.py:13" in why("--line", "app.py:13", text=True).partition("no owner")[2]
     assert devheap_json("top", "a.heapsnapshot", cwd=tmp_path)["total"] == answer["live"]
     assert root_of(tmp_path / "a.heapsnapshot").graph.facts.has_native_memory
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        ("compile('x = y + 1;' * 400, 'made', 'exec')", "marshal.dumps(each)"),
+        ("f'é{number:03000}'", "database.execute('select ?', [each])"),
+    ],
+    ids=["bytecode", "utf-8"],
+)
+def test_a_copy_that_an_object_caches_is_not_taken_for_a_leak(tmp_path, make, use):
+    source = f"""
+import marshal, sqlite3
+database, kept = sqlite3.connect(":memory:"), [{make} for number in range(1000)]
+for each in kept:
+    {use}
+"""
+    why = asking_why(tmp_path, source)
+    copies = devheap_json("top", "--view=live", "a.heapsnapshot", cwd=tmp_path)["rows"]
+    assert sum(row["self"] for row in copies if row["line"] == 4) > 2e6
+    assert sum(row["size"] for row in why("-n", 0)["unowned"] if row["line"] == 4) < 1e5

@@ -215,8 +215,11 @@ size_t object_size(PyObject *object)
 
 void *object_storage(PyObject *object)
 {
-    if (PyUnicode_Check(object))
-        return PyUnicode_IS_COMPACT(object) ? NULL : ((PyUnicodeObject *)object)->data.any;
+    if (PyUnicode_Check(object)) {
+        if (!PyUnicode_IS_COMPACT(object))
+            return ((PyUnicodeObject *)object)->data.any;
+        return PyUnicode_IS_ASCII(object) ? NULL : ((PyCompactUnicodeObject *)object)->utf8;
+    }
     if (PyList_Check(object)) {
         char *items = (char *)((PyListObject *)object)->ob_item;
 #ifdef Py_GIL_DISABLED

@@ -110,6 +110,17 @@ static void visit_code(PyCodeObject *code, ReferenceVisitor *visitor)
 {
     TELL(UNNAMED, code->co_localsplusnames);
     TELL(UNNAMED, code->co_localspluskinds);
+    /* Made on first use and then kept, as when an import writes a .pyc file. */
+#if SINCE(12)
+    if (code->_co_cached == NULL)
+        return;
+    INTERNAL("co_code", code->_co_cached->_co_code);
+    INTERNAL("co_varnames", code->_co_cached->_co_varnames);
+    INTERNAL("co_cellvars", code->_co_cached->_co_cellvars);
+    INTERNAL("co_freevars", code->_co_cached->_co_freevars);
+#else
+    INTERNAL("co_code", code->_co_code);
+#endif
 }
 
 static void visit_class(PyTypeObject *type, ReferenceVisitor *visitor)
