@@ -128,6 +128,8 @@ def _track(
         is_settled = not track.remark and not _churns(process, working, held)
         if is_settled and _was_set_up(process, levels, own_levels):
             track.verdict = "startup"
+        if not track.remark and live < held / 2:
+            track.remark = "freed"
     elif live < levels[last] / 2:
         track.remark, track.held = "freed", levels[last]
     return track

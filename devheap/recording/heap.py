@@ -7,7 +7,7 @@ from math import isfinite
 from operator import itemgetter
 
 from devheap.model.builder import ProfileBuilder, stack_of
-from devheap.model.frames import CallFrame
+from devheap.model.frames import OTHER, CallFrame
 from devheap.model.notes import Note
 from devheap.model.profile import (
     HEAP_VIEWS,
@@ -36,9 +36,6 @@ _MEMORY_NAMES = {
     Memory.PAGES: "pages",
 }
 _NOTES = {
-    Flag.FOLDED: Note(
-        "folded", "the program had more distinct stacks than we keep, so some are under (other)"
-    ),
     Flag.LOST_HOOKS: Note(
         "lost-hooks",
         "another tool took our hooks out for a time, so sizes may be wrong; "
@@ -83,6 +80,8 @@ def read_recording(image: bytes) -> Profile:
     profile.period = Period("space", "bytes", state.interval)
     profile.start_ns, profile.duration_ns = state.start_date or None, state.duration or None
     profile.history = read_history(recording, entries)
+    if state.flags & Flag.FOLDED:
+        profile.notes.append(_about_folded_stacks(profile))
     profile.notes += [note for flag, note in _NOTES.items() if state.flags & flag]
     profile.notes += _about_untouched_pages(recording)
     if state.flags & Flag.SEALED:
@@ -106,6 +105,17 @@ def _python_frame(recording: Recording, node: int) -> CallFrame:
     while node and recording.frames[recording.node_frames[node]].mapping:
         node = recording.parents[node]
     return recording.frames[recording.node_frames[node]]
+
+
+def _about_folded_stacks(profile: Profile) -> Note:
+    others = {index for index, frame in enumerate(profile.frames) if frame == OTHER}
+    entries = [entry for entry, stack in enumerate(profile.stacks) if not others.isdisjoint(stack)]
+    sizes = (
+        f"{format_size(sum(view.values[entry] for entry in entries))} of the {name} view"
+        for name, view in profile.views.items()
+    )
+    text = f"the program had more distinct stacks than we keep, so (other) has {', '.join(sizes)}"
+    return Note("folded", text)
 
 
 def _about_call_under_way(recording: Recording) -> list[Note]:

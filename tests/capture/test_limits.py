@@ -1,6 +1,7 @@
 """Our memory and our files follow the distinct stacks and live samples, not the run's length."""
 
 import os
+import re
 
 import pytest
 
@@ -58,5 +59,6 @@ def test_past_the_cap_dead_stacks_fold_and_keep_their_bytes(tmp_path):
     assert info.total_size == pytest.approx(150_000 * 2**16, rel=0.02)
     assert len(info.profile.frames) < 2**16
     assert "(other)" in {frame.function_name for frame in info.profile.frames}
-    assert any("more distinct stacks" in note for note in info.profile.notes)
+    [note] = [note for note in info.profile.notes if "more distinct stacks" in note]
+    assert re.search(r"\d GiB of the allocated view", note)
     assert [size_at(info, line, "live") // MIB for line in ("kept", "late")] == [8, 4]

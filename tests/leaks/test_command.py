@@ -73,6 +73,21 @@ def test_what_is_freed_as_the_program_ends_was_still_a_leak(run):
     assert "Still growing" not in done.stderr
 
 
+def test_a_levelled_row_that_was_freed_says_what_it_held(run):
+    run("""
+        def main():
+            table = [b"%01000d" % number for number in range(20_000)]
+            for _ in range(10):
+                sum(len(each + b"!") for each in table)
+        main()
+    """)
+    row = devheap_json("leaks", run.output)["rows"][0]
+    assert (row["verdict"] != "growing", row["remark"], row["live"]) == (True, "freed", 0)
+    assert re.search(
+        r"it held (19|20|21)\.\d MiB, and was freed", devheap("leaks", run.output).stdout
+    )
+
+
 @pytest.mark.parametrize("source", ["print('hello')", "import asyncio, decimal, unittest"])
 def test_too_short_a_run_gets_a_plain_message(run, source):
     assert "Still growing" not in run(source).stderr
