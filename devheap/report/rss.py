@@ -21,7 +21,7 @@ PARTS = {
 _LARGE_SHARE, _LARGE_SIZE = 0.15, 16 * 2**20
 _WELL_EXPLAINED = 0.8
 
-_SEE_LINES = "`devheap top --view live` on this file names the lines."
+_SEE_LINES = "`devheap top --view live` names the lines."
 _ADVICE = {
     "python": _SEE_LINES,
     "native": _SEE_LINES,
