@@ -118,11 +118,12 @@ def test_reserved_address_space_is_not_memory(library, way):
     assert sampler.profile("allocated").total_size < MIB
 
 
-def test_a_mapping_can_be_released_in_parts(library):
+def test_a_mapping_can_be_released_in_parts():
+    libc, flags = ctypes.CDLL(None), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     with devheap.Sampler() as sampler:
-        start = call(library, "by_mmap", 8 * MIB)  # mapped
-        call(library, "to_munmap", start + 2 * MIB, 3 * MIB)
-        call(library, "to_munmap", start, MIB)
+        start = call(libc, "mmap", 0, 8 * MIB, mmap.PROT_WRITE, flags, -1, 0)  # mapped
+        call(libc, "munmap", start + 2 * MIB, 3 * MIB)
+        call(libc, "munmap", start, MIB)
     assert round(size_at(sampler.profile(), "mapped") / MIB) == 4
 
 

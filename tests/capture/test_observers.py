@@ -83,9 +83,9 @@ def test_events_merge_when_callbacks_fall_behind():
     events = []
     with devheap.observe(1024, events.append):
         # One call, with no safe point in it.
-        sum(map(len, map(operator.mul, itertools.repeat(b"x"), itertools.repeat(LENGTH, 20_000))))
+        all(map(operator.mul, itertools.repeat(b"x"), itertools.repeat(LENGTH, 20_000)))
     assert len(events) < 5000
-    assert passed(events) == pytest.approx(20_000 * 1024, rel=0.04)
+    assert passed(events) == pytest.approx(20_000 * 1024, rel=0.01)
 
 
 def test_every_thread_is_observed():

@@ -2,6 +2,8 @@
 
 #include "hooks/hooks.h"
 
+#include <pthread.h>
+
 #include "hooks/parts.h"
 #include "platform/imports.h"
 #include "sampler/recorder.h"
@@ -11,6 +13,17 @@ static bool dense_user_seen;
 
 #ifdef Py_GIL_DISABLED
 static PyMutex changing;
+
+/* A fork stops the other threads between two steps of a change, and each step can be done again. */
+static void after_fork_in_child(void)
+{
+    changing = (PyMutex){0};
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
 #endif
 
 /* Where there is a GIL, that is enough. */
