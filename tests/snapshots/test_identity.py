@@ -21,7 +21,9 @@ devheap.write_heap_snapshot("a.heapsnapshot")
 for make, row in zip(makers, rows):
     addresses = set(map(id, row[::2]))
     row[::2] = [None] * 1000
-    row[::2] = [make(n) for n in range(5000, 6000)]
+    # An allocator may use up a fresh page before it returns to the freed blocks.
+    fresh = map(make, range(5000, 15_000))
+    row[::2] = sorted(fresh, key=lambda each: id(each) not in addresses)[:1000]
     print(len(addresses & set(map(id, row))))
 devheap.write_heap_snapshot("b.heapsnapshot")
 """
@@ -82,7 +84,7 @@ def test_a_sampled_snapshot_reads_as_a_weighted_profile(tmp_path):
     """
     run_program(tmp_path, source)
     total = devheap.load(tmp_path / "a.heapsnapshot", "live").total_size
-    assert total == pytest.approx(50_000 * 108, rel=0.12)
+    assert total == pytest.approx(50_000 * (sys.getsizeof(bytes(67)) + 8), rel=0.12)
 
 
 def test_a_timeline_has_ids_in_order_and_bars_at_their_times(tmp_path, devtools):
