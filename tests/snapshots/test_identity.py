@@ -1,6 +1,7 @@
 """Ids across snapshots, allocation stacks, timelines, and what a live server needs."""
 
 import json
+import sys
 from itertools import pairwise
 
 import pytest
