@@ -79,8 +79,10 @@ static uint64_t bytes_of_pages(uintptr_t address, size_t size, bool are_present)
         size_t count = left < sizeof present ? left : sizeof present;
         if (!system_find_present_pages(start, count * page, present))
             return 0;
-        for (size_t i = 0; i < count; i++)
-            found += (present[i] & 1) == are_present;
+        size_t resident = 0;
+        for (size_t i = memchr(present, 1, count) ? 0 : count; i < count; i++)
+            resident += present[i] & 1;
+        found += are_present ? resident : count - resident;
         start += count * page;
         left -= count;
     }

@@ -1,6 +1,7 @@
 #include "residency/ledger.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "platform/system.h"
@@ -12,7 +13,8 @@ enum { PIECE = 256 * 1024, PIECES_AT_ONCE = 256, MOST_OWNERS = 32 };
 #define LARGEST_RANGE (UINT64_C(64) << 30)
 
 bool ledger_has_ranges;
-/* A range's `ordinal` is its owner. A piece's `size` is its resident bytes at the last scan. */
+/* A range's `ordinal` is its owner, and its `node` is how many pieces from its start the last
+ * resident one may be. A piece's `size` is its resident bytes at the last scan. */
 static Blocks ranges, pieces = {.is_unfiltered = true};
 static Library *_Atomic owners[MOST_OWNERS];
 
@@ -63,7 +65,7 @@ static void set_piece(uintptr_t start, uint64_t resident, bool is_charged)
 
 typedef enum { NOTE_ONLY, CHARGE_LOSSES, CHARGE_ALL } Charging;
 
-static void scan_range(const Block *range, Charging charging)
+static void scan_range(Block *range, Charging charging)
 {
     static unsigned char present[PIECES_AT_ONCE * (PIECE / 4096)];
     size_t page = (size_t)getpagesize();
@@ -71,6 +73,14 @@ static void scan_range(const Block *range, Charging charging)
     for (uintptr_t start = range->address; start < limit;) {
         uintptr_t stop = end_of_piece(start + (PIECES_AT_ONCE - 1) * PIECE, limit);
         bool is_mapped = system_find_present_pages(start, stop - start, present);
+        /* Most of a reservation is never touched. */
+        size_t reach = (stop - range->address + PIECE - 1) / PIECE;
+        if (is_mapped && memchr(present, 1, (stop - start) / page) != NULL) {
+            range->node = reach > range->node ? (uint32_t)reach : range->node;
+        } else if ((start - range->address) / PIECE >= range->node) {
+            start = stop;
+            continue;
+        }
         const unsigned char *next = present;
         for (uintptr_t end; start < stop; start = end) {
             end = end_of_piece(start, stop);
@@ -115,7 +125,7 @@ void ledger_add_range(uintptr_t start, size_t size, Library *owner)
     ledger_has_ranges = true;
     if (owner != NULL)
         return add_owner(owner);
-    scan_range(&range, NOTE_ONLY);
+    scan_range(mappings_find(&ranges, start, start + 1), NOTE_ONLY);
     for (size_t at = 0; at < libraries_count(); at++) {
         if (library_hides_its_blocks(libraries_get(at)))
             add_owner(libraries_get(at));

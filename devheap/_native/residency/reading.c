@@ -77,7 +77,7 @@ static void add_area(const Area *area, void *context)
     case AREA_MALLOC_HEAP:
     case AREA_RESERVED: {
         countdown_lock();
-        uint64_t by_pages = ledger_resident_bytes(area->start, area->end);
+        uint64_t by_pages = area->resident ? ledger_resident_bytes(area->start, area->end) : 0;
         countdown_unlock();
         BlockPlace place = area->kind == AREA_RESERVED ? IN_RESERVATION : IN_MALLOC_HEAP;
         reading->places[place].resident +=
