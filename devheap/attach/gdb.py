@@ -78,8 +78,9 @@ def _run(gdb: str, pid: int, script: bytes, timeout: float, wake: bool) -> str:
         Path(folder, "commands").write_text(commands)
         # Debug information is slow to read, but gdb cannot unwind a stack if told to read none.
         reading = "--init-eval-command=set debug-file-directory" if wake else "--readnever"
-        # gdb embeds a Python of its own, which must not follow our settings.
-        unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG")
+        # gdb embeds a Python of its own, which must not follow our settings. It also hangs under
+        # some preloaded libraries, such as AddressSanitizer's.
+        unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG", "LD_PRELOAD")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
         with open(Path(folder, "said"), "w+", errors="replace") as said:
             # Ending gdb in the middle of a call would crash the target. So it is out of reach of

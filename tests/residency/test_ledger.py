@@ -21,6 +21,7 @@ def mebibytes(profile, *lines, view=None):
     return [round(size_at(profile, line, view) / MIB) for line in lines]
 
 
+@pytest.mark.real_allocator
 def test_pages_go_to_the_line_that_fills_them_and_leave_when_given_back(library):
     with devheap.Sampler(seed=1) as sampler:
         arena = call(library, "reserve_without_swap", 1024 * MIB)  # reserves
@@ -36,6 +37,7 @@ def test_pages_go_to_the_line_that_fills_them_and_leave_when_given_back(library)
     assert "pages" in {label_value(each, MEMORY_KIND) for each in filled.profile.labels}
 
 
+@pytest.mark.real_allocator
 def test_the_peak_has_what_one_call_filled_and_gave_back(library):
     with devheap.Sampler(seed=1) as sampler:
         arena = call(library, "reserve_without_swap", 64 * MIB)

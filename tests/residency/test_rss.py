@@ -87,6 +87,7 @@ def test_the_summary_has_a_line_only_when_the_profile_explains_too_little(run):
     assert "RSS was" not in run("kept = bytearray(b'x') * (120 << 20)").stderr
 
 
+@pytest.mark.real_allocator
 def test_a_snapshot_does_not_count_as_the_program_s_memory(run):
     program = "kept = [(n,) for n in range(1_500_000)]"
     run(program)
@@ -95,6 +96,7 @@ def test_a_snapshot_does_not_count_as_the_program_s_memory(run):
     assert devheap_json("rss", run.output)["rss"] == pytest.approx(plain, rel=0.03)
 
 
+@pytest.mark.real_allocator
 def test_a_killed_process_has_its_last_known_parts(run):
     program = """
         import os, time

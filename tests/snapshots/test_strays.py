@@ -66,7 +66,9 @@ def strays(tmp_path_factory):
         ("BelowLeak", "leaked", "(cycles with no root)", "ndarray"),
         ("ThroughCapsule", "leaked", "(cycles with no root)", "PyCapsule"),
         ("HeldByC", "reachable", "(held by C code)", None),
-        ("Forgotten", "leaked", "(held by C code)", None),
+        pytest.param(
+            "Forgotten", "leaked", "(held by C code)", None, marks=pytest.mark.real_allocator
+        ),
         ("Hidden", "reachable", "__main__", None),
     ],
 )
