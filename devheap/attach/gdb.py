@@ -10,8 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from tempfile import TemporaryFile
 
 from devheap.attach import waking
 from devheap.attach.failures import no_permission, no_process, other_python
@@ -36,7 +35,7 @@ if $version == {version}
 end
 if $is_ready
   set $text = ((long (*)(long, long, int, int, int, long)) &mmap)(0, {size}, 3, 0x22, -1, 0)
-  restore script binary $text
+  restore /dev/fd/{script} binary $text
   printf "added %d\\n", ((int (*)(void *, long)) &Py_AddPendingCall)(&PyRun_SimpleString, $text)
   {wake}
 end
@@ -67,39 +66,44 @@ def add_pending_call(pid: int, script: str, timeout: float, wake: bool = False) 
 
 
 def _run(gdb: str, pid: int, script: bytes, timeout: float, wake: bool) -> str:
-    with tempfile.TemporaryDirectory(prefix="devheap-gdb-") as folder:
-        Path(folder, "script").write_bytes(script)
-        commands = _COMMANDS.format(
+    # Debug information is slow to read, but gdb cannot unwind a stack if told to read none.
+    reading = "--init-eval-command=set debug-file-directory" if wake else "--readnever"
+    # gdb embeds a Python of its own, which must not follow our settings. It also hangs under
+    # some preloaded libraries, such as AddressSanitizer's.
+    unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG", "LD_PRELOAD")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+    # The files have no names, so they last as long as gdb does, and Ctrl-C leaves none behind.
+    with (
+        TemporaryFile(buffering=0) as script_file,
+        TemporaryFile("w") as commands,
+        TemporaryFile("w+", errors="replace") as said,
+    ):
+        script_file.write(script)
+        text = _COMMANDS.format(
             pid=pid,
             version=sys.hexversion >> 16,
+            script=script_file.fileno(),
             size=len(script),
             wake=waking.gdb_commands(pid) if wake else "",
         )
-        Path(folder, "commands").write_text(commands)
-        # Debug information is slow to read, but gdb cannot unwind a stack if told to read none.
-        reading = "--init-eval-command=set debug-file-directory" if wake else "--readnever"
-        # gdb embeds a Python of its own, which must not follow our settings. It also hangs under
-        # some preloaded libraries, such as AddressSanitizer's.
-        unwanted = ("PYTHON", "DEVHEAP_", "DEBUGINFOD_", "LC_", "LANG", "LD_PRELOAD")
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
-        with open(Path(folder, "said"), "w+", errors="replace") as said:
-            # Ending gdb in the middle of a call would crash the target. So it is out of reach of
-            # Ctrl-C, and we leave it to finish by itself whatever happens to us.
-            process = subprocess.Popen(
-                [gdb, "--batch", "--nx", reading, "--command=commands"],
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=said,
-                stderr=said,
-                start_new_session=True,
-            )
-            try:
-                process.wait(timeout)
-            except subprocess.TimeoutExpired:
-                raise Error(
-                    f"gdb (pid {process.pid}) has not reached process {pid} in {timeout:g} s, and "
-                    "will leave it by itself; raise --timeout"
-                ) from None
-            said.seek(0)
-            return "\n".join(line for line in said.read().splitlines() if line[:1] not in "[")
+        print(text, file=commands, flush=True)
+        # Ending gdb in the middle of a call would crash the target. So it is out of reach of
+        # Ctrl-C, and we leave it to finish by itself whatever happens to us.
+        process = subprocess.Popen(
+            [gdb, "--batch", "--nx", reading, f"--command=/dev/fd/{commands.fileno()}"],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=said,
+            stderr=said,
+            pass_fds=(script_file.fileno(), commands.fileno()),
+            start_new_session=True,
+        )
+        try:
+            process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise Error(
+                f"gdb (pid {process.pid}) has not reached process {pid} in {timeout:g} s, and "
+                "will leave it by itself; raise --timeout"
+            ) from None
+        said.seek(0)
+        return "\n".join(line for line in said.read().splitlines() if line[:1] not in "[")
