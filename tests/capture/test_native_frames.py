@@ -125,7 +125,8 @@ def test_a_real_wheel(run):
     assert devheap_json("top", run.output, "--by", "own")["rows"][0]["line"] == 2
 
 
-def test_unwinding_beside_loading_forks_signals_exceptions_and_generated_code(tmp_path, built):
+@pytest.mark.parametrize("forks", [0, 20], ids=["unforked", "forking"])
+def test_unwinding_beside_loading_signals_exceptions_and_generated_code(tmp_path, built, forks):
     program = """
         import _ctypes, ctypes, os, shutil, sys, threading, warnings, devheap
         warnings.simplefilter("ignore")
@@ -142,7 +143,7 @@ def test_unwinding_beside_loading_forks_signals_exceptions_and_generated_code(tm
                 library.from_generated_code()
                 library.on_another_stack()
         def fork():
-            for _ in range(20):
+            for _ in range(int(sys.argv[2])):
                 if not os.fork():
                     os._exit(len([bytes(5000) for _ in range(50)]) - 50)
                 assert os.wait()[1] == 0
@@ -152,7 +153,7 @@ def test_unwinding_beside_loading_forks_signals_exceptions_and_generated_code(tm
             [thread.join() for thread in threads]
         print(*{frame.function_name for frame in sampler.profile().profile.frames})
     """
-    done = python(write_program(tmp_path, program), built, cwd=tmp_path)
+    done = python(write_program(tmp_path, program), built, forks, cwd=tmp_path)
     assert {"throw_and_catch", "churn"} <= set(done.stdout.split())
     assert "Traceback" not in done.stderr
 
