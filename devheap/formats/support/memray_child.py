@@ -52,8 +52,10 @@ def summarise(path: str, wants_native: bool) -> dict[str, Any]:
     }
     if about.file_format == FileFormat.ALL_ALLOCATIONS:
         views["allocated"] = by_stack(reader.get_allocation_records())
-    # The end is written last. Older versions of memray give no other sign of a kill.
-    facts = {"pid": about.pid, "native": with_native, "ended": about.end_time > about.start_time}
+    # Older versions of memray give no sign of a kill but a header that was never rewritten. Its
+    # two times are then read one after the other, so they may differ by a millisecond.
+    ended = about.total_frames > 0 or (about.end_time - about.start_time).total_seconds() > 0.001
+    facts = {"pid": about.pid, "native": with_native, "ended": ended}
     return {"views": views, "frames": list(frames), **facts}
 
 
