@@ -140,7 +140,7 @@ def rss_parts(story: Story) -> Html | None:
             "li",
             tag("div.what", tag("div.place", name), tag("div.remark", words)),
             tag("div.bar", tag("span", style=f"width:{max(0, min(1, size / reading.rss)):.1%}")),
-            tag("div.amount", tag("b", format_size(size)), f"{size / reading.rss:.0%}"),
+            tag("div.amount", tag("b", format_size(size)), f"{size / reading.rss:z.0%}"),
         )
         for size, name, words in [*parts, (reading.unexplained, "unexplained", meaning)]
     )
