@@ -29,7 +29,7 @@ def outcomes(arguments: list[str]) -> dict[str, str]:
         quiet = subprocess.DEVNULL
         subprocess.run(command, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
         if not report.exists():
-            return {"the whole suite": "crashed"}
+            return {}
         return {
             f"{case.get('classname', '')}{case.get('name')}": next(
                 (part.tag for part in case if part.tag in ("failure", "error", "skipped")), "passed"
@@ -43,6 +43,9 @@ def main() -> None:
         both = [SUITES[name], ["-m", "devheap", "run", *SUITES[name]]]
         with ThreadPoolExecutor() as pool:
             plain, ours = pool.map(outcomes, both)
+        if not plain:
+            print(f"{name}: it does not run on this Python, even without devheap", flush=True)
+            continue
         different = sorted(test for test in {*plain, *ours} if plain.get(test) != ours.get(test))
         print(f"{name}: {len(plain):,} tests, {len(different)} differ", flush=True)
         for test in different[:20]:
