@@ -1,5 +1,6 @@
 """Samples every worker of a Dask cluster."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL, Sampler
@@ -42,7 +43,9 @@ class ClusterSampler:
             try:
                 self._collect(name, is_last=True)
             finally:
-                self._client.unregister_worker_plugin(name)
+                # A worker that has just died fails the call, but the others are still told.
+                with suppress(OSError):
+                    self._client.unregister_worker_plugin(name)
 
     def worker_profiles(self, view: str = "live") -> dict[str, SamplingInfo]:
         """By the worker's address, while running or after. One that died is missing."""

@@ -132,6 +132,11 @@ class Profile:
     pprof: PprofSource | None = None
 
     @property
+    def timeline(self) -> "CpuProfile | None":
+        """The first release's name for `cpu_profile`."""
+        return self.cpu_profile
+
+    @property
     def end_ns(self) -> int | None:
         return self.start_ns and self.start_ns + (self.duration_ns or 0)
 

@@ -119,6 +119,7 @@ def test_evented_speedscope(read):
     profile = read(speedscope("milliseconds", events))
     assert named_stacks(profile) == {"a": 1500, "a;b": 2500, "b": 1000}
     assert profile.cpu_profile.durations() == [1000, 2500, 500, 1000]
+    assert profile.timeline is profile.cpu_profile
     assert "--unit" in read(speedscope("none", events)).notes[0]
     for broken, message in [
         (events[:2], "never closed"),
