@@ -11,7 +11,7 @@ import pytest
 
 import devheap
 from tests.support.commands import python, write_program
-from tests.support.lines import MIB, assert_estimates, size_at, standard_error
+from tests.support.lines import LEFTOVER, MIB, assert_estimates, size_at, standard_error
 
 HEADER = sys.getsizeof(b"")
 
@@ -84,9 +84,9 @@ def test_a_resized_block_counts_once_at_its_new_size(before, after, interval):
         held = sampler.profile()
         for block in blocks:
             api.PyMem_Free(block)
-    assert size_at(held, "old") < 100_000
+    assert size_at(held, "old") < LEFTOVER
     assert_estimates(size_at(held, "new"), len(blocks) * after, after, interval)
-    assert size_at(sampler.profile(), "new") < 100_000
+    assert size_at(sampler.profile(), "new") < LEFTOVER
 
 
 AGAINST_TRACEMALLOC = """

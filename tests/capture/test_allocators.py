@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 
 from tests.support.commands import devheap, python, write_program
-from tests.support.lines import MIB, assert_estimates, size_at
+from tests.support.lines import LEFTOVER, MIB, assert_estimates, size_at
 
 ALLOCATORS = ["default", "debug"]
 if not sysconfig.get_config_var("Py_GIL_DISABLED"):
@@ -33,7 +33,7 @@ def test_every_byte_counts_once(tmp_path, allocator):
     devheap("run", "-o", output, "--seed", 1, program, env={"PYTHONMALLOC": allocator})
     assert_estimates(size_at(output, "small", "live"), 2**24 + 2**19, 256)
     assert_estimates(size_at(output, "large", "live"), 2**24, 4096)
-    assert size_at(output, "freed", "live") < 100_000
+    assert size_at(output, "freed", "live") < LEFTOVER
 
 
 BESIDE_TRACEMALLOC = """

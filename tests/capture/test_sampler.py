@@ -8,7 +8,7 @@ import pytest
 import devheap
 from devheap.model.frames import CodeType
 from tests.support.commands import python
-from tests.support.lines import MIB, marked_stacks, names_at, size_at
+from tests.support.lines import LEFTOVER, MIB, marked_stacks, names_at, size_at
 
 HEADER = sys.getsizeof(b"")
 
@@ -80,7 +80,7 @@ def test_small_sampled_blocks_are_seen_to_go():
         gone = [blob(64) for _ in range(200_000)]  # small
         del gone
     assert size_at(sampler.profile("peak"), "small") > 10 * MIB
-    assert size_at(sampler.profile("live"), "small") < 100_000
+    assert size_at(sampler.profile("live"), "small") < LEFTOVER
 
 
 def test_each_thread_is_charged_its_own_stack():

@@ -6,6 +6,9 @@ import math
 import devheap
 
 MIB = 2**20
+LEFTOVER = MIB // 4
+"""What a line that freed everything may still have. When an arena lands in a new 16 GiB of address
+space, pymalloc takes 128 KiB for its map of arenas, and keeps it."""
 
 
 def is_marked(frame, marker):
