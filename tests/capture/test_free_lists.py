@@ -49,7 +49,8 @@ def compiled(folder, source):
 def assert_guilty_line_has_it(profile, least=MIB / 2):
     guilty = size_at(profile, "guilty")
     assert guilty > least
-    assert size_at(profile, "innocent") <= guilty / 100
+    # A sample or two may fall on a buffer that the interpreter makes once, on whichever line.
+    assert size_at(profile, "innocent") <= max(guilty / 100, 70_000)
 
 
 @pytest.mark.parametrize("kind", MAKERS)

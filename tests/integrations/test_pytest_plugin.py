@@ -80,7 +80,9 @@ def test_garbage_is_no_leak_and_a_test_s_own_failure_comes_first(tmp_path):
     report = run_pytest(tmp_path, source, "--tb=line", status=1)
     assert "2 failed, 1 passed, 1 xfailed" in report
     assert re.search(r"FAILED test_it.py::test_fails - A", report)
-    assert re.search(r"FAILED test_it.py::Old::test_leak - Failed: heap_leak", report)
+    # pytest 6 gives no one-line reason for a failure that has no traceback.
+    reason = "" if OTHER_PYTEST else " - Failed: heap_leak"
+    assert f"FAILED test_it.py::Old::test_leak{reason}" in report
 
 
 INNOCENT = """
