@@ -4,12 +4,12 @@ import asyncio
 import io
 import sys
 from collections.abc import Callable, Sequence
-from statistics import mean, stdev
+from statistics import mean
 
-from benchmarks.pairs import run_pair, serve
+from benchmarks.pairs import mean_with_error, run_rounds, serve
+from benchmarks.programs import Job
 from benchmarks.support import print_table
 
-Job = Callable[[], object]
 ROWS, REQUESTS, ROUNDS = 1_000_000, 3000, 10
 
 
@@ -122,15 +122,11 @@ def measured_process(kind: str, side: str) -> None:
 
 
 def rows(kind: str, jobs: Sequence[str]) -> list[tuple[str, str, str]]:
-    rounds = []
-    for turn in range(ROUNDS):
-        order = 1 if turn % 2 else -1
-        commands = [["-m", __name__, kind, side] for side in ("plain", "ours")[::order]]
-        rounds.append(run_pair(*commands, jobs)[::order])
+    commands = [["-m", __name__, kind, side] for side in ("plain", "ours")]
+    rounds = run_rounds(*commands, jobs, ROUNDS)
     table = []
     for job in jobs:
-        ratios = [ours[job] / plain[job] for plain, ours in rounds]
-        ratio = f"{mean(ratios):.3f} ± {stdev(ratios) / ROUNDS**0.5:.3f}"
+        ratio = mean_with_error([ours[job] / plain[job] for plain, ours in rounds])
         table.append((job, f"{mean(plain[job] for plain, _ in rounds):.2f} s", ratio))
     return table
 

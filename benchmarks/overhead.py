@@ -5,9 +5,9 @@ import shutil
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from statistics import geometric_mean, mean, median, stdev
+from statistics import geometric_mean, mean, median
 
-from benchmarks.pairs import Figures, run_pair, serve
+from benchmarks.pairs import Figures, mean_with_error, run_rounds, serve
 from benchmarks.profilers import OUTPUT, PROFILERS, SAMPLERS, TRACERS
 from benchmarks.programs import PROGRAMS
 from benchmarks.support import instructions_of, peak_mebibytes, print_table
@@ -39,11 +39,8 @@ def counted_process(profiler: str, passes: str) -> None:
 
 
 def time_row(profiler: str) -> list[str]:
-    rounds = []
-    for turn in range(ROUNDS[profiler]):
-        order = 1 if turn % 2 else -1
-        commands = [["-m", __name__, name] for name in ("none", profiler)[::order]]
-        rounds.append(run_pair(*commands, [*WORKLOADS, *PROGRAMS, "finish"])[::order])
+    commands = [["-m", __name__, name] for name in ("none", profiler)]
+    rounds = run_rounds(*commands, [*WORKLOADS, *PROGRAMS, "finish"], ROUNDS[profiler])
     whole = [(plain, profiled) for plain, profiled in rounds if "file" in profiled]
     died = len(rounds) - len(whole)
     title = f"{profiler} ({died} of {len(rounds)} died)" if died else profiler
@@ -56,7 +53,7 @@ def time_row(profiler: str) -> list[str]:
     means, file = ratios(WORKLOADS), median(ours["file"] for _, ours in whole)
     return [
         title,
-        f"{mean(means):.3f} ± {stdev(means) / len(means) ** 0.5:.3f}",
+        mean_with_error(means),
         f"{max(mean(ratios([job])) for job in WORKLOADS):.2f}",
         *(f"{mean(ratios([job])):.2f}" for job in PROGRAMS),
         f"{median(ours['memory'] - plain['memory'] for plain, ours in whole):.1f} MiB",

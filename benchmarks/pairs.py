@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from statistics import mean, stdev
 
 from benchmarks.support import ENVIRONMENT
 
@@ -54,3 +55,17 @@ def run_pair(first: Sequence[str], second: Sequence[str], jobs: Sequence[str]) -
                 if job:
                     worker.stdin.write(f"{job}\n".encode())
     return figures
+
+
+def run_rounds(
+    plain: Sequence[str], ours: Sequence[str], jobs: Sequence[str], count: int
+) -> list[list[Figures]]:
+    """The figures of `plain` and `ours` in each round. They take turns to start first."""
+    return [
+        run_pair(plain, ours, jobs) if turn % 2 else run_pair(ours, plain, jobs)[::-1]
+        for turn in range(count)
+    ]
+
+
+def mean_with_error(ratios: Sequence[float]) -> str:
+    return f"{mean(ratios):.3f} ± {stdev(ratios) / len(ratios) ** 0.5:.3f}"
