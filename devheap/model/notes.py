@@ -6,8 +6,8 @@ from typing import Self
 
 # These describe one file or one process, and say nothing true of a sum or a difference.
 _DROPPED_WHEN_COMBINED = frozenset({"unexplained", "empty", "peak-sum", "other-columns"})
-# These matter in proportion to how many of the profiles have them.
-_COUNTED_WHEN_COMBINED = frozenset({"unfinished", "abandoned", "lost-hooks", "exec"})
+# These hold only for the profiles that have them, so a sum says how many do.
+_COUNTED_WHEN_COMBINED = frozenset({"unfinished", "abandoned", "lost-hooks", "exec", "folded"})
 
 
 class Note(str):

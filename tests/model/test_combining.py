@@ -44,3 +44,9 @@ def test_a_merge_keeps_counts_or_drops_each_note_by_its_code():
     one.notes = [Note("unfinished", "killed"), Note("unexplained", "RSS is high"), "cut short"]
     other.notes = ["cut short"]
     assert merge([one, other]).notes == ["in 1 of 2 profiles: killed", "cut short"]
+
+
+def test_a_note_with_one_files_sizes_does_not_speak_for_a_merge():
+    one, other = make_profile({"main": 1}), make_profile({"main": 2})
+    one.notes = [Note("folded", "(other) has 1 B")]
+    assert merge([one, other]).notes == ["in 1 of 2 profiles: (other) has 1 B"]
