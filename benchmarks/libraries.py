@@ -6,8 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from statistics import mean
 
-from benchmarks.pairs import mean_with_error, run_rounds, serve
-from benchmarks.programs import Job
+from benchmarks.pairs import Job, mean_with_error, run_rounds, serve
 from benchmarks.support import print_table
 
 ROWS, REQUESTS, ROUNDS = 1_000_000, 3000, 10

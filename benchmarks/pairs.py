@@ -16,10 +16,11 @@ from statistics import mean, stdev
 
 from benchmarks.support import ENVIRONMENT
 
+Job = Callable[[], object]
 Figures = dict[str, float]
 
 
-def serve(jobs: Mapping[str, Callable[[], object]]) -> None:
+def serve(jobs: Mapping[str, Job]) -> None:
     """The measured side: runs each job that is named on standard input."""
     print("{}", flush=True)
     for name in map(str.strip, sys.stdin):

@@ -2,11 +2,10 @@
 
 import http.client
 import threading
-from collections.abc import Callable
 
+from benchmarks.pairs import Job
 from benchmarks.workloads import READINGS
 
-Job = Callable[[], object]
 TABLE = """<table>{% for row in rows %}<tr class="{{ loop.cycle('odd', 'even') }}">
 <td>{{ row.station | lower }}</td><td>{{ row['values'] | map('round', 2) | join(', ') }}</td>
 </tr>{% endfor %}</table>"""
