@@ -8,12 +8,20 @@ import pytest
 
 import devheap
 from devheap.model.frames import script_id
-from tests.support.lines import MIB, size_at
+from tests.support.lines import MIB, size_at, standard_error
 from tests.support.live import client_of, ids_named
 from tests.support.profiles import ROOT
 
 
-def test_sampling_leaves_the_run_s_own_profile_alone(program, run):
+def test_sampling_leaves_the_run_s_own_profile_alone(start, run):
+    interval = 1024
+    # Start-up allocates about a MiB, by version. A run that has no client says how much.
+    unvisited = start("--inspect=0", f"--interval={interval}")
+    assert unvisited.finish() == ""
+    start_up = devheap.load(run.output, "allocated").total_size
+
+    program = start("--inspect=0", f"--interval={interval}")
+    program.process.stdout.readline()
     program.do("kept.append(allocate(16 << 20))")
     with client_of(program.url) as client:
         client.call("Debugger.enable")
@@ -26,9 +34,12 @@ def test_sampling_leaves_the_run_s_own_profile_alone(program, run):
     devheap.validate(profile)
     (live := run.folder / "live.heapprofile").write_text(json.dumps(profile))
     assert program.finish() == ""
-    for file, megabytes in [(live, 8), (run.output, 24)]:
+    # Compiling the two statements takes about 60 KiB each.
+    slack = MIB // 4 + 4 * standard_error(2 * start_up, 1, interval)
+    for file, megabytes, besides in [(live, 8, 0), (run.output, 24, start_up)]:
         info = devheap.load(file, "allocated")
-        assert size_at(info, "allocated") // MIB == info.total_size // MIB == megabytes
+        assert size_at(info, "allocated") // MIB == megabytes
+        assert info.total_size == pytest.approx(megabytes * MIB + besides, abs=slack)
         assert not [f for f in info.profile.frames if "websockets" in f.url or "devheap/" in f.url]
 
 
