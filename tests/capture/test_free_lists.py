@@ -125,12 +125,25 @@ def test_collections_and_freezing_do_not_bring_the_lists_back(tmp_path, kind):
     assert size_at(profile, "innocent") <= 2 * 32 * 1024 < size_at(profile, "guilty") / 5
 
 
-def test_on_a_thread_that_starts_later(tmp_path):
-    keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS["dict"])), [None] * 30_000
-    with devheap.Sampler(seed=1) as sampler:
-        thread = threading.Thread(target=keep, args=[kept, len(kept)])
+@pytest.mark.parametrize("early", [False, True], ids=["started later", "already waiting"])
+def test_on_threads_that_each_allocate_less_than_an_interval(tmp_path, early):
+    """Free-threaded Python gives each thread lists of its own."""
+    keep, go = compiled(tmp_path, LOOP.format(maker=MAKERS["dict"])), threading.Event()
+    kept = [[None] * 100 for _ in range(100)]
+
+    def serve(slots):
+        go.wait()
+        keep(slots, len(slots))
+
+    threads = [threading.Thread(target=serve, args=[slots]) for slots in kept]
+    for thread in threads if early else []:
         thread.start()
-        thread.join()
+    with devheap.Sampler(seed=1) as sampler:
+        go.set()
+        for thread in threads:
+            if not early:
+                thread.start()
+            thread.join()
     assert_guilty_line_has_it(sampler.profile())
 
 

@@ -175,17 +175,35 @@ bool free_lists_keep_off(void)
     return true;
 }
 
+static void set_lists_of_all_threads(PyThreadState *own, bool are_on)
+{
+    python_threads_stop();
+    are_off = !are_on;
+#if THREADS_HAVE_FREE_LISTS
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(own->interp); thread != NULL;
+         thread = thread->next) {
+        if (!thread->_status.finalizing)
+            set_lists(thread, are_on);
+    }
+#else
+    set_lists(own, are_on);
+#endif
+    python_threads_resume();
+}
+
 bool free_lists_turn_off(void)
 {
-    PyThreadState *thread = thread_of_main_interpreter();
-    if (thread == NULL)
+    PyThreadState *own = thread_of_main_interpreter();
+    if (own == NULL)
         return false;
-    are_off = true;
-    deallocators_replace(thread->interp);
-    set_lists(thread, false);
+    deallocators_replace(own->interp);
+    if (are_off)
+        set_lists(own, false);
+    else
+        set_lists_of_all_threads(own, false);
     Py_XDECREF(Py_BuildValue("([{sd}])", "key", 0.5));
     PyErr_Clear();
-    return lists_are_empty(thread);
+    return lists_are_empty(own);
 }
 
 void free_lists_turn_on(void)
@@ -193,17 +211,6 @@ void free_lists_turn_on(void)
     PyThreadState *own = thread_of_main_interpreter();
     if (!are_off || own == NULL)
         return;
-    python_threads_stop();
-    are_off = false;
     deallocators_restore();
-#ifdef Py_GIL_DISABLED
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(own->interp); thread != NULL;
-         thread = thread->next) {
-        if (!thread->_status.finalizing)
-            set_lists(thread, true);
-    }
-#else
-    set_lists(own, true);
-#endif
-    python_threads_resume();
+    set_lists_of_all_threads(own, true);
 }

@@ -13,11 +13,17 @@
 bool free_lists_turn_off(void);
 void free_lists_turn_on(void);
 
-/* Empties any list that has come back: after a full collection up to 3.13, and on a new thread of
- * a free-threaded Python. Safe inside the object allocator. False if there was none. */
+/* Closes any list that is open: after a full collection up to 3.13, and on a new thread of a
+ * free-threaded Python. Safe inside the object and arena allocators. False if there was none. */
 bool free_lists_keep_off(void);
 
 #define COLLECTIONS_OPEN_FREE_LISTS (PY_VERSION_HEX < 0x030E0000)
+
+#ifdef Py_GIL_DISABLED
+#define THREADS_HAVE_FREE_LISTS 1
+#else
+#define THREADS_HAVE_FREE_LISTS 0
+#endif
 
 /* Before 3.13 the list of dict keys cannot be closed, and a dict that grows puts its old keys
  * there. So each allocation of an object checks it. */

@@ -5,6 +5,7 @@
 
 #include "hooks/parts.h"
 
+#include "cpython/free_lists.h"
 #include "cpython/stack.h"
 #include "sampler/handover.h"
 #include "sampler/recorder.h"
@@ -36,6 +37,9 @@ static void name_later(void *chunk)
 /* An arena of pools is counted as its blocks, and neither kind may count again as a mapping. */
 static void *allocate_arena(void *context, size_t size)
 {
+    /* A new thread comes here for its first frame, before it has run a line. */
+    if (THREADS_HAVE_FREE_LISTS && size < POOL_ARENA_SIZE)
+        free_lists_keep_off();
     int64_t left = countdown_suspend();
     void *arena = inner.alloc(context, size);
     countdown_resume(left, arena, size >= POOL_ARENA_SIZE ? 0 : size, MEMORY_FRAMES);
