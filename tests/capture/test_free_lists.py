@@ -115,7 +115,7 @@ def test_the_keys_that_a_growing_dict_drops_are_not_handed_on(tmp_path):
 @pytest.mark.parametrize("kind", ["tuple", "float"])
 def test_collections_and_freezing_do_not_bring_the_lists_back(tmp_path, kind):
     keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS[kind])), [None] * 30_000
-    with devheap.Sampler(seed=1) as sampler:
+    with devheap.Sampler(8192, seed=1) as sampler:
         gc.freeze()
         try:
             keep(kept, len(kept), gc.collect)

@@ -96,7 +96,8 @@ def test_every_thread_is_observed():
             thread.start()
         for thread in threads:
             thread.join()
-    assert passed(events) == pytest.approx(128 * MIB, rel=0.01)
+    # Up to a step has not been reported yet, and a thread allocates as it starts.
+    assert passed(events) == pytest.approx(128 * MIB, abs=3 * MIB)
 
 
 def test_a_failing_callback_is_reported_and_called_again(monkeypatch):

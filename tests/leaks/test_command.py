@@ -18,7 +18,7 @@ from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
 from devheap.model.profile import History, make_labels
 from tests.support.commands import assert_one_line, devheap, devheap_json, write_program
-from tests.support.lines import MIB
+from tests.support.lines import MIB, assert_estimates
 from tests.support.profiles import ROOT
 from tests.support.runs import in_own_group, wait_until
 
@@ -83,9 +83,8 @@ def test_a_levelled_row_that_was_freed_says_what_it_held(run):
     """)
     row = devheap_json("leaks", run.output)["rows"][0]
     assert (row["verdict"] != "growing", row["remark"], row["live"]) == (True, "freed", 0)
-    assert re.search(
-        r"it held (19|20|21)\.\d MiB, and was freed", devheap("leaks", run.output).stdout
-    )
+    held = re.search(r"it held ([\d.]+) MiB, and was freed", devheap("leaks", run.output).stdout)
+    assert_estimates(float(held[1]) * MIB, 20_000 * 1033, 1033, slack=0.02)
 
 
 @pytest.mark.parametrize("source", ["print('hello')", "import asyncio, decimal, unittest"])

@@ -99,7 +99,7 @@ def test_a_copy_that_is_killed_while_it_writes_leaves_nothing(tmp_path):
 def test_ids_last_whichever_process_takes_the_snapshot(tmp_path):
     source = """
     class Item: ...
-    devheap.Sampler(seed=1).start()
+    devheap.Sampler(1024, seed=1).start()
     items = [Item() for _ in range(3000)]
     for number, take in enumerate([write, write, devheap.write_heap_snapshot, write]):
         take(str(number))

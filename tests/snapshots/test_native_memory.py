@@ -30,6 +30,7 @@ def drawn():
     FigureCanvasAgg(figure := Figure((10, 10))).draw()
     return figure
 """
+# Each has enough objects that one buffer which goes to a neighbour hardly moves a share.
 LIBRARIES = {
     "torch": ("import torch", "torch.ones(2**18)[5:]", 80),
     "torch.nn": (
@@ -42,15 +43,15 @@ LIBRARIES = {
     "lxml": (
         "from lxml import etree",
         "etree.fromstring('<a>' + '<b c=\"d\">e</b>' * 2000 + '</a>').xpath('b/text()')[9]",
-        40,
+        160,
     ),
     "certifi": ("import certifi, ssl", "ssl.create_default_context(cafile=certifi.where())", 40),
     "matplotlib": (FIGURE, "drawn()", 12),
     "pyarrow": ("import pyarrow as pa", "pa.table({'a': pa.repeat(7, 300_000)})", 60),
     "polars": (
         "import polars as pl",
-        "pl.select(a=pl.int_range(300_000), b=pl.int_range(300_000) * 2)",
-        40,
+        "pl.select(a=pl.int_range(100_000), b=pl.int_range(100_000) * 2)",
+        200,
     ),
 }
 
@@ -142,7 +143,7 @@ for number in range(20_000):
     libc.malloc(1000)
 kept = ctypes.c_void_p(chain(1000, 5000))
 """
-    why = asking_why(tmp_path, LINKED + source)
+    why = asking_why(tmp_path, LINKED + source, "--interval=8k")
     answer = why()
     assert [(row["line"], row["size"]) for row in answer["unowned"][:2]] == [
         (13, pytest.approx(2e7, rel=0.15)),
@@ -171,7 +172,7 @@ database, kept = sqlite3.connect(":memory:"), [{make} for number in range(1000)]
 for each in kept:
     {use}
 """
-    why = asking_why(tmp_path, source)
+    why = asking_why(tmp_path, source, "--interval=2k")
     copies = devheap_json("top", "--view=live", "a.heapsnapshot", cwd=tmp_path)["rows"]
     assert sum(row["self"] for row in copies if row["line"] == 4) > 2e6
     assert sum(row["size"] for row in why("-n", 0)["unowned"] if row["line"] == 4) < 1e5

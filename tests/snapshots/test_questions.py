@@ -1,5 +1,7 @@
 """`why --line`, `why OLD NEW`, and what a row's parts speak of."""
 
+import sys
+
 import pytest
 
 from devheap.analysis.answer import explain
@@ -7,8 +9,10 @@ from devheap.analysis.groups import IMPORTS
 from devheap.analysis.holders import LineHolders
 from devheap.formats.object_graphs import load_object_graph
 from tests.support.commands import assert_one_line, devheap, devheap_json
+from tests.support.lines import standard_error
 from tests.support.snapshots import asking_why, run_program
 
+INTERVAL = 4096
 PROGRAM = """
 import collections, devheap, functools, json, logging
 AUDIT, RECENT, BATCHES = [], collections.deque(maxlen=300), collections.deque([[]], maxlen=5)
@@ -46,7 +50,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def why(folder):
-    return asking_why(folder, PROGRAM)
+    return asking_why(folder, PROGRAM, f"--interval={INTERVAL}")
 
 
 def test_a_line_leads_to_its_holder_through_the_library_that_it_calls(why):
@@ -55,7 +59,10 @@ def test_a_line_leads_to_its_holder_through_the_library_that_it_calls(why):
     assert answer["holders"][0]["path"] == ["__main__", "AUDIT", "[*]"]
     assert answer["holders"][0]["retained"] > 0.95 * answer["selected"]
     [strings] = (row for row in answer["rows"] if row["class"] == "str")
-    assert strings["count"] == pytest.approx(10_000, rel=0.4)
+    # Half of them are keys, which are small and so are seldom sampled.
+    key = sys.getsizeof("note")
+    error = standard_error(5000 * key, key, INTERVAL) / key
+    assert strings["count"] == pytest.approx(10_000, abs=4.5 * error)
 
 
 @pytest.mark.parametrize(
