@@ -47,7 +47,7 @@ LIBRARIES = {
     ),
     "certifi": ("import certifi, ssl", "ssl.create_default_context(cafile=certifi.where())", 40),
     "matplotlib": (FIGURE, "drawn()", 12),
-    "pyarrow": ("import pyarrow as pa", "pa.table({'a': pa.repeat(7, 300_000)})", 60),
+    "pyarrow": ("import pyarrow as pa", "pa.table({'a': pa.repeat(7, 100_000)})", 240),
     "polars": (
         "import polars as pl",
         "pl.select(a=pl.int_range(100_000), b=pl.int_range(100_000) * 2)",
