@@ -19,7 +19,8 @@ import devheap
 from benchmarks.support import print_table, result_of
 from benchmarks.workloads import WORKLOADS
 from devheap.capture.tracer import Tracer
-from devheap.report.rows import heaviest_rows
+from devheap.model.cpu_totals import totals_of
+from devheap.questions.top import heaviest_rows
 
 Profiler = Callable[[], AbstractContextManager[object]]
 SAMPLES_IN_AN_HOUR = 250 * 3600
@@ -130,9 +131,7 @@ def measure_bias(seconds: float = 8) -> None:
                 began = time.thread_time()
                 function(int(per_millisecond * chance.uniform(0.9, 1.1)))
                 truth[function] += time.thread_time() - began
-    found = {
-        row.function: row.total for row in heaviest_rows(profiler.profile().as_profile(), None)
-    }
+    found = {row.function: row.total for row in heaviest_rows(totals_of(profiler.profile()), None)}
     sampled = {function: found[function.__qualname__] for function in truth}
     rows = [
         [

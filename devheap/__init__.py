@@ -21,9 +21,9 @@ _HOMES = {
     "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
     "CpuProfiler": "devheap.capture.cpu_profiler",
-    "listen": "devheap.server.listening",
+    "listen": "devheap.inspector.listening",
     "load": "devheap.formats.loading",
-    "save": "devheap.formats.saving",
+    "save": "devheap.outputs",
     "validate": "devheap.formats.validating",
     "SamplingInfo": "devheap.model.sampling_info",
     "Sampler": "devheap.capture.sampler",
@@ -38,14 +38,14 @@ if TYPE_CHECKING:
     from devheap.capture.sampler import Sampler
     from devheap.capture.snapshots import write_heap_snapshot
     from devheap.formats.loading import load
-    from devheap.formats.saving import save
     from devheap.formats.validating import validate
+    from devheap.inspector.listening import listen
     from devheap.integrations.dask import ClusterSampler
     from devheap.labels.context import label
     from devheap.labels.middleware import ASGIMiddleware, WSGIMiddleware
     from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
-    from devheap.server.listening import listen
+    from devheap.outputs import save
 
 __all__ = [
     "ASGIMiddleware",

@@ -4,12 +4,12 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from devheap.devtools.cpu_profile_models import CpuProfileFile
-from devheap.devtools.heap_profile_models import HeapProfileFile
-from devheap.devtools.kinds import KINDS
-from devheap.devtools.snapshot_models import HeapSnapshotFile
-from devheap.devtools.trace_models import TraceFile
 from devheap.errors import UsageError
+from devheap.formats.devtools.cpu_profile_models import CpuProfileFile
+from devheap.formats.devtools.heap_profile_models import HeapProfileFile
+from devheap.formats.devtools.kinds import KINDS
+from devheap.formats.devtools.snapshot_models import HeapSnapshotFile
+from devheap.formats.devtools.trace_models import TraceFile
 
 __all__ = [
     "CpuProfileFile",

@@ -69,8 +69,8 @@ class _Visit:
         lent = [path for path in packages if path not in sys.path]
         sys.path += lent
         try:
-            from devheap.server.address import Address
-            from devheap.server.listening import Server, running_servers
+            from devheap.inspector.address import Address
+            from devheap.inspector.listening import Server, running_servers
 
             server = (running_servers or [Server(Address(host, port), redact)])[0]
         finally:

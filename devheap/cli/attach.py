@@ -12,13 +12,13 @@ from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_lines
 from devheap.errors import UsageError
 from devheap.files import whole_file
-from devheap.formats.saving import output_format, save
+from devheap.inspector.address import Address
+from devheap.outputs import output_format, save
 from devheap.recording.heap import read_recording
-from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.messages import report
-from devheap.report.text import location, shell_word
+from devheap.render.escaping import location, shell_word
+from devheap.render.messages import report
+from devheap.render.text.lines import heavy_lines, render_lines
 from devheap.run.launcher.outputs import check_writable
-from devheap.server.address import Address
 from devheap.units import format_size, parse_seconds, parse_size
 
 _DEFAULT_SECONDS = 30

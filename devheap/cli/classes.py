@@ -14,8 +14,8 @@ from devheap.model.class_statistics import (
     ClassStatistics,
     growing_classes,
 )
-from devheap.report.messages import report
-from devheap.report.text import printable
+from devheap.render.escaping import printable
+from devheap.render.messages import report
 from devheap.units import format_size, format_time
 
 _DEFAULT_ROWS = 10

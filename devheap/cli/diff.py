@@ -6,8 +6,8 @@ from devheap.cli.tables import print_rows
 from devheap.errors import UsageError
 from devheap.model.combining import difference
 from devheap.model.profile import Profile
-from devheap.report.messages import report
-from devheap.report.table import total_error
+from devheap.render.messages import report
+from devheap.render.text.top import total_error
 from devheap.units import format_size, parse_size
 
 _GREW_TOO_MUCH = 3

@@ -7,13 +7,13 @@ from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
 from devheap.files import whole_file
-from devheap.formats.saving import output_format, save
+from devheap.outputs import output_format, save
 from devheap.processes import mailboxes
 from devheap.processes.asking import asking
 from devheap.processes.finding import Process, find_process
 from devheap.processes.reading import read_process
-from devheap.report.messages import report
-from devheap.report.text import location, shell_word
+from devheap.render.escaping import location, shell_word
+from devheap.render.messages import report
 
 _SECONDS_TO_BEGIN = 20
 

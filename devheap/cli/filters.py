@@ -11,7 +11,7 @@ from devheap.errors import UsageError
 from devheap.model.ownership import is_under
 from devheap.model.profile import Profile
 from devheap.model.selecting import Selection, map_paths, select
-from devheap.report.grouping import BY_LABEL, GROUPINGS
+from devheap.questions.grouping import BY_LABEL, GROUPINGS
 
 
 def add_options(parser: Parser) -> None:
@@ -78,7 +78,7 @@ def apply(profiles: list[Profile], options: argparse.Namespace) -> list[Profile]
         profiles = [map_paths(profile, pairs) for profile in profiles]
     if options.own:
         own = [_found(path, "--own", profiles) for path in options.own]
-        profiles = [replace(p, facts={**p.facts, "own_paths": own}) for p in profiles]
+        profiles = [replace(p, run=replace(p.run, own_paths=own)) for p in profiles]
     selection, by = _selection(options), getattr(options, "by", "")
     _check_keys([*selection.labels, *[by[len(BY_LABEL) :]] * by.startswith(BY_LABEL)], profiles)
     return [select(p, selection, options.view) for p in profiles] if selection else profiles

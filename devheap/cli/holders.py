@@ -3,22 +3,22 @@
 import argparse
 import os
 
-from devheap.analysis.answer import explain
-from devheap.analysis.holders import LineHolders
-from devheap.analysis.paths import without_keys
-from devheap.analysis.retention import State
-from devheap.analysis.stacks import Stacks
 from devheap.cli.progress import showing_progress
 from devheap.formats.object_graphs import load_object_graph
-from devheap.leaks.findings import Findings
 from devheap.model.frames import CallFrame
 from devheap.model.notes import Note
 from devheap.model.object_graph import ObjectGraph
 from devheap.model.ownership import Ownership, is_under
 from devheap.model.profile import Profile
-from devheap.page.story import Holder, Holders
-from devheap.report import holders as wording
-from devheap.report.text import location
+from devheap.questions.leaks.findings import Findings
+from devheap.questions.story import Holder, Holders
+from devheap.questions.why.answer import explain
+from devheap.questions.why.holders import LineHolders
+from devheap.questions.why.paths import without_keys
+from devheap.questions.why.retention import State
+from devheap.questions.why.stacks import Stacks
+from devheap.render.escaping import location
+from devheap.render.text import why as wording
 from devheap.units import format_size
 
 _MOST_OTHER_ROWS = 10

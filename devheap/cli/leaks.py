@@ -7,14 +7,14 @@ from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
 from devheap.errors import Error, UsageError
-from devheap.leaks import text
-from devheap.leaks.findings import Findings, find_leaks
-from devheap.leaks.runs import can_show_leaks, one_per_process
 from devheap.model.notes import without
 from devheap.model.profile import Profile
-from devheap.report.messages import report
-from devheap.report.origins import Origins
-from devheap.report.text import shell_word
+from devheap.questions.leaks.findings import Findings, find_leaks
+from devheap.questions.leaks.runs import can_show_leaks, one_per_process
+from devheap.render.escaping import shell_word
+from devheap.render.messages import report
+from devheap.render.sources import Sources
+from devheap.render.text import leaks as text
 
 
 def main(arguments: list[str]) -> int:
@@ -49,8 +49,8 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print_json(text.as_json(findings, rows))
     elif not findings.obstacle:
-        lines = text.as_text(findings, rows, Origins(runs[-1]), options.by)
-        caveats = text.caveats(findings, runs[-1].facts.get("interval"))
+        lines = text.as_text(findings, rows, Sources(runs[-1]), options.by)
+        caveats = text.caveats(findings, runs[-1].run.interval)
         pid = _growing_pid(findings, runs, inputs)
         print_lines([*lines, "", *caveats, _next_step(findings, options, pid)])
     return 0

@@ -5,7 +5,7 @@ import sys
 
 from devheap import __version__
 from devheap.errors import Error, UsageError
-from devheap.report.messages import report
+from devheap.render.messages import report
 
 # Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
 COMMANDS = {

@@ -12,12 +12,12 @@ from devheap.cli.pids import about_workers, is_pid, read_workers
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
 from devheap.formats.loading import check_range, read_profile
-from devheap.formats.registry import READABLE, WRITABLE, Format
-from devheap.formats.saving import output_format, save, write_profile
+from devheap.formats.registry import READABLE, Format
 from devheap.formats.source import display_name
 from devheap.model.profile import HEAP_VIEWS, Profile
-from devheap.report.grouping import GROUPINGS
-from devheap.report.messages import report
+from devheap.outputs import WRITABLE, output_format, save, write_profile
+from devheap.questions.grouping import GROUPINGS
+from devheap.render.messages import report
 
 
 def add_input_options(parser: Parser) -> None:

@@ -46,7 +46,7 @@ def _paint(activity: Activity, finished: threading.Event) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from devheap.report.text import printable
+    from devheap.render.escaping import printable
 
     console = Console(stderr=True)
     with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:

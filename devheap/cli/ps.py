@@ -8,7 +8,7 @@ from typing import Any
 
 from devheap.cli.arguments import Parser
 from devheap.processes.finding import Process, list_processes
-from devheap.report.text import printable
+from devheap.render.escaping import printable
 from devheap.units import format_size
 
 

@@ -8,11 +8,11 @@ from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_lines
 from devheap.errors import UsageError
 from devheap.files import whole_file
-from devheap.formats.saving import without_negatives
 from devheap.model.notes import without
-from devheap.page.story import gather
-from devheap.page.writing import write_page
-from devheap.report.text import location
+from devheap.outputs import without_negatives
+from devheap.questions.story import gather
+from devheap.render.escaping import location
+from devheap.render.html.writing import write_page
 
 
 def main(arguments: list[str]) -> int:

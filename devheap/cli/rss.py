@@ -8,8 +8,8 @@ from devheap.cli.arguments import Parser
 from devheap.cli.pids import is_pid
 from devheap.errors import Error
 from devheap.formats.source import display_name
-from devheap.report import rss
-from devheap.report.text import shell_word
+from devheap.questions import rss
+from devheap.render.escaping import shell_word
 
 
 def main(arguments: list[str]) -> int:

@@ -2,10 +2,10 @@
 
 from devheap.cli.arguments import Parser
 from devheap.errors import Error
-from devheap.report.messages import report
-from devheap.scraping.family import Family
-from devheap.scraping.server import ScrapeServer
-from devheap.server.address import LOOPBACK, Address
+from devheap.inspector.address import LOOPBACK, Address
+from devheap.render.messages import report
+from devheap.serve.family import Family
+from devheap.serve.server import ScrapeServer
 
 _GO_S_PORT = 6060
 _LINES, _MOST_LINES = 20, 1000

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from devheap.cli.progress import showing_progress
-from devheap.devtools.encoding import dumps
+from devheap.formats.devtools.encoding import dumps
 from devheap.model.profile import Profile
-from devheap.report import table
-from devheap.report.rows import heaviest_rows
-from devheap.report.text import for_encoding
+from devheap.questions.top import heaviest_rows
+from devheap.render.escaping import for_encoding
+from devheap.render.text import top as table
 
 
 def print_json(document: dict[str, Any]) -> None:

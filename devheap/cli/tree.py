@@ -6,7 +6,8 @@ from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
-from devheap.report import table, tree
+from devheap.questions import tree
+from devheap.render.text import top as table
 
 
 def main(arguments: list[str]) -> int:

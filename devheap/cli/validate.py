@@ -5,8 +5,8 @@ from devheap.cli.progress import showing_progress
 from devheap.errors import Error
 from devheap.formats.source import display_name
 from devheap.formats.validating import MAX_FAULTS, find_faults
-from devheap.report.messages import report
-from devheap.report.text import printable
+from devheap.render.escaping import printable
+from devheap.render.messages import report
 
 
 def main(arguments: list[str]) -> int:

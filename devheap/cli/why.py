@@ -3,15 +3,15 @@
 import argparse
 import gc
 
-from devheap.analysis.answer import Answer, explain
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.cli.tables import print_json, print_lines
 from devheap.errors import Error
 from devheap.formats.object_graphs import load_object_graph
 from devheap.formats.source import display_name
-from devheap.report import holders
-from devheap.report.messages import report
+from devheap.questions.why.answer import Answer, explain
+from devheap.render.messages import report
+from devheap.render.text import why as holders
 
 
 def main(arguments: list[str]) -> int:

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from devheap.devtools.cpu_profile_reader import read_cpu_profile
 from devheap.errors import InvalidProfile
+from devheap.formats.devtools.cpu_profile_reader import read_cpu_profile
 from devheap.formats.source import Source
 from devheap.model.cpu_profile import CpuProfile
+from devheap.model.cpu_totals import totals_of
 from devheap.model.profile import Profile
 
 
@@ -31,7 +32,7 @@ def read(source: Source) -> Profile:
         recordings.append(_Recording(thread, document.get("source"), read_cpu_profile(document)))
     sampled = [each for each in recordings if each.profile.samples] or recordings[:1]
     chosen = _without_repeats(sampled)
-    profile = (chosen[0] if len(chosen) == 1 else _end_to_end(chosen)).as_profile()
+    profile = totals_of(chosen[0] if len(chosen) == 1 else _end_to_end(chosen))
     if len(chosen) < len(sampled):
         profile.notes.append(
             "two profilers sampled one thread at once; as in DevTools, one is read"

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from devheap.devtools import trace_models
-from devheap.devtools.trace_writer import CLASS_STATISTICS
 from devheap.errors import InvalidProfile
 from devheap.files import StrPath
+from devheap.formats.devtools import trace_models
+from devheap.formats.devtools.trace_writer import CLASS_STATISTICS
 from devheap.formats.source import Progress, open_source
 from devheap.model.class_statistics import ClassCounts, ClassStatistics, Space
 

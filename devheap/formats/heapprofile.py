@@ -5,10 +5,10 @@ Our own files also hold every view under a `devheap` key, which is read in place
 
 from typing import TYPE_CHECKING, Any
 
-from devheap.devtools import own_key
-from devheap.devtools.call_frames import from_wire
-from devheap.devtools.heap_profile_writer import write_heap_profile
 from devheap.errors import InvalidProfile
+from devheap.formats.devtools import own_key
+from devheap.formats.devtools.call_frames import from_wire
+from devheap.formats.devtools.heap_profile_writer import write_heap_profile
 from devheap.formats.support import v8_tree
 from devheap.model.builder import ProfileBuilder
 from devheap.model.profile import Profile
@@ -30,7 +30,7 @@ def read(source: "Source") -> Profile:
     if (key := key or source.json.get("devheap")) is None:
         return _from_tree(source.json["head"])
     # Not imported above, since writing must not load pydantic.
-    from devheap.devtools.heap_profile_models import own_key_faults
+    from devheap.formats.devtools.heap_profile_models import own_key_faults
 
     if fault := next(own_key_faults(key), None):
         raise InvalidProfile(str(fault))

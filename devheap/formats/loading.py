@@ -5,6 +5,7 @@ from devheap.files import StrPath
 from devheap.formats.registry import FORMATS, READABLE, Format
 from devheap.formats.source import Progress, Source, display_name, open_source
 from devheap.model.cpu_profile import CpuProfile
+from devheap.model.cpu_totals import samples_of
 from devheap.model.notes import Note
 from devheap.model.profile import Profile
 from devheap.model.sampling_info import SamplingInfo
@@ -24,7 +25,7 @@ def load(
     profile = read_profile(path, view, format=format, unit=unit)
     if profile.unit == "bytes":
         return SamplingInfo(profile, view)
-    return CpuProfile.from_profile(profile)
+    return samples_of(profile)
 
 
 def read_profile(

@@ -8,13 +8,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from devheap.devtools.encoding import loads
 from devheap.errors import Error, InvalidProfile
+from devheap.formats.devtools.encoding import loads
 from devheap.formats.source import STOPS_EARLY, Source
 from devheap.formats.support.symbols import native_frame
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import NO_PYTHON_FRAME, CallFrame
 from devheap.model.profile import MEMORY_KIND, Profile, make_labels
+from devheap.model.run import RunInfo
 
 _LZ4 = b"\x04\x22\x4d\x18"
 _CHILD = Path(__file__).parent / "support" / "memray_child.py"
@@ -56,7 +57,7 @@ def read(source: Source) -> Profile:
     # memray reads up to the first record that makes no sense, and only logs that it stopped.
     is_whole = capture["ended"] and b"Memray ERROR" not in child.stderr
     profile = builder.build(notes=[] if is_whole else [STOPS_EARLY])
-    profile.facts["pid"] = abs(capture["pid"])
+    profile.run = RunInfo(pid=abs(capture["pid"]))
     if source.wants_native_frames and not capture["native"]:
         profile.notes.append("it has no C frames; record with `memray run --native`")
     return profile

@@ -1,8 +1,8 @@
 """Loads the objects of a heap snapshot or timeline: ours, Node's or Chrome's."""
 
-from devheap.devtools.snapshot_reader import NOT_A_SNAPSHOT, read_object_graph
 from devheap.errors import InvalidProfile
 from devheap.files import StrPath
+from devheap.formats.devtools.snapshot_reader import NOT_A_SNAPSHOT, read_object_graph
 from devheap.formats.source import MAX_SIZE, Progress, Source, open_source
 from devheap.model.object_graph import ObjectGraph
 

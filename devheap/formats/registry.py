@@ -20,10 +20,12 @@ class Format(NamedTuple):
     keeps_negatives: bool = False
     is_exact: bool = False
     """Whether its tool records every allocation, and takes no samples."""
+    home: str = ""
+    """Its module, if that is not in this package."""
 
     @property
     def module(self) -> ModuleType:
-        return import_module(f"devheap.formats.{self.name.replace('-', '_')}")
+        return import_module(self.home or f"devheap.formats.{self.name.replace('-', '_')}")
 
 
 # In order of detection: magic numbers, JSON, protobuf, text with a header, and text without one.
@@ -46,5 +48,3 @@ FORMATS = (
 )
 
 READABLE = {format.name: format for format in FORMATS}
-_ONLY_WRITTEN = (Format("html", (".html", ".htm")),)
-WRITABLE = {format.name: format for format in FORMATS + _ONLY_WRITTEN if format.extensions}

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import IO, Any
 
-from devheap.devtools.encoding import loads, loads_leniently
 from devheap.errors import Error, InvalidProfile
 from devheap.files import StrPath
+from devheap.formats.devtools.encoding import loads, loads_leniently
 from devheap.units import format_size
 
 MAX_SIZE = 2**30

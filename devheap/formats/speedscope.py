@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from devheap import __version__
-from devheap.devtools.encoding import dumps
 from devheap.errors import InvalidProfile
+from devheap.formats.devtools.encoding import dumps
 from devheap.formats.source import Source
 from devheap.formats.support import unitless
 from devheap.formats.support.symbols import native_frame
 from devheap.model.builder import ProfileBuilder, stack_of
 from devheap.model.cpu_profile import CpuProfile
+from devheap.model.cpu_totals import totals_of
 from devheap.model.frames import CallFrame
 from devheap.model.profile import MAX_DEPTH, Profile
 
@@ -102,7 +103,7 @@ def _read_time(source: Source, frames: dict[int, CallFrame]) -> Profile:
             elapsed += weight * _MICROSECONDS[profile["unit"]]
             node = ordered.node_for(map(frames.__getitem__, stack))
             ordered.add_sample(node, round(elapsed) - ordered.end_time)
-    return ordered.as_profile()
+    return totals_of(ordered)
 
 
 def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:

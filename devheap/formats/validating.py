@@ -5,9 +5,9 @@ import shlex
 from itertools import islice
 from typing import Any
 
-from devheap.devtools.kinds import KINDS, kind, kind_of
 from devheap.errors import InvalidProfile
 from devheap.formats import recording
+from devheap.formats.devtools.kinds import KINDS, kind, kind_of
 from devheap.formats.registry import FORMATS
 from devheap.formats.source import Progress, Source, display_name, open_source
 

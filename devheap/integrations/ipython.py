@@ -14,11 +14,11 @@ from IPython.display import display
 
 from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL, Sampler
 from devheap.errors import Error
-from devheap.formats.saving import output_format, save
 from devheap.model.profile import HEAP_VIEWS, Profile
-from devheap.report.lines import HeavyLine, heavy_lines, render_lines
-from devheap.report.origins import Origin
-from devheap.report.text import location
+from devheap.outputs import output_format, save
+from devheap.render.escaping import location
+from devheap.render.sources import SourceLine
+from devheap.render.text.lines import HeavyLine, heavy_lines, render_lines
 from devheap.units import format_size
 
 
@@ -76,7 +76,7 @@ def run_user_code(statements: CodeType, value: CodeType, scope: dict[str, Any]) 
 
 
 def _show(shell: Any, profile: Profile, options: Any, path: str, cell_file: str) -> None:
-    def as_cell(origin: Origin) -> Origin:
+    def as_cell(origin: SourceLine) -> SourceLine:
         file, _, line = origin.place.rpartition(":")
         earlier = shell.compile.format_code_name(file)
         name = "this cell" if file == location(cell_file) else earlier and earlier[1]
@@ -100,7 +100,7 @@ def _show(shell: Any, profile: Profile, options: Any, path: str, cell_file: str)
 
 
 def _html(heading: str, view: str, lines: list[HeavyLine], ending: list[str]) -> str:
-    def cell(origin: Origin | None) -> str:
+    def cell(origin: SourceLine | None) -> str:
         source = f"<br><code>{escape(origin.source)}</code>" if origin and origin.source else ""
         return f'<td style="text-align:left">{escape(str(origin or ""))}{source}</td>'
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from devheap.errors import Error
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import valid_text
 from devheap.model.notes import Note, code_of, combine_notes
 from devheap.model.profile import HEAP_VIEWS, UNLABELLED, Label, Labels, PprofSource, Profile, View
+from devheap.model.run import RunKind, combine_runs
 from devheap.model.variances import block_variance
 
 PEAK_NOTE = Note(
@@ -35,7 +35,7 @@ def difference(old: Profile, new: Profile, names: Sequence[str] = ()) -> Profile
     change = _combine(both, [-1, 1], names, lambda label: label.key in keys)
     for view in change.views.values():
         view.variances = view.variances and list(map(abs, view.variances))
-    change.facts["is_difference"] = True
+    change.run = replace(change.run, kind=RunKind.DIFFERENCE)
     change.start_ns = change.duration_ns = None
     if old.end_ns and new.end_ns:
         change.start_ns = min(old.end_ns, new.end_ns)
@@ -49,13 +49,13 @@ def without_numeric_labels(profile: Profile) -> Profile:
     if all(label.key in keys for labels in set(profile.labels or ()) for label in labels):
         return profile
     joined = _combine([profile], [1], (), lambda label: label.key in keys)
-    return replace(joined, facts=profile.facts, notes=profile.notes)
+    return replace(joined, run=profile.run, notes=profile.notes)
 
 
 def process_of(profile: Profile) -> tuple[int, int] | None:
     """The same for all the dumps of one recording, and for nothing else."""
-    pid = profile.facts.get("pid")
-    is_known = pid is not None and not profile.facts.get("is_difference")
+    pid = profile.run.pid
+    is_known = pid is not None and profile.run.kind is not RunKind.DIFFERENCE
     return (pid or 0, profile.start_ns) if is_known and profile.start_ns else None
 
 
@@ -152,7 +152,7 @@ def _shared_pprof_source(profiles: Sequence[Profile]) -> PprofSource | None:
 
 
 def _describe(combined: Profile, profiles: Sequence[Profile]) -> None:
-    combined.facts = _shared_facts(profiles)
+    combined.run = combine_runs([profile.run for profile in profiles])
     combined.notes += combine_notes([profile.notes for profile in profiles])
     if len(periods := {profile.period for profile in profiles}) == 1:
         combined.period = periods.pop()
@@ -177,15 +177,3 @@ def _shared_views(profiles: Sequence[Profile], names: Sequence[str]) -> list[str
             )
         shared = left
     return shared
-
-
-def _shared_facts(profiles: Sequence[Profile]) -> dict[str, Any]:
-    """Those on which all agree, and the library folders of any."""
-    facts = {
-        key: value
-        for key, value in (profiles[0].facts.items() if profiles else ())
-        if all(profile.facts.get(key) == value for profile in profiles) and "rss" not in key
-    }
-    if paths := {path for p in profiles for path in p.facts.get("library_paths") or ()}:
-        facts["library_paths"] = sorted(paths)
-    return facts

@@ -1,12 +1,11 @@
 """Where time went: a call tree and the samples that hit it, in order, after V8's CPU profile."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from devheap.model.builder import ProfileBuilder, stack_of
 from devheap.model.frames import ROOT, CallFrame, synthetic
-from devheap.model.profile import UNLABELLED, Profile
+from devheap.model.run import RunInfo
 
 IDLE = synthetic("(idle)")
 PROGRAM = synthetic("(program)")
@@ -38,15 +37,18 @@ class CpuProfile:
     """Indexes into `nodes`."""
     time_deltas: list[int] = field(default_factory=list)
     """The time before each sample: since the one before it, or since `start_time`."""
-    facts: dict[str, Any] = field(default_factory=dict)
+    run: RunInfo = field(default_factory=RunInfo)
     notes: list[str] = field(default_factory=list)
     _children: dict[tuple[int, CallFrame], int] = field(default_factory=dict, compare=False)
     _last_sample_time: int | None = field(default=None, compare=False)
-    _source: Profile | None = field(default=None, compare=False)
-    """The totals that this was made from, which say more, until a sample is added."""
 
     def __repr__(self) -> str:
         return f"<CpuProfile: {len(self.samples):,} samples, {self.total_time:,} microseconds>"
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """`run` as a file holds it."""
+        return self.run.to_json()
 
     def child(self, parent: int, frame: CallFrame) -> int:
         """The index of the node for `frame` under `parent`, which is added if new."""
@@ -68,7 +70,7 @@ class CpuProfile:
         self.samples.append(node)
         self.time_deltas.append(self.end_time - previous)
         self.nodes[node].hit_count += 1
-        self._last_sample_time, self._source = self.end_time, None
+        self._last_sample_time = self.end_time
         self.end_time += duration
 
     def durations(self) -> list[int]:
@@ -92,32 +94,3 @@ class CpuProfile:
     @property
     def total_time(self) -> int:
         return sum(self.self_times())
-
-    def as_profile(self) -> Profile:
-        """The totals for each stack, with this as their `cpu_profile`."""
-        if self._source is not None:
-            return replace(self._source, facts=self.facts, notes=self.notes)
-        builder = ProfileBuilder(unit="microseconds")
-        parents = [node.parent for node in self.nodes]
-        frames = [builder.frame(node.call_frame) for node in self.nodes]
-        for node, time in enumerate(self.self_times()):
-            if time:
-                builder.add(stack_of(node, parents, frames), time)
-        profile = builder.build(notes=self.notes)
-        profile.facts, profile.cpu_profile = self.facts, self
-        profile.duration_ns = 1000 * (self.end_time - self.start_time)
-        return profile
-
-    @classmethod
-    def from_profile(cls, profile: Profile) -> "CpuProfile":
-        """A time profile's own samples, or else its totals laid end to end like a flame graph."""
-        if profile.cpu_profile is not None:
-            return profile.cpu_profile
-        ordered = cls(facts=profile.facts, notes=profile.notes)
-        frames = [frame.without_address() for frame in profile.frames]
-        times = profile.views[UNLABELLED].values
-        for stack, time in sorted(zip(profile.stacks, times, strict=True)):
-            if time > 0:
-                ordered.add_sample(ordered.node_for(frames[i] for i in stack), time)
-        ordered._source = profile if profile.pprof else None
-        return ordered

@@ -36,11 +36,11 @@ def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 class Ownership:
-    """Goes by the profile's facts: `library_paths`, and `own_paths` from `--own`."""
+    """Goes by the run's `library_paths` and `own_paths`."""
 
     def __init__(self, profile: Profile) -> None:
-        self._libraries = _as_folders(profile.facts.get("library_paths") or ())
-        self._own_paths = profile.facts.get("own_paths") or ()
+        self._libraries = _as_folders(profile.run.library_paths)
+        self._own_paths = profile.run.own_paths
         self._is_own_file = cache(self._judge_file)
 
     def is_own(self, frame: CallFrame) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from devheap.errors import Error, UsageError
+from devheap.model.cpu_profile import CpuProfile
 from devheap.model.frames import CallFrame, Mapping
-
-if TYPE_CHECKING:
-    from devheap.model.cpu_profile import CpuProfile
+from devheap.model.run import RunInfo
 
 Unit = Literal["bytes", "microseconds"]
 Stack = tuple[int, ...]
@@ -85,6 +84,8 @@ class History:
     """By index into `Profile.stacks`: live bytes. Stacks that never held any are absent."""
     floors: dict[int, list[int]]
     """Likewise: the least live bytes since the point before."""
+    is_from_dumps: bool = False
+    """Whether each point is a separate dump, and not a point of one recording."""
 
 
 class Blocks(NamedTuple):
@@ -116,11 +117,10 @@ class Profile:
     """The entries. One stack comes several times if its labels differ."""
     views: dict[str, View]
     default_view: str | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
-    """About the run, as JSON values: interval, command, pid, peak_rss and the like."""
+    run: RunInfo = field(default_factory=RunInfo)
     notes: list[str] = field(default_factory=list)
     """What whoever reads this profile should be told, a line each; see `Note`."""
-    cpu_profile: "CpuProfile | None" = None
+    cpu_profile: CpuProfile | None = None
     """The same time with its samples in order, where the file kept them."""
     labels: list[Labels] | None = None
     """Parallel to `stacks`, or None if no entry has any."""
@@ -130,11 +130,6 @@ class Profile:
     duration_ns: int | None = None
     period: Period | None = None
     pprof: PprofSource | None = None
-
-    @property
-    def timeline(self) -> "CpuProfile | None":
-        """The first release's name for `cpu_profile`."""
-        return self.cpu_profile
 
     @property
     def end_ns(self) -> int | None:

@@ -130,14 +130,16 @@ def map_paths(profile: Profile, prefixes: Sequence[tuple[str, str]]) -> Profile:
                 return os.path.join(new, path[len(old) :].lstrip("/")) if path != old else new
         return path
 
-    facts = dict(profile.facts)
-    for key in facts.keys() & {"library_paths", "own_paths"}:
-        facts[key] = list(map(moved, facts[key] or ()))
+    run = replace(
+        profile.run,
+        library_paths=list(map(moved, profile.run.library_paths)),
+        own_paths=list(map(moved, profile.run.own_paths)),
+    )
     if ordered := profile.cpu_profile:
         nodes = [replace(n, call_frame=_at(n.call_frame, moved)) for n in ordered.nodes]
-        ordered = replace(ordered, nodes=nodes, facts=facts)
+        ordered = replace(ordered, nodes=nodes, run=run)
     frames = [_at(frame, moved) for frame in profile.frames]
-    return replace(profile, frames=frames, facts=facts, cpu_profile=ordered)
+    return replace(profile, frames=frames, run=run, cpu_profile=ordered)
 
 
 def _at(frame: CallFrame, moved: Callable[[str], str]) -> CallFrame:

@@ -43,6 +43,18 @@ class Collection(NamedTuple):
     """Class statistics were taken."""
 
 
+class TraceTotals(NamedTuple):
+    """Of the whole run, including what was dropped to bound memory. Times are microseconds."""
+
+    collections: int
+    full_collections: int
+    collection_time: int
+    dropped_collections: int
+    skipped_class_statistics: int
+    dropped_class_statistics: int
+    heap_size_period: int
+
+
 @dataclass
 class Trace:
     tree: CpuProfile
@@ -54,8 +66,13 @@ class Trace:
     """Times and bytes."""
     collections: list[Collection]
     class_statistics: list[ClassStatistics]
-    facts: dict[str, Any]
+    totals: TraceTotals
     notes: list[str]
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The run and the totals, as a file holds them."""
+        return self.tree.facts | self.totals._asdict()
 
 
 def without_samples(tree: CpuProfile) -> CpuProfile:

@@ -28,7 +28,7 @@ def tracks_of(trace: Trace, tree: CpuProfile) -> Iterator[Track]:
 
     `tree` is a copy of the trace's, and gets the nodes for the gaps between samples.
     """
-    main = trace.facts["pid"]
+    main = trace.tree.run.pid or 0
     busy = Counter({main: 2**62})
     for stretches in trace.runs, trace.collections:
         for stretch in stretches:

@@ -3,6 +3,7 @@
 import os
 import struct
 from contextlib import suppress
+from dataclasses import replace
 
 from devheap.errors import Error
 from devheap.model.notes import without
@@ -51,16 +52,16 @@ def _ask(process: Process) -> Profile:
 def _as_running(profile: Profile, process: Process) -> Profile:
     profile.default_view = "live"
     profile.notes = without(profile.notes, "unfinished", "in-call")
-    profile.facts |= {"rss": process.size("VmRSS"), "peak_rss": process.size("VmHWM")}
+    profile.run = replace(profile.run, rss=process.size("VmRSS"), peak_rss=process.size("VmHWM"))
     return profile
 
 
 def _has_stale_reading(profile: Profile) -> bool:
-    reading, rss = profile.facts.get("rss_parts"), profile.facts["rss"]
+    reading, rss = profile.run.rss_parts, profile.run.rss or 0
     if reading is None:
         return True
     live = sum(profile.views["live"].values)
-    return bool(max(abs(reading["rss"] - rss), abs(reading["profiled"] - live)) > rss / 50)
+    return max(abs(reading.rss - rss), abs(reading.profiled - live)) > rss / 50
 
 
 def _steady_image(descriptor: int) -> bytes:

@@ -2,11 +2,11 @@
 
 import os
 import re
-from typing import Any
 
 from devheap.model.frames import CallFrame, CodeType, Mapping, synthetic
+from devheap.model.run import RunInfo
 from devheap.recording.sections import Sections
-from devheap.recording.tables import NODE_LAYOUT, Flag, Kind, Node, damaged
+from devheap.recording.tables import NODE_LAYOUT, Kind, Node, damaged
 
 _CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC, CodeType.NATIVE)
 _LIBRARY = re.compile(r"([0-9a-f]{16})([0-9a-f]{16})([0-9a-f]*)")
@@ -73,19 +73,15 @@ class Recording:
             name, path, None, None, "", CodeType.NATIVE, mapping.start + offset, mapping
         )
 
-    def facts(self) -> dict[str, Any]:
-        state, fields = self.state, self.fields
-        return {
-            "interval": state.interval,
-            "depth": state.depth,
-            "native": bool(state.flags & Flag.NATIVE),
-            "pid": state.pid,
-            "parent": state.parent or None,
-            "rss": state.rss or None,
-            "peak_rss": state.peak_rss or None,
-            **{name: "".join(fields.get(name, ())) for name in ("cwd", "python")},
-            **{name: fields.get(name, []) for name in ("command", "library_paths")},
-        }
+    def run_info(self) -> RunInfo:
+        """What heap and CPU recordings both say of the process."""
+        return RunInfo(
+            pid=self.state.pid,
+            cwd="".join(self.fields.get("cwd", ())),
+            python="".join(self.fields.get("python", ())),
+            command=self.fields.get("command", []),
+            library_paths=self.fields.get("library_paths", []),
+        )
 
 
 def read_fields(sections: Sections) -> dict[str, list[str]]:

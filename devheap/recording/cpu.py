@@ -1,10 +1,12 @@
 """Reads a CPU recorder's image, whose layout the headers in `_native/cpu` give."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from devheap.model.cpu_profile import IDLE, CpuProfile
 from devheap.model.frames import CallFrame, CodeType, synthetic
+from devheap.model.run import CpuSampling
 from devheap.model.trace import GRAIN, SHORTEST_IDLE, Run, lay_out, on_grain, without_samples
 from devheap.recording.call_tree import Recording
 from devheap.recording.tables import Flag, Kind, damaged
@@ -46,7 +48,15 @@ class CpuRecording:
             for end, spent, node, thread, _, _, breaks in entries
         )
         self._interval = summary.sampled_time / 1000 / max(1, summary.sample_count)
-        self.tree.facts = self._facts(recording, sum(entry[4] - 1 for entry in entries))
+        self.sampling = CpuSampling(
+            achieved_interval=round(self._interval) or None,
+            sample_count=summary.sample_count,
+            merged_samples=sum(entry[4] - 1 for entry in entries),
+            cpu_time=self._times.total(),
+            process_cpu_time=summary.process_time // 1000,
+        )
+        interval = recording.state.interval / 1000
+        self.tree.run = replace(recording.run_info(), interval=interval, cpu=self.sampling)
         self.tree.notes = self._notes(recording)
 
     def _read_tree(self, recording: Recording) -> list[int]:
@@ -77,21 +87,9 @@ class CpuRecording:
                 node.deopt_reason = f"{instruction} on line {line} failed to specialise"
         return nodes
 
-    def _facts(self, recording: Recording, merged: int) -> dict[str, Any]:
-        facts = recording.facts()
-        return {
-            **{name: facts[name] for name in ("pid", "cwd", "python", "command", "library_paths")},
-            "interval": recording.state.interval / 1000,
-            "achieved_interval": round(self._interval) or None,
-            "sample_count": self._summary.sample_count,
-            "merged_samples": merged,
-            "cpu_time": self._times.total(),
-            "process_cpu_time": self._summary.process_time // 1000,
-        }
-
     def _notes(self, recording: Recording) -> list[str]:
-        facts, summary = self.tree.facts, self._summary
-        unsampled = facts["process_cpu_time"] - facts["cpu_time"]
+        sampling, summary = self.sampling, self._summary
+        unsampled = sampling.process_cpu_time - sampling.cpu_time
         notes = {
             "the program took our signal for itself, and CPU sampling stopped there": (
                 summary.lost_signal
@@ -102,10 +100,10 @@ class CpuRecording:
             "the program had more distinct stacks than we keep, so some time is under (other)": (
                 recording.state.flags & Flag.FOLDED
             ),
-            f"to bound memory, {facts['merged_samples']:,} of {summary.sample_count:,} CPU samples "
-            "were merged into their neighbours; no time is lost": facts["merged_samples"],
+            f"to bound memory, {sampling.merged_samples:,} of {summary.sample_count:,} CPU samples "
+            "were merged into their neighbours; no time is lost": sampling.merged_samples,
             f"{format_time(unsampled)} of CPU time is left out: it went to threads that run no "
-            "Python, or to devheap": unsampled > max(100_000, facts["cpu_time"] / 4),
+            "Python, or to devheap": unsampled > max(100_000, sampling.cpu_time / 4),
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from math import isfinite
 from operator import itemgetter
@@ -18,6 +19,7 @@ from devheap.model.profile import (
     Profile,
     make_labels,
 )
+from devheap.model.run import RunKind
 from devheap.model.variances import derive_variances
 from devheap.recording.call_tree import Recording
 from devheap.recording.history import read_history
@@ -74,9 +76,17 @@ def read_recording(image: bytes) -> Profile:
     recording = Recording(image)
     state = recording.state
     profile, entries = _read_stacks(recording)
-    profile.facts = recording.facts()
-    if parts := read_rss_parts(recording.sections):
-        profile.facts["rss_parts"] = parts
+    profile.run = replace(
+        recording.run_info(),
+        kind=RunKind.PROCESS,
+        interval=state.interval,
+        depth=state.depth,
+        native=bool(state.flags & Flag.NATIVE),
+        parent=state.parent or None,
+        rss=state.rss or None,
+        peak_rss=state.peak_rss or None,
+        rss_parts=read_rss_parts(recording.sections),
+    )
     profile.period = Period("space", "bytes", state.interval)
     profile.start_ns, profile.duration_ns = state.start_date or None, state.duration or None
     profile.history = read_history(recording, entries)

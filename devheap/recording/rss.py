@@ -4,8 +4,9 @@ No part is what is left over. Each comes from the kernel's account of an area, a
 statistics or the samples, and what those do not cover is `unexplained`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from devheap.model.run import RssReading
 from devheap.recording.sections import Sections
 from devheap.recording.tables import LARGEST, Flag, Kind, Memory
 
@@ -114,21 +115,21 @@ class _Reading:
         }
 
 
-def read_rss_parts(sections: Sections) -> dict[str, Any] | None:
-    """The fact `rss_parts`, or None if there is no reading, or only a damaged one."""
+def read_rss_parts(sections: Sections) -> RssReading | None:
+    """None if there is no reading, or only a damaged one."""
     for numbers in sections.entries(Kind.RSS, _Reading.LAYOUT):
         if sum(numbers) > LARGEST // 4:  # No reason to refuse the rest of the profile.
             break
         reading, state = _Reading(numbers), sections.state()
         parts = reading.parts()
         allocators = {"arrow": Flag.ARROW, "jemalloc": Flag.JEMALLOC}
-        return {
-            "rss": reading.figures.rss,
-            "parts": parts,
-            "unexplained": reading.figures.rss - sum(parts.values()),
-            "seconds": reading.figures.time / 1e9,
-            "profiled": sum(reading.sampled.values()),
-            "kept_by": reading.kept(),
-            "allocators": [name for name, flag in allocators.items() if state.flags & flag],
-        }
+        return RssReading(
+            rss=reading.figures.rss,
+            parts=parts,
+            unexplained=reading.figures.rss - sum(parts.values()),
+            seconds=reading.figures.time / 1e9,
+            profiled=sum(reading.sampled.values()),
+            kept_by=reading.kept(),
+            allocators=[name for name, flag in allocators.items() if state.flags & flag],
+        )
     return None

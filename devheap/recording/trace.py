@@ -5,7 +5,7 @@ from operator import add
 from typing import Any
 
 from devheap.model.class_statistics import ClassCounts, ClassStatistics, read_pools
-from devheap.model.trace import Collection, Trace
+from devheap.model.trace import Collection, Trace, TraceTotals
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.tables import Kind, damaged
 from devheap.units import format_time
@@ -55,22 +55,21 @@ def read_trace(cpu: CpuRecording) -> Trace:
     count, _, dropped_statistics = logs.numbers(3)
     statistics = [_read_statistics(logs) for _ in range(count)]
 
-    facts = {
-        **cpu.tree.facts,
-        "collections": len(collections) + dropped,
-        "full_collections": full_collections,
-        "collection_time": sum(each.duration for each in collections) + dropped_duration // 1000,
-        "dropped_collections": dropped,
-        "skipped_class_statistics": too_costly + too_large,
-        "dropped_class_statistics": dropped_statistics,
-        "heap_size_period": (1 << 20 + doublings) // 1000,
-    }
+    totals = TraceTotals(
+        collections=len(collections) + dropped,
+        full_collections=full_collections,
+        collection_time=sum(each.duration for each in collections) + dropped_duration // 1000,
+        dropped_collections=dropped,
+        skipped_class_statistics=too_costly + too_large,
+        dropped_class_statistics=dropped_statistics,
+        heap_size_period=(1 << 20 + doublings) // 1000,
+    )
     of_all = f"of {full_collections:,} full collections"
     notes = {
-        f"to bound memory, the {dropped:,} shortest of {facts['collections']:,} collections "
+        f"to bound memory, the {dropped:,} shortest of {totals.collections:,} collections "
         f"are left out ({format_time(dropped_duration / 1000)} in all)": dropped,
         "to bound memory, the heap's size is thinned to its highest and last in every "
-        + format_time(facts["heap_size_period"]): doublings,
+        + format_time(totals.heap_size_period): doublings,
         f"class statistics were skipped at {too_costly:,} {of_all}, to keep them to a tenth "
         "of the time": too_costly,
         f"class statistics were skipped at {too_large:,} {of_all}, where the objects were "
@@ -80,7 +79,7 @@ def read_trace(cpu: CpuRecording) -> Trace:
     }
     all_notes = [*cpu.tree.notes, *(note for note, applies in notes.items() if applies)]
     cpu_parts = cpu.tree, cpu.runs, cpu.script
-    return Trace(*cpu_parts, thread_names, heap_sizes, collections, statistics, facts, all_notes)
+    return Trace(*cpu_parts, thread_names, heap_sizes, collections, statistics, totals, all_notes)
 
 
 def _read_statistics(logs: _Logs) -> ClassStatistics:

@@ -49,7 +49,7 @@ def _read_options(program_name: str) -> Settings:
             raise UsageError(f"{rest[0]!r} is not an option here; see `devheap run --help`")
         prepare(settings, program_name)
     except (UsageError, ValueError) as error:
-        from devheap.report.text import printable
+        from devheap.render.escaping import printable
 
         raise UsageError(printable(f"{OPTIONS_VARIABLE}: {error}")) from None
     settings.is_shared = True

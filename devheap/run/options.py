@@ -43,7 +43,7 @@ def _cpu_interval(text: str, option: str) -> float:
 
 
 def _address(text: str, option: str) -> str:
-    from devheap.server.address import Address
+    from devheap.inspector.address import Address
 
     return str(Address.parse(text)) if text else _USUAL_ADDRESS
 

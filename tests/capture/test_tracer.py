@@ -11,7 +11,7 @@ from pytest import approx
 
 import devheap
 from devheap.capture.tracer import Tracer
-from devheap.devtools.trace_writer import trace_events
+from devheap.formats.devtools.trace_writer import trace_events
 from devheap.model.tracks import MOST_TRACKS
 from tests.support.commands import python, write_program
 from tests.support.cpu import spin

@@ -14,9 +14,9 @@ from urllib.parse import quote
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from devheap.inspector.address import Address
 from devheap.processes.finding import read_status
-from devheap.scraping import server as scraping
-from devheap.server.address import Address
+from devheap.serve import server as scraping
 from tests.support.commands import assert_one_line, devheap, write_program
 from tests.support.live import fetch
 from tests.support.runs import in_own_group, wait_until

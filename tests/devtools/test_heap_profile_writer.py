@@ -4,9 +4,10 @@ from array import array
 import pytest
 
 import devheap
-from devheap.devtools.heap_profile_writer import MAX_SHOWN_FRAMES
+from devheap.formats.devtools.heap_profile_writer import MAX_SHOWN_FRAMES
 from devheap.model.frames import CallFrame
 from devheap.model.profile import MAX_DEPTH, Blocks
+from devheap.model.run import RunInfo
 from tests.support.commands import python
 from tests.support.profiles import make_profile, named_stacks
 
@@ -29,7 +30,7 @@ def nodes_of(path):
 def test_every_view_block_and_fact_comes_back(out):
     profile = make_profile({"a x.py 1;b x.py 2": (5, 0, 2**40), "a x.py 1": (7, 7, 7)}, VIEWS)
     profile.views["peak"].blocks = Blocks(array("q", [1, 0]), [7, 1], [7, 5], range(2))
-    profile.facts = {"pid": 4, "command": ["app.py"]}
+    profile.run = RunInfo(pid=4, command=["app.py"])
     profile.default_view = "peak"
     devheap.save(profile, out)
     devheap.validate(out)
@@ -53,7 +54,7 @@ def test_devtools_shows_odd_names_big_sizes_and_the_deepest_stack(out, devtools)
     stacks = {(CallFrame(name, f"/{name}.py", 3),): 10 + i for i, name in enumerate(ODD_NAMES)}
     stacks[(*["down /app.py 5"] * (MAX_DEPTH - 1), "leaf /app.py 9")] = 2**33 + 1
     profile = make_profile(stacks)
-    profile.facts = {"command": ODD_NAMES}
+    profile.run = RunInfo(command=ODD_NAMES)
     devheap.save(profile, out)
     devheap.validate(out)
     assert devheap.load(out).total_size == sum(stacks.values())
@@ -90,7 +91,7 @@ def test_saving_imports_nothing_heavy(out):
     program = f"""
 import sys, devheap
 from devheap.model.builder import ProfileBuilder
-from devheap.report.rows import heaviest_rows
+from devheap.questions.top import heaviest_rows
 devheap.save(ProfileBuilder().build(), {str(out)!r})
 print([name for name in ("pydantic", "rich", "google", "zstandard") if name in sys.modules])
 """

@@ -8,6 +8,7 @@ import devheap
 from devheap.formats.loading import read_profile
 from devheap.model.combining import merge
 from devheap.model.notes import code_of
+from devheap.model.run import RunInfo, RunKind
 from tests.support.profiles import FIXTURES, full_profile
 
 
@@ -28,7 +29,7 @@ def test_a_merge_keeps_labels_apart_and_treats_notes_by_their_code():
     assert merged.views["live"].variances == [2e6, 0, 8]
     assert merged.notes[:2] == ["in 2 of 2 profiles: it was killed", "mind the gap"]
     assert list(map(code_of, merged.notes)) == ["unfinished", "", "peak-sum"]
-    assert "rss_parts" not in merged.facts and merged.history is None
+    assert merged.run == RunInfo(RunKind.MERGED, interval=1024, pid=7) and merged.history is None
 
 
 def test_version_1_gains_codes_and_variances(tmp_path):

@@ -9,7 +9,7 @@ import zstandard
 
 import devheap
 from devheap.formats.loading import read_profile
-from devheap.report.rows import heaviest_rows
+from devheap.questions.top import heaviest_rows
 
 
 def entries(folder):

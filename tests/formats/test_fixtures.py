@@ -8,8 +8,9 @@ import zstandard
 
 import devheap
 from devheap.formats.loading import detect, read_profile
-from devheap.formats.registry import READABLE, WRITABLE
+from devheap.formats.registry import READABLE
 from devheap.formats.source import open_source
+from devheap.outputs import WRITABLE
 from tests.formats.expectations import (
     check_entry,
     check_in_devtools,

@@ -20,9 +20,8 @@ import devheap
 from devheap.formats.class_statistics import read_class_history
 from devheap.formats.loading import read_profile
 from devheap.formats.object_graphs import load_object_graph
-from devheap.formats.registry import WRITABLE
-from devheap.formats.saving import write_profile
-from devheap.report.rows import heaviest_rows
+from devheap.outputs import WRITABLE, write_profile
+from devheap.questions.top import heaviest_rows
 from tests.formats.expectations import entries, unpacked
 from tests.support.profiles import FIXTURES
 

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 import devheap
 from devheap import models
-from devheap.devtools.encoding import loads_leniently
 from devheap.formats import heapprofile
+from devheap.formats.devtools.encoding import loads_leniently
 from devheap.formats.support import v8_tree
 from devheap.model.cpu_profile import CpuProfile
 from devheap.model.frames import CallFrame
+from devheap.model.run import RunInfo
 from tests.support.profiles import FIXTURES, make_profile, named_stacks
 
 
@@ -69,7 +70,7 @@ def test_the_schema_takes_nodes_files_and_refuses_what_devtools_does():
 
 
 def test_a_recorded_cpu_profile_comes_back_whole(tmp_path):
-    profile = CpuProfile(start_time=50, end_time=50, facts={"pid": 7})
+    profile = CpuProfile(start_time=50, end_time=50, run=RunInfo(pid=7))
     main, hot = CallFrame("main", "app.py", 1), CallFrame("hot", "app.py", 5)
     for stack in ([main], [main, hot], [main, hot], [main]):
         profile.add_sample(profile.node_for(stack), 1000)
@@ -119,7 +120,6 @@ def test_evented_speedscope(read):
     profile = read(speedscope("milliseconds", events))
     assert named_stacks(profile) == {"a": 1500, "a;b": 2500, "b": 1000}
     assert profile.cpu_profile.durations() == [1000, 2500, 500, 1000]
-    assert profile.timeline is profile.cpu_profile
     assert "--unit" in read(speedscope("none", events)).notes[0]
     for broken, message in [
         (events[:2], "never closed"),

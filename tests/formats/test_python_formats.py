@@ -9,7 +9,7 @@ import pytest
 
 import devheap
 from devheap.formats.loading import read_profile
-from devheap.report.rows import heaviest_rows
+from devheap.questions.top import heaviest_rows
 from tests.support.commands import python, write_program
 from tests.support.profiles import FIXTURES, named_stacks
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import devheap
-from devheap.devtools import deep_json
-from devheap.devtools.deep_json import MAX_NESTING
 from devheap.formats import source
+from devheap.formats.devtools import deep_json
+from devheap.formats.devtools.deep_json import MAX_NESTING
 from devheap.formats.loading import read_profile
 from devheap.model.profile import MAX_DEPTH
 from tests.support.profiles import named_stacks

@@ -12,11 +12,12 @@ import pytest
 
 from benchmarks import leaks as benchmark
 from devheap.formats.loading import read_profile
-from devheap.formats.saving import save
-from devheap.leaks.findings import find_leaks
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
 from devheap.model.profile import History, make_labels
+from devheap.model.run import RunInfo, RunKind
+from devheap.outputs import save
+from devheap.questions.leaks.findings import find_leaks
 from tests.support.commands import assert_one_line, devheap, devheap_json, write_program
 from tests.support.lines import MIB, assert_estimates
 from tests.support.profiles import ROOT
@@ -144,14 +145,16 @@ def test_workers_add_up_only_if_they_ran_side_by_side(begins, rate):
 
 
 def test_a_worker_is_not_the_master_of_one_that_started_later():
-    first, second = (replace(worker(at), facts={"pid": at, "parent": 7}) for at in (1, 40))
+    first, second = (
+        replace(worker(at), run=RunInfo(RunKind.PROCESS, pid=at, parent=7)) for at in (1, 40)
+    )
     assert find_leaks([first, second]).growing[0].processes == 2
 
 
 def test_a_worker_s_empty_first_dump_is_no_other_process(tmp_path):
-    last = replace(worker(0), facts={"pid": 1})
+    last = replace(worker(0), run=RunInfo(pid=1))
     save(last, tmp_path / "last.heapprofile")
-    first = replace(two_lines(0, 0), facts=last.facts, start_ns=last.start_ns, duration_ns=1)
+    first = replace(two_lines(0, 0), run=last.run, start_ns=last.start_ns, duration_ns=1)
     save(first, tmp_path / "first.heapprofile")
     listing = devheap_json("leaks", *tmp_path.iterdir())
     assert (listing["processes"], listing["notes"]) == (1, [])

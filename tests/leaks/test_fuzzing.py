@@ -8,15 +8,16 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from devheap.devtools.encoding import dumps
 from devheap.errors import InvalidProfile
+from devheap.formats.devtools.encoding import dumps
 from devheap.formats.loading import read_profile
-from devheap.formats.saving import save
-from devheap.leaks import text
 from devheap.model.profile import History
-from devheap.page.story import gather
-from devheap.page.writing import write_page
-from devheap.report.origins import Origins
+from devheap.model.run import RunInfo, RunKind
+from devheap.outputs import save
+from devheap.questions.story import gather
+from devheap.render.html.writing import write_page
+from devheap.render.sources import Sources
+from devheap.render.text import leaks as text
 from tests.leaks.test_command import two_lines
 
 LONG_RUN = int(os.environ.get("DEVHEAP_FUZZ_EXAMPLES", 0))
@@ -37,7 +38,9 @@ def any_run(random):
         history=random.choice([History(*totals, levels, floors)] * 3 + [None]),
         start_ns=random.choice([None, 0, 1, 10**18, 2**63 - 1]),
         duration_ns=random.choice([None, 0, 10**9]),
-        facts=random.choice([{}, {"pid": 1}, {"pid": 2, "interval": 32768, "rss": 0}]),
+        run=random.choice(
+            [RunInfo(), RunInfo(pid=1), RunInfo(RunKind.PROCESS, 32768, pid=2, rss=0)]
+        ),
     )
 
 
@@ -53,7 +56,7 @@ def test_any_history(tmp_path):
         if profiles:
             story = gather(profiles, ["any"] * len(profiles), None)
             rows = story.findings.rows
-            text.as_text(story.findings, rows, Origins(story.whole), "own")
+            text.as_text(story.findings, rows, Sources(story.whole), "own")
             assert b"nan" not in dumps(text.as_json(story.findings, rows)).lower()
             write_page(story, io.BytesIO())
 

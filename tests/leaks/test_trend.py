@@ -8,7 +8,7 @@ from statistics import mean
 import numpy as np
 import pytest
 
-from devheap.leaks import trend
+from devheap.questions.leaks import trend
 
 SAMPLE = 32 * 1024
 RUNS = 400

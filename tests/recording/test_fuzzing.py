@@ -13,13 +13,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import devheap
-from devheap.devtools.trace_writer import write_trace
+from devheap.formats.devtools.trace_writer import write_trace
+from devheap.questions import rss
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import listings
 from devheap.recording.tables import NODE_LAYOUT, Kind
 from devheap.recording.trace import read_trace
-from devheap.report import rss
 from tests.formats.test_fuzzing import LONG_RUN, capped, use
 from tests.support.commands import python, write_program
 

@@ -44,7 +44,7 @@ def test_one_file_holds_every_view_and_the_run_s_facts(run):
         for view in ([], ["--view", "live"], ["--view", "allocated"])
     ]
     assert lines == [4, 3, 8]
-    facts = devheap.load(run.output).profile.facts
+    facts = devheap.load(run.output).profile.run.to_json()
     assert (facts["interval"], facts["command"]) == (65536, ["python", "app.py"])
     assert facts["peak_rss"] > 20 * MIB
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from devheap.analysis.class_names import PYTHON_NAMES
+from devheap.questions.why.class_names import PYTHON_NAMES
 from tests.support.commands import devheap_json
 from tests.support.snapshots import node_js, run_program
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from devheap.analysis.answer import explain
-from devheap.analysis.groups import IMPORTS
-from devheap.analysis.holders import LineHolders
 from devheap.formats.object_graphs import load_object_graph
+from devheap.questions.why.answer import explain
+from devheap.questions.why.groups import IMPORTS
+from devheap.questions.why.holders import LineHolders
 from tests.support.commands import assert_one_line, devheap, devheap_json
 from tests.support.lines import standard_error
 from tests.support.snapshots import asking_why, run_program

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import devheap
 from devheap import columns, models
 from devheap.cli.main import main
-from devheap.devtools.string_table import StringTable
+from devheap.formats.devtools.string_table import StringTable
 from tests.snapshots.test_why import VERSION_1
 from tests.support.faults import damage
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devheap.analysis import search
 from devheap.cli.main import main
 from devheap.model.frames import CallFrame
-from devheap.report.holders import place
+from devheap.questions.why import search
+from devheap.render.text.why import place
 from tests.support.commands import assert_one_line, devheap, write_program
 from tests.support.profiles import FIXTURES
 

@@ -7,6 +7,7 @@ from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame, CodeType, Mapping
 from devheap.model.notes import Note
 from devheap.model.profile import HEAP_VIEWS, MEMORY_KIND, History, Label, Period, make_labels
+from devheap.model.run import RunInfo, RunKind
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "fixtures"
@@ -59,7 +60,7 @@ def full_profile():
         "mind the gap",
     ]
     profile = builder.build("live", notes)
-    profile.facts = {"interval": 1024, "pid": 7, "rss": 9000, "rss_parts": {"python": 1000}}
+    profile.run = RunInfo(RunKind.PROCESS, interval=1024, pid=7, rss=9000)
     profile.start_ns, profile.duration_ns = 1_700_000_000_000_000_001, 2_000_000_000
     profile.period = Period("space", "bytes", 1024)
     levels, floors = {0: [3000, 1000], 2: [0, 500]}, {0: [0, 900], 2: [0, 0]}

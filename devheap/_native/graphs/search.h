@@ -1,4 +1,4 @@
-/* Searches over a graph read from a file. devheap/analysis/search.py has the same two in Python,
+/* Searches over a graph read from a file. devheap/questions/why/search.py has the same two in Python,
  * and describes them. */
 #pragma once
 

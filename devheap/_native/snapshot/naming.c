@@ -87,7 +87,7 @@ void name_entry(Label *label, PyObject *key, bool with_values)
     }
 }
 
-/* devheap/analysis/class_names.py knows these nodes by how their names end. */
+/* devheap/questions/why/class_names.py knows these nodes by how their names end. */
 void name_native_memory(Label *label, const char *owner, size_t owner_length)
 {
     if (owner == NULL)

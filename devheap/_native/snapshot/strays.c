@@ -233,7 +233,7 @@ static bool is_left(const Adoption *adoption, uint32_t stray)
 }
 
 /* The group refers to as few strays as reach the rest, since each such edge costs what lies below
- * it its true dominator. devheap/analysis/retention.py knows the groups by these names. */
+ * it its true dominator. devheap/questions/why/retention.py knows the groups by these names. */
 static uint32_t add_group(Adoption *adoption, const char *name,
                           bool belongs(const Adoption *, uint32_t))
 {

@@ -9,9 +9,9 @@ from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.open.browser import NoBrowser, find_browser, launch
 from devheap.cli.open.subjects import file_subject, live_subject
-from devheap.report.messages import report
-from devheap.report.text import printable
-from devheap.server.address import Address
+from devheap.inspector.address import Address
+from devheap.render.escaping import printable
+from devheap.render.messages import report
 
 
 def main(arguments: list[str]) -> int:

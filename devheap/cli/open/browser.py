@@ -17,8 +17,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from devheap.devtools.encoding import dumps, loads
 from devheap.errors import Error, UsageError
+from devheap.formats.devtools.encoding import dumps, loads
 
 _USUAL = (
     *("google-chrome", "google-chrome-stable", "chromium", "chromium-browser"),

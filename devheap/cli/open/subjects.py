@@ -11,14 +11,14 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from devheap.cli.profiles import Inputs
-from devheap.devtools.encoding import dumps, loads
-from devheap.devtools.kinds import kind_of
-from devheap.devtools.protocol import front_end_url
 from devheap.errors import Error
-from devheap.formats.saving import save
+from devheap.formats.devtools.encoding import dumps, loads
+from devheap.formats.devtools.kinds import kind_of
 from devheap.formats.source import open_source
-from devheap.report.text import shell_word
-from devheap.server.address import LOOPBACK, Address
+from devheap.inspector.address import LOOPBACK, Address
+from devheap.inspector.protocol import front_end_url
+from devheap.outputs import save
+from devheap.render.escaping import shell_word
 
 _PANELS = {"Memory": "heap-profiler", "Performance": "timeline"}
 # Each kind of file's panel, and the endings under which DevTools takes it.

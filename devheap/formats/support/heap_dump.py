@@ -12,6 +12,7 @@ from devheap.formats.support.symbols import address_frame, native_frame, without
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
 from devheap.model.profile import Profile
+from devheap.model.run import RunInfo
 from devheap.model.variances import derive_variances
 
 PAIRS = r"(-?\d+):\s*(\d+)\s*\[\s*(-?\d+):\s*(\d+)\s*\]"
@@ -120,7 +121,7 @@ class HeapDump:
             builder.add(map(builder.frame, reversed(frames[start:])), *sizes, *counts)
         profile = builder.build(notes=notes)
         if self.rate > 1:
-            profile.facts["interval"] = self.rate
+            profile.run = RunInfo(interval=self.rate)
         # gperftools counts each munmap as a free, even of a part. Its bytes are right even so.
         if any(min(record.numbers) < 0 for record in self.records):
             for view in profile.views.values():

@@ -16,6 +16,7 @@ from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame, Mapping
 from devheap.model.notes import Note
 from devheap.model.profile import UNLABELLED, Column, Label, Period, PprofSource, Profile, View
+from devheap.model.run import RunInfo
 from devheap.model.variances import derive_variances
 
 _MICROSECONDS = {"nanoseconds": 1e-3, "microseconds": 1, "milliseconds": 1e3, "seconds": 1e6}
@@ -179,7 +180,7 @@ def _choose_memory(profile: Profile, kinds: _Kinds, default: Column) -> None:
         text = f"it also holds {kinds.times[-1].name}; --unit 1us reads that instead"
         profile.notes.append(Note("other-columns", text))
     if (period := profile.period) and period.unit == "bytes" and period.amount > 0:
-        profile.facts["interval"] = period.amount
+        profile.run = RunInfo(interval=period.amount)
         # A period of 1 may only mean that none was known, and a duration marks a difference.
         if period.amount > 1 and not profile.duration_ns:
             derive_variances(profile, period.amount)

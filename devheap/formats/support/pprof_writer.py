@@ -9,6 +9,7 @@ from devheap.formats.support.pprof_messages import MAPPING_FLAGS, VIEW_PREFIXES,
 from devheap.formats.support.symbols import is_bare_address
 from devheap.model.frames import CodeType, Mapping, valid_text
 from devheap.model.profile import UNLABELLED, Column, Period, PprofSource, Profile, Stack
+from devheap.model.run import RunKind
 
 # Frames that are no machine code need a mapping too, or pprof looks for a binary to name them.
 _NO_BINARY = Mapping("devheap")
@@ -135,7 +136,7 @@ def _usual_source(profile: Profile, view: str) -> PprofSource:
 
 def _usual_period(profile: Profile) -> Period:
     if profile.unit == "bytes":
-        return Period("space", "bytes", min(int(profile.facts.get("interval") or 1), 2**62))
+        return Period("space", "bytes", min(int(profile.run.interval or 1), 2**62))
     is_time = profile.period and profile.period.unit == "nanoseconds"
     return profile.period if profile.period and is_time else Period("cpu", "nanoseconds", 1000)
 
@@ -145,7 +146,7 @@ def _times(profile: Profile) -> tuple[int, int]:
     start, duration = profile.start_ns or 0, profile.duration_ns or 0
     if profile.unit != "bytes":
         duration = duration or 1000 * sum(map(abs, profile.views[UNLABELLED].values))
-    elif not (profile.pprof or profile.facts.get("is_difference")):
+    elif not (profile.pprof or profile.run.kind is RunKind.DIFFERENCE):
         start, duration = profile.end_ns or 0, 0
     if not profile.pprof:
         start = start or time.time_ns()

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from devheap.devtools.call_frames import from_wire
-from devheap.devtools.deep_json import MAX_NESTING
-from devheap.devtools.encoding import loads_leniently
 from devheap.errors import InvalidProfile
+from devheap.formats.devtools.call_frames import from_wire
+from devheap.formats.devtools.deep_json import MAX_NESTING
+from devheap.formats.devtools.encoding import loads_leniently
 from devheap.model.builder import ProfileBuilder
 from devheap.model.profile import Profile
 

@@ -11,11 +11,11 @@ from typing import Any
 import pytest
 
 from devheap.errors import Error
-from devheap.formats.saving import save
 from devheap.integrations.testing.limits import LEAK, PEAK, Limit
 from devheap.integrations.testing.measuring import Measurement, Reading, checksum
-from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.text import location, printable, shell_word
+from devheap.outputs import save
+from devheap.render.escaping import location, printable, shell_word
+from devheap.render.text.lines import heavy_lines, render_lines
 from devheap.units import format_size
 
 _VERBS = {PEAK: "peaked at", LEAK: "left behind"}
@@ -68,7 +68,7 @@ def compare_runs(first: Measurement, second: Measurement) -> list[str]:
 
 
 def _explain(limit: Limit, reading: Reading) -> list[str]:
-    interval = reading.profile.facts["interval"]
+    interval = reading.profile.run.interval or 1
     error = (
         f"standard error at most {math.sqrt(interval / reading.size):.1%}, "
         f"from a sample every {format_size(interval)}"

@@ -4,16 +4,16 @@ import _signal  # type: ignore[import-not-found]
 import os
 
 from devheap.errors import Error
+from devheap.inspector.private_imports import private_imports
 from devheap.run.agent.session import Session
-from devheap.server.private_imports import private_imports
 
 
 def start_inspector(session: Session) -> None:
     settings = session.settings
     try:
         with private_imports():
-            from devheap.server.address import Address
-            from devheap.server.listening import Server
+            from devheap.inspector.address import Address
+            from devheap.inspector.listening import Server
 
             # In here too, since listening loads a codec.
             server = Server(Address.parse(settings.inspect), settings.redact, session.say)

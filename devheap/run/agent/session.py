@@ -52,7 +52,7 @@ class Session:
 
     def say(self, message: object) -> None:
         """One line on standard error, which the program may have replaced. Children are silent."""
-        from devheap.report.messages import one_line
+        from devheap.render.messages import one_line
 
         if self.is_main:
             core.say(f"{one_line(message)}\n".encode())

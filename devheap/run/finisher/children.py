@@ -5,13 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from devheap.errors import Error
-from devheap.formats.saving import save
 from devheap.model.notes import Note, code_of, without
 from devheap.model.profile import Profile
+from devheap.outputs import save
 from devheap.recording.sections import peek_at_state
 from devheap.recording.tables import Flag, State
-from devheap.report.lines import heavy_lines
-from devheap.report.rss import RssParts
+from devheap.render.text.lines import heavy_lines
 from devheap.run.finisher.side_files import SideFile
 from devheap.run.settings import Settings
 
@@ -78,7 +77,7 @@ def _finish(file: SideFile, state: State | None, settings: Settings) -> Child:
 def _describe(path: str, profile: Profile, state: str) -> Child:
     lines = heavy_lines(profile, "peak", limit=1)
     top_line = "".join((line.caller or line.origin).place for line in lines)
-    copied = RssParts.of(profile).parts["copied"] if "rss_parts" in profile.facts else 0
+    copied = profile.run.rss_parts.parts.get("copied", 0) if profile.run.rss_parts else 0
     return Child(sum(profile.views["peak"].values), path, top_line, state, copied)
 
 

@@ -5,15 +5,15 @@ import sys
 from collections.abc import Callable
 from typing import BinaryIO, cast
 
-from devheap.devtools.trace_writer import write_trace
 from devheap.errors import Error
 from devheap.files import whole_file
-from devheap.formats.saving import save
+from devheap.formats.devtools.trace_writer import write_trace
 from devheap.model.trace import Trace
+from devheap.outputs import save
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.trace import read_trace
-from devheap.report.messages import report
-from devheap.report.text import location, printable, shell_word
+from devheap.render.escaping import location, printable, shell_word
+from devheap.render.messages import report
 from devheap.run.settings import Settings, is_device
 from devheap.units import format_time
 
@@ -53,19 +53,22 @@ def _save_trace(trace: Trace, path: str) -> None:
 
 
 def _about_collections(trace: Trace, path: str) -> str:
-    facts = trace.facts
+    totals = trace.totals
     line = (
-        f"Collections: {facts['collections']:,}, of which {facts['full_collections']:,} full, "
-        f"in {format_time(facts['collection_time'])}"
+        f"Collections: {totals.collections:,}, of which {totals.full_collections:,} full, "
+        f"in {format_time(totals.collection_time)}"
     )
     by_class = f"; by class: devheap classes {shell_word(path)}"
     return line + by_class if trace.class_statistics else line
 
 
 def _about_samples(recording: CpuRecording) -> str:
-    facts = recording.tree.facts
-    line = f"CPU: {format_time(facts['cpu_time'])} in {facts['sample_count']:,} samples"
-    if not facts["achieved_interval"]:
+    sampling = recording.sampling
+    line = f"CPU: {format_time(sampling.cpu_time)} in {sampling.sample_count:,} samples"
+    if not sampling.achieved_interval:
         return f"{line}; the program was too short for one"
-    achieved, asked = format_time(facts["achieved_interval"]), format_time(facts["interval"])
+    achieved, asked = (
+        format_time(sampling.achieved_interval),
+        format_time(recording.tree.run.interval or 0),
+    )
     return f"{line}, one every {achieved} (asked for {asked})"

@@ -7,12 +7,12 @@ import sys
 from contextlib import suppress
 
 from devheap.errors import Error
-from devheap.formats.saving import save
 from devheap.model.profile import Profile
+from devheap.outputs import save
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import Sections
 from devheap.recording.tables import Flag
-from devheap.report.messages import report
+from devheap.render.messages import report
 from devheap.run.finisher.children import finish_children
 from devheap.run.finisher.side_files import keep_within_limit, list_side_files
 from devheap.run.finisher.spare_folders import collect_from_spare_folders

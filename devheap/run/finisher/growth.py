@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from devheap.errors import Error
-from devheap.leaks import text
-from devheap.leaks.findings import Findings, find_leaks
-from devheap.leaks.runs import allocated
 from devheap.model.profile import Profile
-from devheap.report.origins import Origins
+from devheap.questions.leaks.findings import Findings, find_leaks
+from devheap.questions.leaks.runs import allocated
+from devheap.render.sources import Sources
+from devheap.render.text import leaks as text
 
 MOST_JUDGED = 16
 """Children, heaviest first. `devheap leaks` takes any number."""
@@ -45,7 +45,7 @@ def judge_run(main: Profile, child_paths: Sequence[str]) -> Growth:
 
 
 def about_growth(growth: Growth, main: Profile) -> list[str]:
-    findings, origins = growth.findings, Origins(growth.busiest(main))
+    findings, origins = growth.findings, Sources(growth.busiest(main))
     lines = ["Still growing at the end, by the hour:"] if findings.rows else []
     for row in findings.rows[:_MOST_ROWS]:
         place = text.origin_of(row, origins)

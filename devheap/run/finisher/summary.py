@@ -4,9 +4,9 @@ import glob
 import os
 
 from devheap.model.profile import Profile
-from devheap.report.lines import heavy_lines, render_lines
-from devheap.report.rss import summary_line
-from devheap.report.text import location, printable, shell_word
+from devheap.questions.rss import summary_line
+from devheap.render.escaping import location, printable, shell_word
+from devheap.render.text.lines import heavy_lines, render_lines
 from devheap.run.finisher.children import STILL_RUNNING, Child
 from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
@@ -27,7 +27,7 @@ def summary(
     children: list[Child],
     side_files: list[SideFile],
 ) -> str:
-    rss, peak_rss = profile.facts["rss"], profile.facts["peak_rss"]
+    rss, peak_rss = profile.run.rss, profile.run.peak_rss
     totals = [
         f"peak {format_size(_total(profile, 'peak'))}"
         + (f" (RSS {format_size(peak_rss)})" if peak_rss else ""),
@@ -62,9 +62,7 @@ def summary(
     if children:
         lines += _about_children(children, settings, is_saved)
     busiest = growth.busiest(profile)
-    lines += _about_dumps(
-        side_files, settings, None if busiest is profile else busiest.facts["pid"]
-    )
+    lines += _about_dumps(side_files, settings, None if busiest is profile else busiest.run.pid)
     if growth.findings.rows and (is_saved or children) and not is_device(settings.output):
         snapshot = "" if children else settings.snapshot or ""
         holders = f" --snapshot {shell_word(snapshot)}" if os.path.isfile(snapshot) else ""

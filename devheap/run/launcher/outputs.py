@@ -21,7 +21,7 @@ def check_outputs(settings: Settings) -> None:
             taken.add(target)
     _check_formats(settings)
     if settings.inspect:
-        from devheap.server.address import Address
+        from devheap.inspector.address import Address
 
         Address.parse(settings.inspect).listen().close()
 
@@ -50,7 +50,7 @@ def _is_unusual(path: str, *usual_endings: str) -> bool:
 
 
 def _only_unit(path: str) -> str | None:
-    from devheap.formats.saving import output_format
+    from devheap.outputs import output_format
 
     return output_format(path).only_unit
 

@@ -1,0 +1,142 @@
+"""A Profile to and from the `devheap` key of a `.heapprofile`. docs/file-format.md has the keys.
+
+Writing runs inside the profiled program, so this imports nothing heavier than orjson.
+"""
+
+from typing import Any
+
+from devheap.formats.devtools.encoding import dumps
+from devheap.model.frames import CallFrame, CodeType, Mapping
+from devheap.model.notes import Note, code_of
+from devheap.model.profile import Blocks, History, Label, Period, Profile, View
+from devheap.model.run import RunInfo, RunKind
+from devheap.model.variances import derive_variances
+
+VERSION = 2
+
+# Version 1 had no codes, so its notes are known by their first words.
+_VERSION_1_CODES = {
+    "unfinished": ("this is the recording of a process",),
+    "folded": ("the program had more distinct stacks",),
+    "lost-hooks": ("another tool took our hooks",),
+    "abandoned": ("this file could not grow",),
+    "no-native": ("malloc and mmap cannot be hooked",),
+    "unexplained": ("RSS is", "the peak RSS is", "the peak is far above"),
+    "peak-sum": ("peak is a sum of peaks",),
+}
+
+
+def encode(profile: Profile, shown_view: str) -> bytes:
+    mappings = {m: None for frame in profile.frames if (m := frame.mapping)}
+    mapping_numbers = {mapping: number for number, mapping in enumerate(mappings)}
+    label_sets = {labels: n for n, labels in enumerate(dict.fromkeys(profile.labels or ()))}
+    # Text is encoded apart from the numbers, so that one odd name does not slow them all.
+    text = {
+        "version": VERSION,
+        "view": shown_view,
+        "facts": profile.run.to_json(),
+        "notes": profile.notes,
+        "noteCodes": list(map(code_of, profile.notes)),
+        "startNs": profile.start_ns,
+        "durationNs": profile.duration_ns,
+        "period": profile.period and profile.period._asdict(),
+        "frames": [frame[:6] for frame in profile.frames],
+        "mappings": [mapping._asdict() for mapping in mappings],
+        "addresses": [
+            (index, f.address, f.mapping and mapping_numbers[f.mapping], f.symbol, f.start_line)
+            for index, f in enumerate(profile.frames)
+            if any(f[6:])
+        ],
+        "labelSets": list(label_sets),
+    }
+    numbers: dict[str, Any] = {
+        "stacks": profile.stacks,
+        "labels": [label_sets[labels] for labels in profile.labels or ()] or None,
+        "views": {name: _encode_view(view) for name, view in profile.views.items()},
+        "history": profile.history and _encode_history(profile.history),
+    }
+    return dumps(text)[:-1] + b"," + dumps(numbers)[1:]
+
+
+def _encode_view(view: View) -> dict[str, Any]:
+    return {
+        "values": view.values,
+        "counts": view.counts,
+        "variances": view.variances,
+        "blocks": view.blocks and view.blocks._asdict(),
+    }
+
+
+def _encode_history(history: History) -> dict[str, Any]:
+    zeros = [0] * len(history.seconds)
+    return {
+        "seconds": history.seconds,
+        "activity": history.activity,
+        "live": history.live,
+        "rss": history.rss,
+        "stacks": list(history.levels),
+        "levels": list(history.levels.values()),
+        "floors": [history.floors.get(stack, zeros) for stack in history.levels],
+    }
+
+
+def decode(key: dict[str, Any]) -> Profile:
+    """`key` has been checked, and may be of any version."""
+    codes = key.get("noteCodes") or map(_version_1_code, key["notes"])
+    label_sets = [tuple(map(Label._make, labels)) for labels in key.get("labelSets", ())]
+    period = key.get("period")
+    profile = Profile(
+        "bytes",
+        _decode_frames(key),
+        list(map(tuple, key["stacks"])),
+        {name: _decode_view(view) for name, view in key["views"].items()},
+        key["view"],
+        RunInfo.from_json(key["facts"]),
+        list(map(Note, codes, key["notes"])),
+        labels=[label_sets[number] for number in key["labels"]] if key.get("labels") else None,
+        history=_decode_history(key["history"]) if key.get("history") else None,
+        start_ns=key.get("startNs"),
+        duration_ns=key.get("durationNs"),
+        period=Period(*map(period.get, Period._fields)) if period else None,
+    )
+    # The error of a sum or a difference cannot be derived from its sizes.
+    if key["version"] == 1 and profile.run.kind is RunKind.PROCESS and profile.run.interval:
+        derive_variances(profile, profile.run.interval)
+    return profile
+
+
+def _version_1_code(note: str) -> str:
+    return next((code for code, starts in _VERSION_1_CODES.items() if note.startswith(starts)), "")
+
+
+def _decode_frames(key: dict[str, Any]) -> list[CallFrame]:
+    frames = [
+        CallFrame(name, url, line, column, module, CodeType(kind))
+        for name, url, line, column, module, kind in key["frames"]
+    ]
+    mappings = [Mapping(*map(each.get, Mapping._fields)) for each in key.get("mappings", ())]
+    for index, address, mapping, symbol, start_line in key.get("addresses", ()):
+        frames[index] = frames[index]._replace(
+            address=address,
+            mapping=None if mapping is None else mappings[mapping],
+            symbol=symbol,
+            start_line=start_line,
+        )
+    return frames
+
+
+def _decode_view(view: dict[str, Any]) -> View:
+    columns = view.get("blocks")
+    blocks = Blocks(*(columns[field] for field in Blocks._fields)) if columns else None
+    return View(view["values"], view.get("counts"), blocks, view.get("variances"))
+
+
+def _decode_history(history: dict[str, Any]) -> History:
+    return History(
+        history["seconds"],
+        history["activity"],
+        history["live"],
+        history["rss"],
+        dict(zip(history["stacks"], history["levels"], strict=True)),
+        dict(zip(history["stacks"], history["floors"], strict=True)),
+    )

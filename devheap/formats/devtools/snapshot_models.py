@@ -1,0 +1,106 @@
+"""The `.heapsnapshot` and `.heaptimeline` format. Unlike the others, its keys are snake_case."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from devheap.formats.devtools import snapshot_rules
+from devheap.formats.devtools.wire import Count, Fault, WireModel, shape_faults
+
+Flat = list[Annotated[int, Field(ge=0, le=snapshot_rules.LARGEST_NUMBER)]]
+Bytes = Annotated[int, Field(ge=0, le=2**53)]
+
+
+class SnapshotModel(WireModel):
+    model_config = ConfigDict(alias_generator=None)
+
+
+class SnapshotMeta(SnapshotModel):
+    """The layout of the flat arrays. The types of the field `type` are a list of its names."""
+
+    node_fields: list[str]
+    node_types: list[list[str] | str]
+    edge_fields: list[str]
+    edge_types: list[list[str] | str]
+    trace_function_info_fields: list[str] | None = None
+    trace_node_fields: list[str] | None = None
+    sample_fields: list[str] | None = None
+    location_fields: list[str] | None = None
+
+
+class SnapshotFacts(SnapshotModel):
+    """Marks a snapshot of Python."""
+
+    version: Literal[1]
+    interval: Annotated[int, Field(ge=1, le=2**60)] | None = Field(
+        None, description="The mean bytes between the objects that have a stack; 1 is all."
+    )
+    series: str | None = Field(None, description="Equal where ids can be compared.")
+    sequence: Count | None = Field(None, description="Counts the snapshots of a process.")
+    rss: Bytes | None = Field(None, description="Resident bytes, without the pages of files.")
+    live: Bytes | None = Field(None, description="The sampler's total at this moment.")
+    has_native_memory: bool | None = Field(None, description="Whether it could be searched for.")
+    allocations: list[Bytes] = Field(
+        [],
+        description="Rows of node number, trace id, bytes and blocks, scaled up from the samples. "
+        "Node 0 stands for no owner. With an interval of 1, objects' own blocks are left out.",
+    )
+    bounds: list[Bytes] = Field(
+        [], description="Rows of node number and a deque's `maxlen` or an lru_cache's `maxsize`."
+    )
+
+
+class SnapshotHeader(SnapshotModel):
+    meta: SnapshotMeta
+    node_count: Annotated[int, Field(ge=1)]
+    edge_count: Count
+    trace_function_count: Count = 0
+    devheap: SnapshotFacts | None = None
+
+
+class HeapSnapshotFile(SnapshotModel):
+    """DevTools scans the text for these keys, so they must come in this order."""
+
+    snapshot: SnapshotHeader
+    nodes: Flat = Field(description="The first node is the root.")
+    edges: Flat = Field(description="Grouped by owner. `to_node` is an offset into `nodes`.")
+    trace_function_infos: Flat = Field([], description="Lines and columns count from 1.")
+    trace_tree: list[Count | list[Any]] = Field(
+        [], description="Siblings one after another; `children` is a list of the same form."
+    )
+    samples: Flat = Field([], description="Each ends a bar of a timeline.")
+    locations: Flat = Field([], description="Lines and columns count from 0.")
+    strings: list[str]
+
+
+MODEL = HeapSnapshotFile
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and "snapshot" in document
+
+
+def reading_faults(document: dict[str, Any]) -> Iterator[Fault]:
+    """What would make us misread the file. Each stage relies on those before it."""
+    # pydantic would copy the long arrays, and list every wrong item.
+    outline: dict[str, Any] = document | {
+        key: [] for key in snapshot_rules.ARRAYS if snapshot_rules.is_array(document.get(key))
+    }
+    stages = (
+        shape_faults(MODEL, outline),
+        snapshot_rules.item_faults(document),
+        snapshot_rules.layout_faults(document),
+        snapshot_rules.count_faults(document),
+        snapshot_rules.index_faults(document),
+        snapshot_rules.trace_faults(document),
+        snapshot_rules.fact_faults(document),
+    )
+    for stage in stages:
+        if found := list(stage):
+            yield from found
+            return
+
+
+def faults(document: dict[str, Any]) -> Iterator[Fault]:
+    yield from list(reading_faults(document)) or snapshot_rules.display_faults(document)

@@ -1,0 +1,29 @@
+"""A snapshot's strings, left as JSON text. `why` reads a few thousand out of millions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from devheap import columns
+from devheap.columns import Column
+from devheap.formats.devtools.encoding import loads
+
+
+class StringTable(Sequence[str]):
+    def __init__(self, text: bytearray, starts: Column) -> None:
+        self._text, self._starts = text, starts
+        self.end = starts[-1]
+        """Where the array's closing bracket is in the text."""
+
+    @classmethod
+    def at(cls, text: bytearray, start: int) -> "StringTable | None":
+        """For the array whose items begin there. None unless all are plain ASCII strings."""
+        starts = columns.find_plain_strings(text, start)
+        return cls(text, starts) if starts else None
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
+        item = self._text[self._starts[index] : self._starts[index + 1]].rstrip(b", \t\r\n")
+        return loads(bytes(item)) if b"\\" in item else item[1:-1].decode()

@@ -1,0 +1,142 @@
+"""Who retains what, by DevTools' rules, so that our sizes are the ones it shows."""
+
+import re
+from array import array
+from enum import StrEnum
+from functools import cached_property
+
+from devheap import columns
+from devheap.columns import Column, Numbers
+from devheap.model.object_graph import EdgeType, ObjectGraph
+from devheap.questions.why import search
+from devheap.questions.why.search import UNREACHED
+
+_WEAK_MAP_PAIR = re.compile(r"\d+ / part of key \(.* pair in WeakMap \(table @(\d{1,12})\)")
+_SHARED = UNREACHED - 1
+
+
+class State(StrEnum):
+    REACHABLE = "reachable"
+    LEAKED = "leaked"
+    """No root reaches it, and the collector will never free it."""
+    GARBAGE = "garbage"
+    """The next collection frees it."""
+
+
+class Cause(StrEnum):
+    """Why an object that no root reaches is still there, as _native/snapshot/strays.c names the
+    root's children. Each has a claim on what it reaches before those after it."""
+
+    LEAKED_REFERENCE = "(leaked references)"
+    LEAKED_CYCLE = "(leaked cycles)"
+    FROZEN = "(frozen cycles)"
+    GARBAGE = "(cycles with no root)"
+
+
+class Retention:
+    """Shortest paths by node; the dominator tree by position, a subtree being one range."""
+
+    def __init__(self, graph: ObjectGraph) -> None:
+        self.graph = graph
+        count = len(graph.types)
+        self.parents, self.arrivals = columns.filled(count, UNREACHED), columns.filled(count)
+        self.order, self.ends = columns.filled(count), columns.filled(count)
+        self.stages = bytearray(count)
+        """Which search from the root found each node."""
+        self.states: list[State | None] = [State.GARBAGE]
+        """For each stage; None where an older file does not tell garbage from leaks."""
+        self._causes: list[Cause | None] = [None]
+
+        roots = [edge for edge in graph.edges_of(0) if graph.edge_types[edge] != EdgeType.WEAK]
+        named = {graph.name_of(graph.targets[edge]): edge for edge in roots if graph.is_python}
+        unrooted = {named[cause]: cause for cause in Cause if cause in named}
+        self._reach([edge for edge in roots if _is_program_root(graph, edge)], State.REACHABLE)
+        self._reach([edge for edge in roots if edge not in unrooted], State.REACHABLE)
+        for edge, cause in unrooted.items():
+            state = State.GARBAGE if cause == Cause.GARBAGE else State.LEAKED
+            self._reach([edge], *((state, cause) if graph.facts.series else (None, None)))
+        links = graph.first_edges, graph.targets, self._retaining_edges()
+        search.dominator_tree(*links, self.stages, self.order, self.ends)
+
+    def _reach(self, roots: list[int], state: State | None, cause: Cause | None = None) -> None:
+        graph, usable = self.graph, _all_edges_but(self.graph, EdgeType.WEAK)
+        usable[: graph.first_edges[1]] = bytes(graph.first_edges[1])
+        for edge in roots:
+            usable[edge] = True
+        links = graph.first_edges, graph.targets, usable
+        search.breadth_first(*links, self.stages, self.parents, self.arrivals)
+        self.states.append(state)
+        self._causes.append(cause)
+
+    def cause_of(self, node: int) -> Cause | None:
+        return self._causes[self.stages[node]]
+
+    def state_of(self, node: int) -> State | None:
+        return self.states[self.stages[node]]
+
+    @cached_property
+    def positions(self) -> Column:
+        """Each node's place in `order`."""
+        count = len(self.order)
+        columns.scatter(columns.counting(count), self.order, positions := columns.filled(count))
+        return positions
+
+    def _retaining_edges(self) -> bytearray:
+        graph = self.graph
+        retains = _all_edges_but(graph, EdgeType.WEAK, EdgeType.SHORTCUT)
+        for edge in graph.edges_of(0):
+            retains[edge] = graph.edge_types[edge] != EdgeType.WEAK
+        # A WeakMap's value is retained by its key, not by its table.
+        for node in () if graph.is_python else graph.nodes_of_type("array", "hidden", "native"):
+            for edge in graph.edges_of(node):
+                if graph.edge_types[edge] == EdgeType.INTERNAL:
+                    pair = _WEAK_MAP_PAIR.fullmatch(graph.edge_name(edge))
+                    if pair and int(pair[1]) == graph.ids[node]:
+                        retains[edge] = False
+        return retains
+
+
+def _all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
+    return bytearray(graph.edge_types.translate(bytes(type not in types for type in range(256))))
+
+
+def _is_program_root(graph: ObjectGraph, edge: int) -> bool:
+    if graph.edge_types[edge] == EdgeType.ELEMENT:
+        return graph.name_of(graph.targets[edge]) == "(Document DOM trees)"
+    return graph.edge_types[edge] == EdgeType.SHORTCUT
+
+
+def own_sizes(graph: ObjectGraph) -> Numbers:
+    """V8's backing stores count as part of the one object that owns them."""
+    if graph.is_python:
+        return graph.sizes
+    stores = list(graph.nodes_of_type("array", "hidden")) + [
+        node
+        for node in graph.nodes_of_type("native")
+        if graph.name_of(node) == "system / ExternalStringData"
+    ]
+    root_types = {graph.type_of(graph.targets[edge]) for edge in graph.edges_of(0)}
+    if not stores or root_types <= {"synthetic"}:
+        return graph.sizes
+
+    owners = array("I", range(len(graph.types)))
+    for store in stores:
+        owners[store] = UNREACHED
+    pending = [node for node, owner in enumerate(owners) if owner != UNREACHED]
+    targets, edge_types, weak = graph.targets, graph.edge_types, int(EdgeType.WEAK)
+    while pending:
+        node = pending.pop()
+        owner = owners[node]
+        for edge in graph.edges_of(node):
+            target = targets[edge]
+            if owners[target] not in (target, owner, _SHARED) and edge_types[edge] != weak:
+                owners[target] = owner if owners[target] == UNREACHED else _SHARED
+                pending.append(target)
+
+    sizes = array("Q", graph.sizes)
+    for store in stores:
+        owner = owners[store]
+        if 0 < owner < _SHARED and graph.type_of(owner) != "synthetic":
+            sizes[owner] += sizes[store]
+            sizes[store] = 0
+    return sizes

@@ -1,0 +1,1 @@
+"""Shows answers to people. Nothing is decided here."""

@@ -1,0 +1,11 @@
+"""The report as a format to convert to. It cannot be read back."""
+
+from typing import BinaryIO
+
+from devheap.model.profile import Profile
+from devheap.questions.story import gather
+from devheap.render.html.writing import write_page
+
+
+def write(profile: Profile, view: str, stream: BinaryIO, keep_all: bool) -> list[str]:
+    return write_page(gather([profile], [""], view or None), stream)

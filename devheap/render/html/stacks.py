@@ -1,0 +1,123 @@
+"""Packs a profile's stacks and numbers for assets/stacks.js."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from devheap.model.builder import ProfileBuilder
+from devheap.model.frames import CodeType, synthetic
+from devheap.model.ownership import Ownership
+from devheap.model.profile import Profile
+from devheap.render.escaping import printable
+from devheap.render.sources import Sources
+
+MOST_STACKS = 120_000
+MOST_FRAMES = 4_000_000
+"""Over all the stacks."""
+
+_FOLDED = synthetic("(smaller stacks)")
+
+
+def for_page(profile: Profile) -> tuple[Profile, int]:
+    """The profile as the page shows it, and the number of stacks that were folded into one."""
+    views = list(profile.views.values())
+    counted = all(view.counts is not None for view in views)
+    with_variances = all(view.variances is not None for view in views)
+    builder = ProfileBuilder(profile.views, profile.unit, counted, with_variances)
+    columns: list[Sequence[float]] = [
+        *(view.values for view in views),
+        *(view.counts or [] for view in views if counted),
+        *(view.variances or [] for view in views if with_variances),
+    ]
+    numbers: dict[int, int] = {}
+    # Each import puts half a dozen of these between the two lines that matter.
+    hidden = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
+    room, folded = MOST_FRAMES, 0
+    for rank, index in enumerate(_heaviest_first(profile)):
+        stack = profile.stacks[index]
+        if not hidden.isdisjoint(stack):
+            stack = (*(frame for frame in stack[:-1] if frame not in hidden), stack[-1])
+        room -= len(stack)
+        if rank < MOST_STACKS and room >= 0:
+            for frame in set(stack).difference(numbers):
+                numbers[frame] = builder.frame(profile.frames[frame]._replace(address=0))
+            shown = list(map(numbers.__getitem__, stack))
+        else:
+            shown, folded = [builder.frame(_FOLDED)], folded + 1
+        labels = tuple(each for each in profile.labels_of(index) if isinstance(each.value, str))
+        builder.add(shown, *(column[index] for column in columns), labels=labels)
+    return builder.build(), folded
+
+
+def _heaviest_first(profile: Profile) -> list[int]:
+    """By an entry's greatest share of any view. Those that are in none are left out."""
+    shares = [0.0] * len(profile.stacks)
+    for view in profile.views.values():
+        total = sum(view.values) or 1
+        shares = [max(a, value / total) for a, value in zip(shares, view.values, strict=True)]
+    return sorted(filter(shares.__getitem__, range(len(shares))), key=lambda i: -shares[i])
+
+
+def pack(
+    profile: Profile, view: str, origins: Sources, ownership: Ownership
+) -> tuple[dict[str, Any], bytes]:
+    """The stacks come apart, as binary numbers: in JSON they would take twice as long to load."""
+    order = sorted(range(len(profile.stacks)), key=profile.stacks.__getitem__)
+    label_sets = {labels: n for n, labels in enumerate(dict.fromkeys(profile.labels or [()]))}
+
+    def ordered(column: list[Any] | None) -> list[Any] | None:
+        return column and list(map(column.__getitem__, order))
+
+    numbers = _without_shared_starts([profile.stacks[index] for index in order])
+    is_wide = len(profile.frames) > 2**16
+    data = {
+        "isWide": is_wide,
+        "unit": profile.unit,
+        "view": view,
+        **_frames(profile, origins, ownership),
+        "labelSets": [
+            [(printable(key), printable(str(value))) for key, value, _ in labels]
+            for labels in label_sets
+        ],
+        "labels": [label_sets[profile.labels_of(index)] for index in order],
+        "views": {
+            name: {
+                "values": ordered(each.values),
+                "counts": ordered(each.counts),
+                "errors": ordered(each.variances and [round(math.sqrt(v)) for v in each.variances]),
+            }
+            for name, each in profile.views.items()
+        },
+    }
+    return data, struct.pack(f"<{len(numbers)}{'I' if is_wide else 'H'}", *numbers)
+
+
+def _frames(profile: Profile, origins: Sources, ownership: Ownership) -> dict[str, Any]:
+    """Each is its line, then indexes of its function, file, source, package and kind."""
+    texts: dict[str, int] = {}
+    frames = []
+    # Another language's frames are all native, which would tell nothing.
+    has_python = any(frame.code_type == CodeType.PYTHON for frame in profile.frames)
+    for frame in profile.frames:
+        origin = origins.of_frame(frame)
+        file = origin.place.removesuffix(f":{frame.line}")
+        is_native = has_python and frame.code_type == CodeType.NATIVE
+        kind = "own" if ownership.is_own(frame) else "native" if is_native else "library"
+        package = printable(ownership.package(frame) or "")
+        parts = origin.function, file, origin.source, package, kind
+        frames.append([frame.line or 0, *(texts.setdefault(part, len(texts)) for part in parts)])
+    return {"texts": list(texts), "frames": frames}
+
+
+def _without_shared_starts(stacks: list[tuple[int, ...]]) -> list[int]:
+    """For each stack: how many frames it shares with the one before, how many follow, and those."""
+    packed: list[int] = []
+    before: tuple[int, ...] = ()
+    for stack in stacks:
+        shared, shortest = 0, min(len(stack), len(before))
+        while shared < shortest and stack[shared] == before[shared]:
+            shared += 1
+        packed += (shared, len(stack) - shared, *stack[shared:])
+        before = stack
+    return packed

@@ -1,0 +1,84 @@
+"""Puts the page together, with its style, scripts and data inside it."""
+
+import base64
+import gzip
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from importlib.resources import files
+from string import Template
+from typing import Any, BinaryIO
+
+from devheap.model.ownership import Ownership
+from devheap.questions.story import Story
+from devheap.render.html import sections, stacks
+from devheap.render.html.markup import joined
+from devheap.render.sources import Sources
+from devheap.units import format_duration, format_size
+
+_SCRIPTS = ("format.js", "stacks.js", "flame.js", "table.js", "main.js")
+_LONGEST_PLAIN_DATA = 400_000
+_LATEST_NS = 4 * 10**18
+
+
+def write_page(story: Story, stream: BinaryIO, with_source: bool = True) -> list[str]:
+    """Returns notes on what the page leaves out."""
+    origins = Sources(story.whole, with_source)
+    shown, folded = stacks.for_page(story.whole)
+    left_out = [
+        f"the flame graph and its table have the {folded:,} smallest stacks folded into one: "
+        f"a page holds {stacks.MOST_STACKS:,} stacks, of {stacks.MOST_FRAMES:,} frames in all"
+    ] * bool(folded)
+    data, packed = stacks.pack(shown, story.view, origins, Ownership(story.whole))
+    script = "".join(map(_script, _SCRIPTS))
+    parts = [
+        sections.answer(story, origins),
+        sections.notes([*story.notes, *left_out]),
+        sections.over_time(story),
+        sections.verdicts(story, origins),
+        sections.rss_parts(story),
+        sections.holders(story),
+    ]
+    page = Template(_asset("page.html")).substitute(
+        title=joined(story.title),
+        about=joined(_about(story)),
+        sections=joined(parts),
+        style=_asset("page.css"),
+        data=_embedded(data),
+        stacks=base64.b64encode(packed).decode(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    stream.write(page.encode())
+    return left_out
+
+
+def _embedded(data: dict[str, Any]) -> str:
+    """JSON or, if that is long, a JSON string with its gzip. No `<` is left to end the element."""
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    if len(text) <= _LONGEST_PLAIN_DATA:
+        return text
+    return json.dumps(base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
+
+
+def _asset(name: str) -> str:
+    return (files("devheap.render.html") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _script(name: str) -> str:
+    """The files become one module, so they need not import from each other."""
+    return re.sub(r"^(import .*\n|export )", "", _asset(name), flags=re.MULTILINE)
+
+
+def _about(story: Story) -> str:
+    whole, facts = story.whole, []
+    if whole.start_ns and 0 < whole.start_ns < _LATEST_NS:
+        facts.append(f"{datetime.fromtimestamp(whole.start_ns / 1e9, UTC):%Y-%m-%d %H:%M} UTC")
+    if whole.duration_ns:
+        facts.append(format_duration(whole.duration_ns / 1e9))
+    if story.runs[1:]:
+        facts.append(f"{len(story.runs)} processes")
+    if whole.unit == "bytes" and (interval := whole.run.interval or 0) > 1:
+        facts.append(f"estimated from a sample every {format_size(interval)}")
+    return " · ".join(facts)

@@ -1,0 +1,72 @@
+"""The one way in which we print a place in the source: a short path, and the line's text."""
+
+import linecache
+import os
+from typing import NamedTuple
+
+from devheap.model.frames import CallFrame
+from devheap.model.ownership import Ownership
+from devheap.model.profile import Profile
+from devheap.render.escaping import explanation, location, printable
+
+_LONGEST_SOURCE = 100
+_LARGEST_FILE = 2**22
+_CLOCK_SLACK_NS = 2 * 10**9
+# A profile can name any file, and what we quote may be sent on.
+_SOURCE_ENDINGS = (
+    *(".py", ".pyw", ".pyx", ".pxd", ".js", ".mjs", ".cjs", ".ts", ".go", ".rs"),
+    *(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),
+)
+
+
+class SourceLine(NamedTuple):
+    """A place in the source, safe to print."""
+
+    function: str
+    place: str
+    source: str
+
+    def __str__(self) -> str:
+        return " in ".join(filter(None, (self.place, self.function))) or "(anonymous)"
+
+
+class Sources:
+    def __init__(self, profile: Profile, with_source: bool = True) -> None:
+        self._profile, self._with_source = profile, with_source
+        self._ownership = Ownership(profile)
+        self._is_quotable: dict[str, bool] = {}
+
+    def of_frame(self, frame: CallFrame) -> SourceLine:
+        return self.of(frame.function_name, frame.url, frame.line)
+
+    def of(self, function: str | None, file: str | None, line: int | None) -> SourceLine:
+        source = printable((self._source(file, line) or explanation(file)).strip().expandtabs())
+        if len(source) > _LONGEST_SOURCE:
+            source = source[: _LONGEST_SOURCE - 3] + "..."
+        short = file and (self._ownership.inside_library(file) or file)
+        return SourceLine(printable(function or ""), location(short, line), source)
+
+    def _source(self, file: str | None, line: int | None) -> str:
+        if not (file and line and self._with_source):
+            return ""
+        command = self._profile.run.command
+        if file == "<string>" and "-c" in command[:-1]:
+            return "".join(command[command.index("-c") + 1].splitlines()[line - 1 : line])
+        if file not in self._is_quotable:
+            self._is_quotable[file] = self._may_quote(file)
+        return linecache.getline(file, line) if self._is_quotable[file] else ""
+
+    def _may_quote(self, file: str) -> bool:
+        if not os.path.isfile(file):
+            return file in linecache.cache  # Such as a notebook's cell.
+        if not file.endswith(_SOURCE_ENDINGS) and not _is_script(file):
+            return False
+        # In a file that was edited after the run, the number may now mean another line.
+        status, ended = os.stat(file), self._profile.duration_ns and self._profile.end_ns
+        is_edited = ended and status.st_mtime_ns > ended + _CLOCK_SLACK_NS
+        return status.st_size <= _LARGEST_FILE and not is_edited
+
+
+def _is_script(file: str) -> bool:
+    first = os.path.getsize(file) <= _LARGEST_FILE and linecache.getline(file, 1)
+    return bool(first and first.startswith("#!") and "python" in first)
