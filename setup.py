@@ -12,7 +12,6 @@ DEPENDENCIES = [
     "prometheus-client>=0.16",
     "protobuf>=4.22",
     "pydantic>=2.6",
-    "rich>=13",
     "websockets>=15",
     "zstandard>=0.19; python_version < '3.14'",
 ]

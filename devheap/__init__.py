@@ -15,6 +15,7 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
+    **dict.fromkeys(("diff", "leaks", "rss", "top", "tree", "why"), "devheap.api"),
     "ASGIMiddleware": "devheap.labels.middleware",
     "WSGIMiddleware": "devheap.labels.middleware",
     "label": "devheap.labels.context",
@@ -33,6 +34,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from devheap.api import diff, leaks, rss, top, tree, why
     from devheap.capture.cpu_profiler import CpuProfiler
     from devheap.capture.observers import observe
     from devheap.capture.sampler import Sampler
@@ -57,12 +59,18 @@ __all__ = [
     "Sampler",
     "SamplingInfo",
     "WSGIMiddleware",
+    "diff",
     "label",
+    "leaks",
     "listen",
     "load",
     "observe",
+    "rss",
     "save",
+    "top",
+    "tree",
     "validate",
+    "why",
     "write_heap_snapshot",
 ]
 

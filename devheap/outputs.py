@@ -1,4 +1,4 @@
-"""The one road out. Saving a `.heapprofile` loads no pydantic, protobuf or rich."""
+"""Writes a profile in any format. Saving a `.heapprofile` loads neither pydantic nor protobuf."""
 
 import os
 from dataclasses import replace
@@ -7,12 +7,11 @@ from typing import BinaryIO
 from devheap.errors import Error, UsageError
 from devheap.files import StrPath, whole_file
 from devheap.formats.registry import FORMATS, Format
-from devheap.model.combining import without_numeric_labels
+from devheap.model.combining import without_negatives
 from devheap.model.cpu_profile import CpuProfile
 from devheap.model.cpu_totals import totals_of
 from devheap.model.profile import UNLABELLED, PprofSource, Profile, View
 from devheap.model.sampling_info import SamplingInfo
-from devheap.units import format_amount
 
 _HTML = Format("html", (".html", ".htm"), home="devheap.render.html.converting")
 WRITABLE = {format.name: format for format in (*FORMATS, _HTML) if format.extensions}
@@ -91,26 +90,6 @@ def write_profile(
     return [*notes, *format.module.write(profile, chosen, stream, keep_all)]
 
 
-def without_negatives(profile: Profile, view: str, format: str) -> tuple[Profile, list[str]]:
-    """Of a difference, only what grew; and a note on the rest."""
-    if all(min(each.values, default=0) >= 0 for each in profile.views.values()):
-        return profile, []
-    profile, notes = without_numeric_labels(profile), []
-    if shrank := -sum(value for value in profile.views[view].values if value < 0):
-        amount = format_amount(shrank, profile.unit)
-        notes.append(f"{format} has no negative values: {amount} that shrank is left out")
-    growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
-    return replace(profile, views=growth, notes=[*profile.notes, *notes]), notes
-
-
 def _showing(source: PprofSource, view: View) -> PprofSource:
     names = (column.name for column in source.columns if column.values == view.values)
     return source._replace(default=next(names, source.default))
-
-
-def _growth(view: View) -> View:
-    counts = view.counts and [
-        max(count, 0) if value > 0 else 0
-        for count, value in zip(view.counts, view.values, strict=True)
-    ]
-    return View([max(value, 0) for value in view.values], counts, None, view.variances)

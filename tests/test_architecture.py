@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import sys
+from collections import Counter
 
 import pytest
 
@@ -11,86 +12,38 @@ from tests.support.profiles import ROOT
 
 FOR_ANYONE = {"columns", "errors", "files", "units"}
 MAY_IMPORT = {
-    "columns": {"_native"},
-    "errors": set(),
-    "files": set(),
-    "units": set(),
-    "_native": set(),
-    "model": set(),
-    "inputs": {"formats", "model", "processes"},
-    "questions": {"_native", "model", "render"},
-    "render": {"model", "questions"},
-    "outputs": {"formats", "model"},
-    "processes": {"model", "recording"},
-    "labels": {"_native"},
-    "symbols": {"model"},
-    "recording": {"model", "symbols"},
-    "capture": {"_native", "model", "recording"},
-    "run": {
-        "processes",
-        "capture",
-        "formats",
-        "model",
-        "recording",
-        "outputs",
-        "questions",
-        "render",
-        "inspector",
-    },
-    "attach": {"capture", "inspector"},
-    "serve": {
-        "formats",
-        "model",
-        "processes",
-        "outputs",
-        "questions",
-        "render",
-        "inspector",
-        "prometheus_client",
-    },
-    "models": {"formats"},
-    "formats": {
-        "model",
-        "recording",
-        "google",
-        "orjson",
-        "pydantic",
-        "memray",
-        "compression",
-        "zstandard",
-    },
-    "inspector": {"capture", "formats", "model", "recording", "websockets", "pydantic"},
-    "integrations": {
-        "capture",
-        "formats",
-        "model",
-        "recording",
-        "outputs",
-        "questions",
-        "render",
-        "IPython",
-        "distributed",
-        "pytest",
-        "_pytest",
-    },
-    "cli": {
-        "processes",
-        "attach",
-        "recording",
-        "capture",
-        "formats",
-        "model",
-        "outputs",
-        "questions",
-        "render",
-        "run",
-        "inspector",
-        "serve",
-        "rich",
-    },
-    "__init__": {"capture", "formats", "integrations", "labels", "model", "outputs", "inspector"},
-    "__main__": {"cli"},
-    "_boot": {"run"},
+    part: set(others.split())
+    for part, others in {
+        "columns": "_native",
+        "errors": "",
+        "files": "",
+        "units": "",
+        "_native": "",
+        "model": "",
+        "symbols": "model",
+        "labels": "_native",
+        "recording": "model symbols",
+        "capture": "_native model recording",
+        "processes": "model recording",
+        "formats": "_native model recording compression google memray orjson pydantic zstandard",
+        "inputs": "formats model processes",
+        "questions": "_native model",
+        "render": "model questions",
+        "outputs": "formats model",
+        "api": "formats inputs model questions",
+        "models": "formats model questions pydantic",
+        "inspector": "capture formats model recording pydantic websockets",
+        "attach": "capture inspector",
+        "serve": "formats inspector model outputs processes questions render prometheus_client",
+        "run": "capture formats inspector model outputs processes questions recording render",
+        "integrations": "capture formats model outputs recording render "
+        "IPython distributed pytest _pytest",
+        "cli": "api attach capture formats inputs inspector model outputs processes questions "
+        "recording render run serve",
+        "__init__": "api capture formats inspector integrations labels model outputs",
+        "__main__": "cli",
+        "_boot": "run",
+    }.items()
 }
 PARTS = sorted({path.relative_to(ROOT).parts[1] for path in ROOT.glob("devheap/**/*.py")})
 
@@ -116,11 +69,8 @@ def test_each_part_imports_only_what_it_may(part):
 
 
 def modules_imported_by(path, modules):
-    tree = ast.parse(path.read_text())
-    for node in ast.walk(tree):
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            node.body = []
-    for node in ast.walk(tree):
+    """Imports for type checking count too."""
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             names = {f"{node.module}.{alias.name}" for alias in node.names}
             yield from {name if name in modules else node.module for name in names} & set(modules)
@@ -139,6 +89,22 @@ def test_no_modules_import_each_other_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(modules)
 
 
+def test_no_two_classes_have_one_name():
+    names = Counter(
+        node.name
+        for path in ROOT.glob("devheap/**/*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_top_of_our_own_file_loads_no_heavy_library():
+    file = str(ROOT / "fixtures/heapprofile/devheap-version-2.heapprofile")
+    program = f"import sys, devheap; devheap.top({file!r}); print(*sys.modules)"
+    assert not set(python("-c", program).stdout.split()) & {"pydantic", "google.protobuf"}
+
+
 def test_recording_and_saving_load_no_heavy_library(tmp_path):
     program = """if True:
         import sys, devheap
@@ -149,7 +115,7 @@ def test_recording_and_saving_load_no_heavy_library(tmp_path):
         print(*sys.modules)
     """
     loaded = set(python("-c", program, cwd=tmp_path).stdout.split())
-    assert not loaded & {"pydantic", "rich", "websockets", "google.protobuf"}
+    assert not loaded & {"pydantic", "websockets", "google.protobuf"}
 
 
 def test_only_one_folder_includes_cpython_s_internal_headers():

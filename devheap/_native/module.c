@@ -13,6 +13,7 @@ static int add_bindings(PyObject *module)
         bind_timeline,
         bind_graphs,
         bind_columns,
+        bind_lists,
         bind_sockets,
         bind_cpu,
         bind_trace,

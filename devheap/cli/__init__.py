@@ -1,1 +1,1 @@
-"""The commands: the only code that prints or picks an exit status."""
+"""The commands. Each parses its arguments, prints, and picks an exit status."""

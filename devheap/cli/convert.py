@@ -1,18 +1,20 @@
-"""`devheap convert`: reads by content, writes by extension."""
+"""`devheap convert`: detects the input's format, and writes the one that OUT ends in."""
 
+from devheap import api
 from devheap.cli import profiles
 from devheap.cli.arguments import Parser
+from devheap.render.messages import report
 
 
-def main(arguments: list[str]) -> int:
-    parser = Parser("convert")
-    parser.add_argument("file", metavar="IN", help="a profile, or - for standard input")
+def main(arguments: list[str], command: str = "convert") -> int:
+    parser = Parser(command)
+    profiles.add_files(parser)
     profiles.add_output_options(parser, "the file to write")
     profiles.add_input_options(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
 
     format = profiles.choose_output_format(options)
-    inputs = profiles.Inputs([options.file], options)
-    left_out = profiles.write_output(inputs.profiles[0], format, options)
-    inputs.report_notes(*left_out)
+    every_file = command == "merge"
+    profile, warnings = profiles.ask(api.total, options, *options.files, every_file=every_file)
+    report(*warnings, *profiles.write_output(profile, format, options))
     return 0

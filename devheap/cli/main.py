@@ -1,5 +1,6 @@
 """Picks a command, and turns our errors into one line and an exit status."""
 
+import gc
 import os
 import sys
 
@@ -16,17 +17,19 @@ COMMANDS = {
     "leaks": "say what keeps growing, and what has levelled off",
     "rss": "say what a process's resident memory was made of",
     "why": "say what holds the memory in a heap snapshot",
-    "report": "write one page that tells the whole story",
+    "report": "write one HTML page with all the answers",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
     "convert": "turn one profiler's file into another's",
     "classes": "print a trace's live, dead and age counts by class",
     "validate": "check DevTools files",
     "ps": "list the processes that devheap is recording",
-    "dump": "write a profile or a snapshot of one of them",
+    "dump": "write a profile or a snapshot of a process that devheap is recording",
     "attach": "profile, snapshot or inspect a process that was started without devheap",
     "serve": "serve a process's profile to pprof and Prometheus",
 }
+# These make millions of objects and no cycles, and then exit.
+_SHORT_LIVED = ("top", "tree", "leaks", "rss", "why", "report", "diff", "merge", "convert")
 
 
 def _usage() -> str:
@@ -48,6 +51,8 @@ def _dispatch(arguments: list[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
+    if name in _SHORT_LIVED:
+        gc.disable()
     status: int = __import__(f"devheap.cli.{name}", fromlist=["main"]).main(arguments[1:])
     sys.stdout.flush()
     return status
@@ -60,7 +65,7 @@ def main(arguments: list[str] | None = None) -> int:
         report(error)
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Keep the flush at exit quiet too.
+        # The reader, such as `head`, has closed the pipe. Keep the flush at exit quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except MemoryError:

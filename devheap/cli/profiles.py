@@ -1,23 +1,20 @@
-"""The options of the commands that read and write profiles, and what they do."""
+"""The options of the commands that read and write profiles."""
 
 import argparse
-import gc
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from devheap.cli import filters
 from devheap.cli.arguments import Parser
-from devheap.cli.pids import about_workers, is_pid, read_workers
 from devheap.cli.progress import showing_progress
 from devheap.errors import UsageError
-from devheap.formats.loading import check_range, read_profile
 from devheap.formats.registry import READABLE, Format
-from devheap.formats.source import display_name
+from devheap.inputs.options import ReadOptions
 from devheap.model.profile import HEAP_VIEWS, Profile
 from devheap.outputs import WRITABLE, output_format, save, write_profile
 from devheap.questions.grouping import GROUPINGS
-from devheap.render.messages import report
+
+_Result = TypeVar("_Result")
 
 
 def add_input_options(parser: Parser) -> None:
@@ -26,10 +23,10 @@ def add_input_options(parser: Parser) -> None:
     )
     parser.add_argument(
         "--from",
-        dest="input_format",
+        dest="format",
         metavar="FORMAT",
         choices=READABLE,
-        help=f"one of {', '.join(READABLE)}; default: told by the content",
+        help=f"one of {', '.join(READABLE)}; default: detected from the content",
     )
     parser.add_argument(
         "--unit", help="what 1 means in folded stacks: bytes (the default), or a time such as 10ms"
@@ -37,12 +34,36 @@ def add_input_options(parser: Parser) -> None:
     parser.add_argument(
         "--native-frames", action="store_true", help="keep the C frames of a memray file"
     )
-    filters.add_options(parser)
+    group = parser.add_argument_group("filters and paths; each may be repeated")
+    for flag, metavar, meaning in (
+        ("--focus", "REGEX", "keep only stacks with a function or file that matches"),
+        ("--ignore", "REGEX", "drop stacks with a function or file that matches"),
+        ("--label", "KEY=VALUE", "keep only what has this label"),
+        ("--own", "PATH", "count this as your own code, even in site-packages"),
+        ("--map-path", "OLD=NEW", "read paths under OLD as if under NEW"),
+    ):
+        group.add_argument(flag, metavar=metavar, action="append", default=[], help=meaning)
+
+
+def add_files(parser: Parser) -> None:
+    meaning = "a profile, a folder of them, a pid, or - for standard input"
+    parser.add_argument("files", metavar="FILE", nargs="+", help=meaning)
+
+
+def ask(
+    question: Callable[..., _Result], options: argparse.Namespace, *given: str, **more: Any
+) -> _Result:
+    """Calls a function of `devheap.api` with the options that `add_input_options` added."""
+    shared = {
+        key: value for key, value in vars(options).items() if key in ReadOptions.__annotations__
+    }
+    with showing_progress("reading") as activity:
+        return question(*given, **shared, **more, status=activity.update)
 
 
 def add_table_options(parser: Parser, by: str = "line", rows: int = 20) -> None:
-    meaning = f"what makes a row: {', '.join(GROUPINGS)} or label:KEY ({by})"
-    parser.add_argument("--by", type=filters.grouping, default=by, help=meaning)
+    meaning = f"how to group rows: {', '.join(GROUPINGS)} or label:KEY ({by})"
+    parser.add_argument("--by", default=by, help=meaning)
     parser.add_listing_options(rows)
 
 
@@ -55,78 +76,11 @@ def add_output_options(parser: Parser, what: str, required: bool = True) -> None
         "--to",
         metavar="FORMAT",
         choices=WRITABLE,
-        help=f"one of {', '.join(WRITABLE)}; default: told by OUT's extension",
+        help=f"one of {', '.join(WRITABLE)}; default: chosen by OUT's extension",
     )
     parser.add_argument(
         "--keep-all", action="store_true", help="show DevTools every frame, however slow it gets"
     )
-
-
-def read_input(name: str, view: str | None = None, **options: Any) -> Profile:
-    """A number that names no file is a process that devheap is recording."""
-    if not is_pid(name):
-        return read_profile(name, view, **options)
-    from devheap.processes.reading import read_process
-
-    return read_process(int(name))
-
-
-class Inputs:
-    """The profiles named on the command line. Notes wait, so that a failure is one line."""
-
-    def __init__(
-        self, paths: Sequence[str], options: argparse.Namespace, with_workers: bool = False
-    ) -> None:
-        """`with_workers` makes a pid stand for the processes below it too."""
-        if paths.count("-") > 1:
-            raise UsageError("standard input can be read only once")
-        # Readers make millions of tuples and no cycles; collecting them would double the time.
-        gc.disable()
-        self.names: list[str] = []
-        self.profiles: list[Profile] = []
-        self.pids: list[int | None] = []
-        """Of each profile that was read from a running process."""
-        with showing_progress("reading") as activity:
-            for path in paths:
-                pid = int(path) if is_pid(path) else None
-                activity.label, activity.total = f"reading {display_name(path)}", None
-                profile = read_input(
-                    path,
-                    options.view,
-                    format=options.input_format,
-                    unit=options.unit,
-                    native_frames=options.native_frames,
-                    progress=activity.advance,
-                )
-                self._add(profile, pid, display_name(path))
-                if pid and with_workers:
-                    for worker, its_profile in read_workers(pid).items():
-                        self._add(its_profile, worker)
-                elif pid:
-                    profile.notes += about_workers(pid, paths)
-        self.profiles = filters.apply(self.profiles, options)
-
-    def _add(self, profile: Profile, pid: int | None, name: str = "") -> None:
-        self.names.append(f"process {pid}" if pid else name)
-        self.profiles.append(profile)
-        self.pids.append(pid)
-
-    def combined(self, combine: Callable[[list[Profile], list[str]], Profile]) -> Profile:
-        with showing_progress("matching stacks"):
-            profile = combine(self.profiles, self.names)
-        check_range(profile)
-        return profile
-
-    def report_notes(self, *more: str) -> None:
-        """A note that many files share is given once."""
-        files: dict[str, list[str]] = {}
-        for name, profile in zip(self.names, self.profiles, strict=True):
-            for note in profile.notes:
-                files.setdefault(note, []).append(name)
-        for note, (first, *others) in files.items():
-            report(f"{first} and {len(others)} more: {note}" if others else f"{first}: {note}")
-        for note in more:
-            report(note)
 
 
 def choose_output_format(options: argparse.Namespace) -> Format:

@@ -1,18 +1,25 @@
 """`devheap validate`: checks DevTools files, and gives each fault with its JSON path."""
 
+from os.path import isdir
+
 from devheap.cli.arguments import Parser
 from devheap.cli.progress import showing_progress
 from devheap.errors import Error
 from devheap.formats.source import display_name
 from devheap.formats.validating import MAX_FAULTS, find_faults
+from devheap.inputs.finding import files_in
 from devheap.render.escaping import printable
 from devheap.render.messages import report
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser("validate")
-    parser.add_argument("files", metavar="FILE", nargs="+", help="a file, or - for standard input")
-    results = [_check(path) for path in parser.parse_args(arguments).files]
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a file, a folder, or - for standard input"
+    )
+    given = parser.parse_args(arguments).files
+    paths = [path for each in given for path in (files_in(each) if isdir(each) else [each])]
+    results = list(map(_check, paths))
     return 0 if all(results) else 1
 
 

@@ -1,17 +1,12 @@
 """`devheap why`: what holds the memory in a heap snapshot, and where it was allocated."""
 
-import argparse
-import gc
-
+from devheap import api
+from devheap.cli import profiles
 from devheap.cli.arguments import Parser
-from devheap.cli.progress import showing_progress
-from devheap.cli.tables import print_json, print_lines
-from devheap.errors import Error
-from devheap.formats.object_graphs import load_object_graph
+from devheap.cli.tables import show
 from devheap.formats.source import display_name
-from devheap.questions.why.answer import Answer, explain
 from devheap.render.messages import report
-from devheap.render.text import why as holders
+from devheap.render.text.why import nothing_found, why_as_text
 
 
 def main(arguments: list[str]) -> int:
@@ -28,45 +23,14 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--line",
         metavar="FILE:LINE",
-        type=_line,
         help="only what this line and its calls allocated",
     )
     parser.add_listing_options(rows=10)
     options = parser.parse_intermixed_args(arguments)
 
-    gc.disable()  # We make no cycles, and each collection would visit every string.
-    name = display_name(options.file)
-    with showing_progress(f"reading {name}") as activity:
-        old = None if options.old is None else load_object_graph(options.old, activity.advance)
-        graph = load_object_graph(options.file, activity.advance)
-        if options.line and not graph.traces:
-            raise Error(f"{name} has no stacks for --line; take it under `devheap run`")
-        activity.label, activity.total = "finding what holds each object", None
-        answer = explain(graph, old=old, line=options.line, name=options.name, limit=options.n)
-
-    if lack := _lack(answer, options.name):
-        report(f"{name} has {lack}")
-    if options.json:
-        print_json(holders.as_json(answer))
-    elif not lack:
-        print_lines(holders.as_text(answer))
+    own = {"old": options.old, "line": options.line, "class_": options.name, "n": options.n}
+    answer = profiles.ask(api.why, options, options.file, **own)
+    if lack := nothing_found(answer):
+        report(f"{display_name(options.file)} has {lack}")
+    show(answer, options.json, lambda why: [] if lack else why_as_text(why))
     return 0
-
-
-def _line(text: str) -> tuple[str, int]:
-    file, _, line = text.rpartition(":")
-    if not (file and line.isascii() and line.isdecimal() and len(line) < 10):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a place; write it like app.py:12")
-    return file, int(line)
-
-
-def _lack(answer: Answer, name: str | None) -> str:
-    if answer.line and not (answer.selected or answer.unowned):
-        return "no live memory from {}:{}; `devheap top` on it lists the lines that have".format(
-            *answer.line
-        )
-    if name is not None and not answer.rows:
-        similar = " or ".join(answer.similar_names)
-        advice = f"did you mean {similar}?" if similar else "`-n 0` lists every class"
-        return f"no objects of class {name}; {advice}"
-    return ""

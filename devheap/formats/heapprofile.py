@@ -6,9 +6,11 @@ Our own files also hold every view under a `devheap` key, which is read in place
 from typing import TYPE_CHECKING, Any
 
 from devheap.errors import InvalidProfile
-from devheap.formats.devtools import own_key
+from devheap.formats.devtools import own_key, own_key_rules
 from devheap.formats.devtools.call_frames import from_wire
+from devheap.formats.devtools.encoding import with_whole_numbers
 from devheap.formats.devtools.heap_profile_writer import write_heap_profile
+from devheap.formats.devtools.quick_check import surely_fits
 from devheap.formats.support import v8_tree
 from devheap.model.builder import ProfileBuilder
 from devheap.model.profile import Profile
@@ -29,12 +31,22 @@ def read(source: "Source") -> Profile:
         return profile
     if (key := key or source.json.get("devheap")) is None:
         return _from_tree(source.json["head"])
-    # Not imported above, since writing must not load pydantic.
-    from devheap.formats.devtools.heap_profile_models import own_key_faults
+    if not surely_fits(key, "heapprofile", "DevheapKey"):
+        from devheap.formats.devtools.heap_profile_models import own_key_shape_faults
 
-    if fault := next(own_key_faults(key), None):
+        for fault in own_key_shape_faults(with_whole_numbers(key)):
+            raise InvalidProfile(str(fault))
+    for fault in own_key_rules.faults(key):
         raise InvalidProfile(str(fault))
     return own_key.decode(key)
+
+
+def peek(source: "Source") -> Profile | None:
+    if not v8_tree.START.match(source.head):
+        return None
+    key = v8_tree.read_own_key(source.chunks(), until=b',"frames":')
+    empty = key and key | {"frames": [], "stacks": [], "views": {}}
+    return own_key.decode(empty) if surely_fits(empty, "heapprofile", "DevheapKey") else None
 
 
 def _from_tree(head: Any) -> Profile:

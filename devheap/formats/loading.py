@@ -1,4 +1,9 @@
-"""The one road in: open, unpack, detect, read, check."""
+"""Reads a profile of any format: opens, unpacks, detects, parses and checks it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import attrgetter
 
 from devheap.errors import Error, InvalidProfile, UsageError
 from devheap.files import StrPath
@@ -8,6 +13,7 @@ from devheap.model.cpu_profile import CpuProfile
 from devheap.model.cpu_totals import samples_of
 from devheap.model.notes import Note
 from devheap.model.profile import Profile
+from devheap.model.run import RunKind
 from devheap.model.sampling_info import SamplingInfo
 from devheap.model.variances import exact
 from devheap.units import parse_seconds
@@ -37,7 +43,7 @@ def read_profile(
     native_frames: bool = False,
     progress: Progress | None = None,
 ) -> Profile:
-    """The whole profile, which is sure to answer to `view`."""
+    """The whole profile, which is sure to have `view`."""
     if format is not None and format not in READABLE:
         raise UsageError(f"there is no format {format!r}; choose from {', '.join(READABLE)}")
     microseconds = _microseconds(unit)
@@ -59,6 +65,18 @@ def read_profile(
         profile.notes.append(Note("empty", text))
     profile.notes = list(dict.fromkeys(profile.notes))
     return profile
+
+
+def peek_at_run(path: StrPath) -> Profile | None:
+    """If a file holds one process that we recorded: its run and times, without its stacks."""
+    if path == "-" or not os.path.isfile(path):  # A pipe can be read only once.
+        return None
+    with suppress(Error), open_source(path) as source:
+        for module in (READABLE[name].module for name in ("recording", "heapprofile")):
+            header: Profile | None = module.peek(source)
+            if header and header.run.kind is RunKind.PROCESS and header.start_ns:
+                return header
+    return None
 
 
 def _microseconds(unit: str | None) -> float | None:
@@ -99,9 +117,11 @@ def _read(source: Source, format: Format) -> Profile:
 
 def check_range(profile: Profile) -> None:
     """Every format that we write holds 64-bit numbers."""
-    columns = [[max(frame.line or 0, frame.column or 0) for frame in profile.frames]]
+    every: list[Sequence[int]] = [
+        list(filter(None, map(attrgetter(name), profile.frames))) for name in ("line", "column")
+    ]
     for view in profile.views.values():
-        columns += [view.values, view.counts or [], *map(list, view.blocks or ())]
-    columns += [column.values for column in (profile.pprof.columns if profile.pprof else ())]
-    if any(sum(map(abs, column)) > LARGEST_NUMBER for column in columns):
+        every += [view.values, view.counts or [], *(view.blocks or ())]
+    every += [column.values for column in (profile.pprof.columns if profile.pprof else ())]
+    if any(sum(map(abs, column)) > LARGEST_NUMBER for column in every):
         raise InvalidProfile("its numbers add up to more than 64 bits hold; it is damaged")

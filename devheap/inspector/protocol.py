@@ -34,7 +34,7 @@ class _Numbered(Message):
     id: Id
 
 
-class Request(_Numbered):
+class ProtocolRequest(_Numbered):
     method: str
     params: dict[str, Any] | None = None
 
@@ -126,18 +126,18 @@ def front_end_url(socket_address: str) -> str:
     return f"devtools://devtools/bundled/js_app.html?v8only=true&ws={socket_address}"
 
 
-def read_request(data: bytes) -> Request:
+def read_request(data: bytes) -> ProtocolRequest:
     try:
         document = loads(data)
     except Error:
         raise Refusal("the message is not JSON", UNREADABLE) from None
-    for fault in shape_faults(Request, document):
+    for fault in shape_faults(ProtocolRequest, document):
         is_numbered = not any(shape_faults(_Numbered, document))
         raise Refusal(str(fault), INVALID_REQUEST, document["id"] if is_numbered else None)
-    return Request.model_validate(document)
+    return ProtocolRequest.model_validate(document)
 
 
-def read_parameters(model: type[Message], request: Request) -> Message:
+def read_parameters(model: type[Message], request: ProtocolRequest) -> Message:
     for fault in shape_faults(model, request.params or {}, "params"):
         raise Refusal(str(fault), INVALID_PARAMETERS)
     return model.model_validate(request.params or {})

@@ -48,7 +48,7 @@ class InspectorSession:
             answer = protocol.refusal(request.id, protocol.FAILED, cause)
         self._client.send([answer])
 
-    def _call(self, request: protocol.Request) -> dict[str, Any] | bytes | None:
+    def _call(self, request: protocol.ProtocolRequest) -> dict[str, Any] | bytes | None:
         domain_name, _, name = request.method.partition(".")
         domain = self._domains.get(domain_name)
         if domain is None or (command := commands_of(type(domain)).get(name)) is None:

@@ -14,6 +14,11 @@ MAX_STACK_ENTRIES = 200_000_000
 """Frames over all distinct stacks: a small tree can stand for a vast number of them."""
 
 
+def check_stack_frames(count: int) -> None:
+    if count > MAX_STACK_ENTRIES:
+        raise InvalidProfile(f"its stacks hold over {MAX_STACK_ENTRIES:,} frames, our limit")
+
+
 class ProfileBuilder:
     """Equal frames and equal stacks are stored once; stacks past MAX_DEPTH are cut and marked."""
 
@@ -64,8 +69,7 @@ class ProfileBuilder:
                 column[index] += number
             return index
         self._entries += len(stack)
-        if self._entries > MAX_STACK_ENTRIES:
-            raise InvalidProfile(f"its stacks hold over {MAX_STACK_ENTRIES:,} frames, our limit")
+        check_stack_frames(self._entries)
         self._stacks.append(stack)
         self._labels.append(labels)
         for column, number in zip(self._columns, numbers, strict=True):

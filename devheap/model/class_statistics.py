@@ -1,16 +1,10 @@
 """What one full collection did to each class, and to pymalloc's pools."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 AGE_COUNT = 8
-_STEPS_LOOKED_AT = 6
-_FEWEST_RISES = 3
-FEWEST_FOR_GROWTH = AGE_COUNT - 1 + _FEWEST_RISES
-"""The full collections that it takes to tell that a class keeps growing."""
 
 
 @dataclass(slots=True)
@@ -64,37 +58,3 @@ def _pool_rows(report: str) -> dict[int, tuple[int, ...]]:
     """For each block size: its pools, blocks in use and free blocks."""
     rows = re.findall(r"^ *\d+ +(\d+) +(\d+) +(\d+) +(\d+)$", report, re.MULTILINE)
     return {int(size): tuple(map(int, counts)) for size, *counts in rows}
-
-
-class Growth(NamedTuple):
-    """How many of a class were in the oldest bucket at two collections."""
-
-    name: str
-    first_count: int
-    last_count: int
-    first_collection: int
-    last_collection: int
-
-
-def growing_classes(history: Sequence[ClassStatistics]) -> list[Growth]:
-    """Those whose oldest bucket has lately risen again and again, the most first.
-
-    All that a program builds as it starts reaches that bucket too, so the class must also have
-    grown as a whole, and as often.
-    """
-    recent = history[-_STEPS_LOOKED_AT - 1 :]
-    by_name = [{counts.name: counts for counts in each.classes} for each in recent]
-    found = []
-    for name in by_name[-1] if recent else ():
-        series = [classes.get(name) or ClassCounts(name) for classes in by_name]
-        oldest = [counts.generations[-1] for counts in series]
-        if _keeps_rising(oldest) and _keeps_rising([counts.live_count for counts in series]):
-            first, last = recent[0].collection, recent[-1].collection
-            found.append(Growth(name, oldest[0], oldest[-1], first, last))
-    return sorted(found, key=lambda growth: growth.first_count - growth.last_count)
-
-
-def _keeps_rising(counts: list[int]) -> bool:
-    steps = [later - earlier for earlier, later in pairwise(counts)]
-    rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
-    return rises >= _FEWEST_RISES and falls <= 1 and counts[-1] > counts[0]

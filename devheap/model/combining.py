@@ -1,38 +1,54 @@
 """Adding profiles together, and taking one from another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
+from itertools import chain, compress, count, repeat
+from typing import Any
 
+from devheap import columns
 from devheap.errors import Error
-from devheap.model.builder import ProfileBuilder
-from devheap.model.frames import valid_text
-from devheap.model.notes import Note, code_of, combine_notes
-from devheap.model.profile import HEAP_VIEWS, UNLABELLED, Label, Labels, PprofSource, Profile, View
+from devheap.model.builder import check_stack_frames
+from devheap.model.frames import CallFrame, valid_text
+from devheap.model.notes import Note, code_of, combine_notes, without
+from devheap.model.profile import (
+    HEAP_VIEWS,
+    UNLABELLED,
+    Label,
+    Labels,
+    Profile,
+    Stack,
+    View,
+)
 from devheap.model.run import RunKind, combine_runs
 from devheap.model.variances import block_variance
+from devheap.units import format_amount
 
 PEAK_NOTE = Note(
-    "peak-sum", "peak is a sum of peaks, which may have come at different times: an upper bound"
+    "peak-sum",
+    "peak is a sum of peaks that may have come at different times, so it is an upper bound",
 )
 
 
-def merge(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Profile:
-    """The sum, in every view that all of them have. `names` are for error messages."""
-    merged = _combine(profiles, [1] * len(profiles), names, lambda label: True)
-    is_sum = len(profiles) > 1 or any(code_of(n) == "peak-sum" for p in profiles for n in p.notes)
-    if "peak" in merged.views and is_sum:
-        merged.notes.append(PEAK_NOTE)
-    return merged
+def merge(profiles: Iterable[Profile], keeps_label: Callable[[Label], bool] = bool) -> Profile:
+    total = Sum(keeps_label)
+    for profile in profiles:
+        total.add(profile)
+    return total.build()
 
 
-def difference(old: Profile, new: Profile, names: Sequence[str] = ()) -> Profile:
+def difference(old: Profile, new: Profile, names: Sequence[str] = ("", "")) -> Profile:
     """What grew, as positive values, and what shrank, as negative ones."""
     # A label that only one side has would keep equal stacks from cancelling out.
     keys = _text_label_keys(old) & _text_label_keys(new)
     is_one_run = process_of(old) is not None and process_of(old) == process_of(new)
     both = _without_shared_error(old, new) if is_one_run else [old, new]
-    change = _combine(both, [-1, 1], names, lambda label: label.key in keys)
+    total = Sum(lambda label: label.key in keys)
+    for profile, name, sign in zip(both, names, (-1, 1), strict=True):
+        total.add(profile, name, sign)
+    change = total.build()
+    change.notes = without(change.notes, PEAK_NOTE.code)
     for view in change.views.values():
         view.variances = view.variances and list(map(abs, view.variances))
     change.run = replace(change.run, kind=RunKind.DIFFERENCE)
@@ -48,8 +64,28 @@ def without_numeric_labels(profile: Profile) -> Profile:
     keys = _text_label_keys(profile)
     if all(label.key in keys for labels in set(profile.labels or ()) for label in labels):
         return profile
-    joined = _combine([profile], [1], (), lambda label: label.key in keys)
+    joined = merge([profile], lambda label: label.key in keys)
     return replace(joined, run=profile.run, notes=profile.notes)
+
+
+def without_negatives(profile: Profile, view: str, format: str) -> tuple[Profile, list[str]]:
+    """Of a difference, only what grew; and a note on the rest."""
+    if all(min(each.values, default=0) >= 0 for each in profile.views.values()):
+        return profile, []
+    profile, notes = without_numeric_labels(profile), []
+    if shrank := -sum(value for value in profile.views[view].values if value < 0):
+        amount = format_amount(shrank, profile.unit)
+        notes.append(f"{format} has no negative values: {amount} that shrank is left out")
+    growth = {name: _growth(numbers) for name, numbers in profile.views.items()}
+    return replace(profile, views=growth, notes=[*profile.notes, *notes]), notes
+
+
+def _growth(view: View) -> View:
+    counts = view.counts and [
+        max(count, 0) if value > 0 else 0
+        for count, value in zip(view.counts, view.values, strict=True)
+    ]
+    return View([max(value, 0) for value in view.values], counts, None, view.variances)
 
 
 def process_of(profile: Profile) -> tuple[int, int] | None:
@@ -87,93 +123,128 @@ def _less(view: View, ordinals: set[int]) -> View:
     return replace(view, variances=variances)
 
 
-def _combine(
-    profiles: Sequence[Profile],
-    signs: Sequence[int],
-    names: Sequence[str],
-    keeps_label: Callable[[Label], bool],
-) -> Profile:
-    names = names or [f"profile {number}" for number in range(1, len(profiles) + 1)]
-    units = {profile.unit: name for profile, name in zip(profiles, names, strict=True)}
-    if len(units) > 1:
-        raise Error(
-            f"{units['bytes']} measures bytes and {units['microseconds']} measures time, "
-            "which cannot be combined"
-        )
-    views = _shared_views(profiles, names)
-    chosen = [[p.views[p.choose_view(view or None)] for view in views] for p in profiles]
-    counted = all(view.counts is not None for own in chosen for view in own)
-    with_variances = all(view.variances is not None for own in chosen for view in own)
-    source = _shared_pprof_source(profiles)
-    builder = ProfileBuilder(
-        views, next(iter(units), "bytes"), counted, with_variances, source and source.columns
-    )
+class Sum:
+    """Adds profiles one at a time. It keeps each view and column that all of them have."""
 
-    @cache
-    def kept(labels: Labels) -> Labels:
-        return tuple(filter(keeps_label, labels))
+    def __init__(self, keeps_label: Callable[[Label], bool] = bool) -> None:
+        self._kept = cache(lambda labels: tuple(filter(keeps_label, labels)))
+        self._total = Profile("bytes", [], [], {})
+        self._labels: list[Labels] = []
+        self._frame_numbers: dict[object, int] = {}
+        self._entries: dict[Labels, dict[Stack, int]] = {}
+        self._stack_frames = 0
+        self._first_name = ""
+        self._defaults: set[str] = set()
+        self._notes: list[list[str]] = []
 
-    # Columns and the kind of code differ between tools, and do not tell two frames apart.
-    numbers: dict[tuple[str, str, int | None], int] = {}
-    for profile, own, sign in zip(profiles, chosen, signs, strict=True):
-        renumbered = []
-        for frame in profile.frames:
-            key = valid_text(frame.function_name), valid_text(frame.url), frame.line
-            if key not in numbers:
-                numbers[key] = builder.frame(frame)
-            renumbered.append(numbers[key])
-        columns: list[Sequence[float]] = [_signed(view.values, sign) for view in own]
-        columns += [_signed(view.counts or [], sign) for view in own if counted]
-        columns += [view.variances or [] for view in own if with_variances]
-        if source and profile.pprof:
-            columns += [_signed(column.values, sign) for column in profile.pprof.columns]
-        for index, (stack, *amounts) in enumerate(zip(profile.stacks, *columns, strict=True)):
-            if any(amounts):
-                frames = map(renumbered.__getitem__, stack)
-                builder.add(frames, *amounts, labels=kept(profile.labels_of(index)))
+    def add(self, profile: Profile, name: str = "", sign: int = 1) -> None:
+        """`name` is for error messages."""
+        total, name = self._total, name or f"profile {len(self._notes) + 1}"
+        if not self._notes:
+            self._start_as(profile, name)
+        self._narrow_to(profile, name)
+        self._describe(profile)
+        pairs: list[tuple[list[Any], list[Any]]] = []
+        for key, view in total.views.items():
+            other = profile.view(key or None)
+            pairs.append((view.values, _signed(other.values, sign)))
+            if view.counts is not None:
+                pairs.append((view.counts, _signed(other.counts or [], sign)))
+            if view.variances is not None:
+                pairs.append((view.variances, other.variances or []))
+        if total.pprof and profile.pprof:
+            both = zip(total.pprof.columns, profile.pprof.columns, strict=True)
+            pairs += [(ours.values, _signed(theirs.values, sign)) for ours, theirs in both]
+        is_used = list(map(any, zip(*(amounts for _, amounts in pairs), strict=True)))
+        entries = self._entries_of(profile, is_used)
+        for column, amounts in pairs:
+            column += [0] * (len(total.stacks) - len(column))
+            columns.add_at(column, entries, list(compress(amounts, is_used)))
 
-    defaults = {p.choose_view() for p in profiles} - {UNLABELLED}
-    combined = builder.build(defaults.pop() if len(defaults) == 1 else None)
-    combined.pprof = source
-    _describe(combined, profiles)
-    return combined
+    def build(self) -> Profile:
+        total, defaults = self._total, self._defaults - {UNLABELLED}
+        total.default_view = defaults.pop() if len(defaults) == 1 else None
+        total.labels = self._labels if any(self._entries) else None
+        total.notes = combine_notes(self._notes)
+        is_sum = self._notes[1:] or PEAK_NOTE.code in map(code_of, chain(*self._notes))
+        if "peak" in total.views and is_sum:
+            total.notes.append(PEAK_NOTE)
+        return total
+
+    def _start_as(self, profile: Profile, name: str) -> None:
+        total, self._first_name = self._total, name
+        total.unit, total.run, total.period = profile.unit, profile.run, profile.period
+        total.views = {key: View([], [], None, []) for key in profile.views}
+        if source := profile.pprof:
+            total.pprof = source._replace(columns=[c._replace(values=[]) for c in source.columns])
+
+    def _narrow_to(self, profile: Profile, name: str) -> None:
+        """Drops what this profile lacks. An unlabelled view stands for any view."""
+        total = self._total
+        if profile.unit != total.unit:
+            names = {profile.unit: name, total.unit: self._first_name}
+            raise Error(
+                f"{names['bytes']} measures bytes and {names['microseconds']} measures time, "
+                "which cannot be combined"
+            )
+        if UNLABELLED not in profile.views:
+            if unlabelled := total.views.get(UNLABELLED):
+                total.views = {key: deepcopy(unlabelled) for key in HEAP_VIEWS}
+            if total.views.keys().isdisjoint(profile.views):
+                raise Error(
+                    f"the profiles share no view: {name} has {', '.join(profile.views)}, "
+                    f"and those before it have {', '.join(total.views)}"
+                )
+            total.views = {key: view for key, view in total.views.items() if key in profile.views}
+        for key, view in total.views.items():
+            other = profile.view(key or None)
+            view.counts = None if other.counts is None else view.counts
+            view.variances = None if other.variances is None else view.variances
+        if len({p.pprof and tuple(c[:2] for c in p.pprof.columns) for p in (total, profile)}) > 1:
+            total.pprof = None
+
+    def _describe(self, profile: Profile) -> None:
+        total = self._total
+        self._notes.append(profile.notes)
+        self._defaults.add(profile.choose_view())
+        total.run = combine_runs([total.run, profile.run])
+        total.period = total.period if total.period == profile.period else None
+        starts = [each.start_ns for each in (total, profile) if each.start_ns is not None]
+        total.start_ns = min(starts, default=None)
+        if durations := [p.duration_ns for p in (total, profile) if p.duration_ns is not None]:
+            total.duration_ns = max(durations) if total.unit == "bytes" else sum(durations)
+
+    def _entries_of(self, profile: Profile, is_used: list[bool]) -> list[int]:
+        """The index in the sum of each used entry, which is added if it is new."""
+        numbers = list(map(self._frame_numbers.get, profile.frames, repeat(-1)))
+        for at in compress(count(), map((-1).__eq__, numbers)):
+            numbers[at] = self._number_of(profile.frames[at])
+        stacks = columns.renumbered(list(compress(profile.stacks, is_used)), numbers)
+        entries, all_stacks = [], self._total.stacks
+        last, known = None, self._entries.setdefault((), {})
+        for stack, labels in zip(
+            stacks, compress(profile.labels or repeat(()), is_used), strict=False
+        ):
+            if labels is not last:
+                last, kept = labels, self._kept(labels)
+                known = self._entries.setdefault(kept, {})
+            entries.append(entry := known.setdefault(stack, len(all_stacks)))
+            if entry == len(all_stacks):
+                all_stacks.append(stack)
+                self._labels.append(kept)
+                self._stack_frames += len(stack)
+        check_stack_frames(self._stack_frames)
+        return entries
+
+    def _number_of(self, frame: CallFrame) -> int:
+        # Columns and the kind of code differ between tools, so they do not tell frames apart.
+        key = valid_text(frame.function_name), valid_text(frame.url), frame.line
+        number = self._frame_numbers.setdefault(key, len(self._total.frames))
+        if number == len(self._total.frames):
+            self._total.frames.append(frame)
+        self._frame_numbers[frame] = number
+        return number
 
 
 def _signed(column: list[int], sign: int) -> list[int]:
     return column if sign > 0 else [-number for number in column]
-
-
-def _shared_pprof_source(profiles: Sequence[Profile]) -> PprofSource | None:
-    """With empty columns, if all the profiles came from pprof files of the same sample types."""
-    kinds = {p.pprof and tuple(column[:2] for column in p.pprof.columns) for p in profiles}
-    if len(kinds) != 1 or not (first := profiles[0].pprof):
-        return None
-    return first._replace(columns=[column._replace(values=[]) for column in first.columns])
-
-
-def _describe(combined: Profile, profiles: Sequence[Profile]) -> None:
-    combined.run = combine_runs([profile.run for profile in profiles])
-    combined.notes += combine_notes([profile.notes for profile in profiles])
-    if len(periods := {profile.period for profile in profiles}) == 1:
-        combined.period = periods.pop()
-    if starts := [p.start_ns for p in profiles if p.start_ns is not None]:
-        combined.start_ns = min(starts)
-    if durations := [p.duration_ns for p in profiles if p.duration_ns is not None]:
-        combined.duration_ns = max(durations) if combined.unit == "bytes" else sum(durations)
-
-
-def _shared_views(profiles: Sequence[Profile], names: Sequence[str]) -> list[str]:
-    labelled = [
-        pair for pair in zip(profiles, names, strict=True) if UNLABELLED not in pair[0].views
-    ]
-    if not labelled:
-        return [UNLABELLED]
-    shared = list(HEAP_VIEWS)
-    for profile, name in labelled:
-        if not (left := [view for view in shared if view in profile.views]):
-            raise Error(
-                f"the profiles share no view: {name} has {', '.join(profile.views)}, "
-                f"and those before it have {', '.join(shared)}"
-            )
-        shared = left
-    return shared

@@ -29,7 +29,7 @@ def objects_per_sample(size: int, interval: int | None) -> float:
     return -1 / expm1(-size / interval) if size and interval and interval > 1 else 1
 
 
-class Trace(NamedTuple):
+class AllocationStack(NamedTuple):
     """An allocation stack: its innermost frame, and the id of the rest, or 0."""
 
     frame: CallFrame
@@ -94,7 +94,7 @@ class ObjectGraph:
 
     trace_ids: Numbers | None = None
     detachedness: Numbers | None = None
-    traces: dict[int, Trace] = field(default_factory=dict)
+    traces: dict[int, AllocationStack] = field(default_factory=dict)
     locations: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """Where a node's class was defined, which tells classes of one name apart."""
     is_python: bool = False

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
+from itertools import compress, count
+from operator import attrgetter
 
 from devheap.model.frames import CallFrame, CodeType
-from devheap.model.profile import Profile
+from devheap.model.run import RunInfo
 
 _INSTALLED = re.compile(r".*[/\\](?:site-packages|dist-packages|node_modules)[/\\]")
 # For files that do not say where the profiled program's libraries were.
@@ -36,12 +38,18 @@ def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 class Ownership:
-    """Goes by the run's `library_paths` and `own_paths`."""
+    """Get one from `ownership_of`."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._libraries = _as_folders(profile.run.library_paths)
-        self._own_paths = profile.run.own_paths
+    def __init__(self, library_paths: Iterable[str], own_paths: Iterable[str]) -> None:
+        self._libraries, self._own_paths = _as_folders(library_paths), own_paths
         self._is_own_file = cache(self._judge_file)
+
+    def own_frames(self, frames: list[CallFrame]) -> list[bool]:
+        """`is_own` of each, quickly: most files are not own, which settles it."""
+        flags = list(map(self._is_own_file, map(attrgetter("url"), frames)))
+        for at in compress(count(), flags):
+            flags[at] = self.is_own(frames[at])
+        return flags
 
     def is_own(self, frame: CallFrame) -> bool:
         if frame.code_type == CodeType.SYNTHETIC or not self._is_own_file(frame.url):
@@ -72,6 +80,14 @@ class Ownership:
         if not self.is_own(frame):
             return None
         return (frame.module or os.path.basename(frame.url)).partition(".")[0] or None
+
+
+_shared_ownership = lru_cache(maxsize=16)(Ownership)
+
+
+def ownership_of(run: RunInfo) -> Ownership:
+    """Workers of one service share an instance, so each file is judged once."""
+    return _shared_ownership(tuple(run.library_paths), tuple(run.own_paths))
 
 
 def without_library_folder(url: str) -> str:

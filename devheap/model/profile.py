@@ -1,4 +1,4 @@
-"""The centre of devheap: every recorder and reader makes a Profile, and every writer takes one."""
+"""Every recorder and reader makes a Profile, and every writer takes one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +19,9 @@ MAX_DEPTH = 3000
 HEAP_VIEWS = ("peak", "live", "allocated")
 UNLABELLED = ""
 """The key of a file's only set of numbers, when it does not say which view they are."""
+
+FEWEST_DUMPS = 4
+"""It takes this many dumps of one process to make a history."""
 
 MEMORY_KIND = "devheap.memory"
 """The label that says what an entry counts: `python` or `native` blocks, or resident `pages`."""
@@ -134,6 +137,20 @@ class Profile:
     @property
     def end_ns(self) -> int | None:
         return self.start_ns and self.start_ns + (self.duration_ns or 0)
+
+    @property
+    def live(self) -> View | None:
+        """The live memory, if the profile has it or does not name its only view."""
+        view = self.views.get("live") or self.views.get(UNLABELLED)
+        return view if self.unit == "bytes" else None
+
+    @property
+    def allocated(self) -> int:
+        """All the bytes that were allocated, or 0 if that is unknown."""
+        return sum(view.values) if (view := self.views.get("allocated")) else 0
+
+    def view(self, wanted: str | None = None) -> View:
+        return self.views[self.choose_view(wanted)]
 
     def labels_of(self, index: int) -> Labels:
         return self.labels[index] if self.labels else ()

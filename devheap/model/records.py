@@ -10,6 +10,8 @@ _Record = TypeVar("_Record")
 
 NOT_IN_JSON = {"key": None}
 """Metadata for a field that JSON leaves out. `{"key": NAME}` gives a field another name there."""
+ONLY_IF_SET = {"only_if_set": True}
+"""Metadata for a field that JSON leaves out when it is None."""
 
 _FIELDS: dict[type, dict[str, Field[Any]]] = {}
 _LARGEST = 2**64
@@ -17,10 +19,10 @@ _NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or 
 
 
 def json_fields(record: Any) -> dict[str, Field[Any]]:
-    """A dataclass's fields by their JSON keys."""
+    """A dataclass's fields by their JSON keys. Those that are keyword-only have none."""
     if record not in _FIELDS:
         keyed = ((each.metadata.get("key", each.name), each) for each in fields(record))
-        _FIELDS[record] = {key: each for key, each in keyed if key}
+        _FIELDS[record] = {key: each for key, each in keyed if key and not each.kw_only}
     return _FIELDS[record]
 
 
@@ -28,8 +30,11 @@ def to_json(value: Any) -> Any:
     if value is None or type(value) in _NAMES:
         return value
     if is_dataclass(value):
-        known = json_fields(value.__class__).items()
-        return {key: to_json(getattr(value, each.name)) for key, each in known}
+        return {
+            key: to_json(item)
+            for key, each in json_fields(value.__class__).items()
+            if (item := getattr(value, each.name)) is not None or each.metadata != ONLY_IF_SET
+        }
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     return str(value) if isinstance(value, str) else list(map(to_json, value))

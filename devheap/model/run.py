@@ -1,6 +1,6 @@
 """What is known about the run behind a profile. Files keep it under `devheap.facts`.
 
-To add a fact, add a field to `RunInfo`: its name is its JSON key. Then regenerate `schemas/`.
+To add a fact, add a field to `RunInfo`: its name is its JSON key.
 """
 
 from collections.abc import Sequence

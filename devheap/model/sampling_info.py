@@ -10,15 +10,15 @@ from devheap.model.profile import Blocks, Profile
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class AllocationNode:
     call_frame: CallFrame
     id: int
     self_size: int = 0
     allocations: dict[int, int] = field(default_factory=dict)
     """Block size to the estimated number of blocks."""
-    children: dict[CallFrame, "Node"] = field(default_factory=dict, repr=False)
+    children: dict[CallFrame, "AllocationNode"] = field(default_factory=dict, repr=False)
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["AllocationNode"]:
         """This node and all below it, parents first."""
         pending = [self]
         while pending:
@@ -55,7 +55,7 @@ class SamplingInfo:
         return sum(self.profile.views[self.view].values)
 
     @property
-    def head(self) -> Node:
+    def head(self) -> AllocationNode:
         return self._tree[0]
 
     @property
@@ -63,11 +63,11 @@ class SamplingInfo:
         return self._tree[1]
 
     @cached_property
-    def _tree(self) -> tuple[Node, list[Sample]]:
+    def _tree(self) -> tuple[AllocationNode, list[Sample]]:
         frames = [frame.without_address() for frame in self.profile.frames]
-        head = Node(ROOT, 1)
+        head = AllocationNode(ROOT, 1)
         last_id = 1
-        leaves: dict[int, Node] = {}
+        leaves: dict[int, AllocationNode] = {}
         for index, value in enumerate(self.profile.views[self.view].values):
             if not value:
                 continue
@@ -76,13 +76,13 @@ class SamplingInfo:
                 frame = frames[frame_index]
                 if (child := node.children.get(frame)) is None:
                     last_id += 1
-                    child = node.children[frame] = Node(frame, last_id)
+                    child = node.children[frame] = AllocationNode(frame, last_id)
                 node = child
             node.self_size += value
             leaves[index] = node
         return head, self._share_out(leaves)
 
-    def _share_out(self, leaves: dict[int, Node]) -> list[Sample]:
+    def _share_out(self, leaves: dict[int, AllocationNode]) -> list[Sample]:
         samples = []
         # Counts are whole, so carry each remainder to the next sample of that node and size.
         carried: dict[tuple[int, int], int] = {}

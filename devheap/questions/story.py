@@ -1,78 +1,100 @@
-"""All that a report tells, gathered from the user's files."""
+"""`report`: every answer about one run, gathered in one pass over its processes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from devheap.model.combining import merge
-from devheap.model.notes import combine_notes
+from devheap.model.combining import Sum
 from devheap.model.profile import Label, Profile
-from devheap.questions.leaks.findings import Findings, find_leaks
-from devheap.questions.leaks.runs import can_show_leaks, one_per_process
+from devheap.questions.leaks.answer import LeakFinder, Leaks
+from devheap.questions.leaks.rows import LeakRow
+from devheap.questions.rss import Rss, find_rss
+from devheap.questions.top import Top, find_top
+from devheap.questions.why.answer import Why
 
 PROCESS = "devheap.process"
 """The label that tells the processes of one page apart."""
+MOST_LABELLED = 16
+"""Each labelled process has its own copy of every stack, so the smaller ones share a label."""
 
-
-class Holder(NamedTuple):
-    """A row of `devheap why`."""
-
-    name: str
-    objects: int | None
-    retained: int
-    state: str
-    remarks: list[str]
-
-
-class Holders(NamedTuple):
-    coverage: list[str]
-    """Sentences on how much of the memory the snapshot accounts for."""
-    rows: list[Holder]
+_MOST_GROWING = 20
+_MOST_OTHERS = 5
+_SMALLEST_SHARE = 0.005
 
 
 @dataclass
 class Story:
     title: str
-    runs: list[Profile]
-    """One for each process."""
+    processes: list[Profile]
+    """Each has its run, its times and the totals of its history, but no stacks."""
     whole: Profile
     view: str
-    findings: Findings | None
-    notes: list[str]
-    holders: Holders | None = None
+    top: Top
+    """Only the heaviest of the user's own lines."""
+    leaks: Leaks | None
+    rss: Rss | None
+    why: Why | None = None
+
+    @property
+    def notable_rows(self) -> list[LeakRow]:
+        """Of `leaks`."""
+        rows = self.leaks.every_row if self.leaks else []
+        least = _SMALLEST_SHARE * sum(row.live for row in rows)
+        growing = [row for row in rows if row.verdict == "growing"]
+        others = [row for row in rows[len(growing) :] if row.live >= least]
+        return [*growing[:_MOST_GROWING], *others[:_MOST_OTHERS]]
 
 
-def gather(profiles: Sequence[Profile], names: Sequence[str], view: str | None) -> Story:
-    runs = one_per_process(profiles)
-    whole = runs[0]
-    if len(runs) > 1:
-        # A series of dumps gives a new profile, with the frames of the last.
-        name_of = {id(p.frames): name for p, name in zip(profiles, names, strict=True)}
-        kept = [name_of[id(run.frames)] for run in runs]
-        short = list(map(os.path.basename, kept))
-        short = short if len(set(short)) == len(short) else kept
-        whole = merge(list(map(_labelled, runs, short)), kept)
-    findings = find_leaks(runs) if all(map(can_show_leaks, runs)) else None
-    notes = combine_notes([run.notes for run in runs]) if runs[1:] else list(whole.notes)
-    notes += [note for note in whole.notes if note not in notes]
-    title = _program(runs[0]) or os.path.basename(names[0]) or "Profile"
-    return Story(title, runs, whole, whole.choose_view(view), findings, notes)
+def label_processes(sizes: Mapping[str, int]) -> dict[str, str]:
+    """From each input's name and size, the value of its `PROCESS` label."""
+    largest = sorted(sizes, key=lambda name: -sizes[name])[:MOST_LABELLED]
+    short = list(map(os.path.basename, largest))
+    return dict(zip(largest, short if len(set(short)) == len(short) else largest, strict=True))
 
 
-def _labelled(run: Profile, name: str) -> Profile:
-    label = Label(PROCESS, name)
-    sets = {labels: tuple(sorted([*labels, label], key=_key)) for labels in set(run.labels or [()])}
-    return replace(run, labels=[sets[run.labels_of(index)] for index in range(len(run.stacks))])
+def find_story(
+    named: Iterable[tuple[str, Profile]], view: str | None, labels: Mapping[str, str]
+) -> Story:
+    """Takes one profile for each process, oldest first."""
+    total, finder, can_show_leaks = Sum(), LeakFinder(), True
+    processes: list[Profile] = []
+    for name, profile in named:
+        if not processes:
+            first_name, whole = name, profile
+        elif len(processes) == 1:
+            total.add(_labelled(whole, labels.get(first_name)), first_name)
+        if processes:
+            total.add(_labelled(profile, labels.get(name)), name)
+        if can_show_leaks := can_show_leaks and bool(profile.live):
+            finder.add(profile)
+        history = profile.history and replace(profile.history, levels={}, floors={})
+        processes.append(
+            replace(profile, frames=[], stacks=[], views={}, labels=None, history=history)
+        )
+    whole = total.build() if processes[1:] else whole
+    return Story(
+        _program(processes[0]) or os.path.basename(first_name) or "Profile",
+        processes,
+        whole,
+        whole.choose_view(view),
+        find_top(whole, view, "own", 1),
+        finder.finish() if can_show_leaks else None,
+        find_rss(process.run for process in processes),
+    )
 
 
-def _key(label: Label) -> str:
-    return label.key
+def _labelled(profile: Profile, name: str | None) -> Profile:
+    label, given = (
+        Label(PROCESS, name or "(other processes)"),
+        profile.labels or [()] * len(profile.stacks),
+    )
+    sets = {each: tuple(sorted([*each, label], key=lambda label: label.key)) for each in set(given)}
+    return replace(profile, labels=list(map(sets.__getitem__, given)))
 
 
-def _program(run: Profile) -> str:
+def _program(profile: Profile) -> str:
     """The script or module alone, since its arguments may be secrets."""
-    words = iter(run.run.command[1:])
+    words = iter(profile.run.command[1:])
     for word in words:
         if word in ("-X", "-W"):
             next(words, None)

@@ -1,50 +1,111 @@
-"""A profile as a table: its heaviest lines, functions, files, packages or labels."""
+"""`top`: the heaviest lines, functions, files, packages or labels."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
 
 from devheap.model.frames import CallFrame
-from devheap.model.ownership import Ownership
-from devheap.model.profile import MEMORY_KIND, Profile, View, label_value
+from devheap.model.ownership import ownership_of
+from devheap.model.profile import MEMORY_KIND, Profile, Unit, View, label_value
+from devheap.model.run import RunInfo
+from devheap.questions.answer import Answer, Place
 from devheap.questions.grouping import Grouping
 
+_SMALLEST_SHARE = 0.005
 
-class Row(NamedTuple):
-    """What is unknown, or merged away by the grouping, is None."""
 
-    function: str | None
-    file: str | None
-    line: int | None
+@dataclass
+class Caller(Place):
+    """For a row in a library: the nearest line of the user's own code behind most of it.
+
+    If there is none and the row has no source file, it is the nearest line that has one.
+    """
+
+    share: float
+
+
+@dataclass
+class TopRow(Place):
+    """`self` was allocated here; `total` includes what it called, with recursion counted once."""
+
     self: int
     total: int
-    """With everything it called; recursion counts once."""
     key: str | None
     """The package, or the label's value."""
-    blocks: int | None
+    count: int | None
+    """Of blocks."""
     error: int | None
     """One standard error of `self`."""
     memory: dict[str, int] | None
     """`self` by kind: python, native or pages."""
-    caller: CallFrame | None
-    """For a row in a library: the nearest line of the user's own behind most of `self`.
-
-    Where there is none and the row has no source to read, the nearest line that has.
-    """
-    caller_share: float
+    caller: Caller | None
 
     @property
     def is_noise(self) -> bool:
-        """Whether sampling alone could have made the row: it is within two errors of nothing."""
+        """Whether sampling alone could explain the row: it is within two errors of zero."""
         return bool(self.error and abs(self.self) <= 2 * self.error)
+
+
+@dataclass
+class Totals(Answer):
+    """One view of a profile as a whole."""
+
+    unit: Unit
+    view: str | None
+    total: int
+    error: int | None
+    _: KW_ONLY
+    magnitude: int
+    """What shares are shares of. In a difference, it counts both what grew and what shrank."""
+    run: RunInfo = field(repr=False)
+    ended_ns: int | None
+
+    @property
+    def is_noise(self) -> bool:
+        return bool(self.error and abs(self.total) <= 2 * self.error)
+
+    @classmethod
+    def of(cls, profile: Profile, view: str | None, /, *others: Any, **details: Any) -> Self:
+        numbers = profile.view(view)
+        return cls(
+            profile.unit,
+            (profile.choose_view(view) or view) if profile.unit == "bytes" else None,
+            sum(numbers.values),
+            standard_error(numbers, range(len(profile.stacks)), None),
+            *others,
+            magnitude=sum(map(abs, numbers.values)),
+            run=profile.run,
+            ended_ns=profile.duration_ns and profile.end_ns,
+            **details,
+        )
+
+
+@dataclass
+class Top(Totals):
+    """The heaviest rows of a profile, heaviest first."""
+
+    rows: list[TopRow]
+    _: KW_ONLY
+    by: str
+
+    @property
+    def notable_rows(self) -> list[TopRow]:
+        """For a summary: without those that are too small to matter."""
+        least = self.total * _SMALLEST_SHARE
+        return [row for at, row in enumerate(self.rows) if row.self > (least if at else 0)]
+
+
+def find_top(profile: Profile, view: str | None = None, by: str = "line", limit: int = 0) -> Top:
+    return Top.of(profile, view, heaviest_rows(profile, view, by, limit), by=by)
 
 
 def heaviest_rows(
     profile: Profile, view: str | None = None, by: str = "line", limit: int | None = None
-) -> list[Row]:
+) -> list[TopRow]:
     """The first `limit` rows, or all, by the size of `self` whatever its sign."""
-    numbers = profile.views[profile.choose_view(view)]
+    numbers = profile.view(view)
     grouping = Grouping(profile, by)
     keys = grouping.keys
     own = [0] * len(keys)
@@ -65,12 +126,12 @@ def heaviest_rows(
         function, file, line, key = keys[row]
         memory = memory_kinds(profile, numbers, entries[row])
         rows.append(
-            Row(
+            TopRow(
                 *(function or None, file or None, line or None, own[row], totals[row], key or None),
                 _blocks(numbers, entries[row], memory),
                 standard_error(numbers, entries[row], memory),
                 memory,
-                *callers.heaviest(entries[row] if by in ("line", "function", "file") else ()),
+                callers.heaviest(entries[row] if by in ("line", "function", "file") else ()),
             )
         )
     return rows
@@ -107,7 +168,7 @@ def _blocks(view: View, entries: list[int], memory: dict[str, int] | None) -> in
 
 
 def standard_error(view: View, entries: Iterable[int], memory: dict[str, int] | None) -> int | None:
-    """Pages are not sampled, but neither are they exact: they go to whichever line was running."""
+    """None for pages, which are not sampled but go to whichever line was running."""
     if view.variances is None or is_mostly_pages(memory):
         return None
     return round(math.sqrt(min(sum(map(view.variances.__getitem__, entries)), 2.0**124)))
@@ -116,10 +177,10 @@ def standard_error(view: View, entries: Iterable[int], memory: dict[str, int] | 
 class _Callers:
     def __init__(self, profile: Profile, view: View) -> None:
         self._profile, self._values = profile, view.values
-        self._is_own = list(map(Ownership(profile).is_own, profile.frames))
+        self._is_own = ownership_of(profile.run).own_frames(profile.frames)
         self._has_source = [frame.url[:1] not in "<" for frame in profile.frames]
 
-    def heaviest(self, entries: Iterable[int]) -> tuple[CallFrame | None, float]:
+    def heaviest(self, entries: Iterable[int]) -> Caller | None:
         """The caller behind most of these entries, and its share of them."""
         shares: Counter[tuple[str, str, int | None]] = Counter()
         whole = 0
@@ -128,9 +189,9 @@ class _Callers:
             if value and (caller := self._caller(self._profile.stacks[index])) is not None:
                 shares[self._profile.frames[caller][:3]] += value
         if not shares:
-            return None, 0
+            return None
         [(place, size)] = shares.most_common(1)
-        return CallFrame(*place), size / whole
+        return Caller.of(CallFrame(*place), size / whole)
 
     def _caller(self, stack: tuple[int, ...]) -> int | None:
         if self._is_own[stack[-1]]:

@@ -4,11 +4,12 @@ import sys
 
 
 def one_line(message: object) -> str:
-    """What we say of `message`, whatever characters a file name put in it."""
+    """`message` with our prefix, and with any control characters escaped."""
     from devheap.render.escaping import printable  # Not sooner, since it would delay `run`.
 
     return f"devheap: {printable(str(message))}"
 
 
-def report(message: object) -> None:
-    print(one_line(message), file=sys.stderr, flush=True)
+def report(*messages: object) -> None:
+    for message in messages:
+        print(one_line(message), file=sys.stderr, flush=True)

@@ -1,12 +1,12 @@
-"""The one way in which we print a place in the source: a short path, and the line's text."""
+"""Prints a place in the source as a short path and the text of its line."""
 
 import linecache
 import os
 from typing import NamedTuple
 
-from devheap.model.frames import CallFrame
-from devheap.model.ownership import Ownership
-from devheap.model.profile import Profile
+from devheap.model.ownership import ownership_of
+from devheap.model.run import RunInfo
+from devheap.questions.answer import Place
 from devheap.render.escaping import explanation, location, printable
 
 _LONGEST_SOURCE = 100
@@ -31,15 +31,13 @@ class SourceLine(NamedTuple):
 
 
 class Sources:
-    def __init__(self, profile: Profile, with_source: bool = True) -> None:
-        self._profile, self._with_source = profile, with_source
-        self._ownership = Ownership(profile)
+    def __init__(self, run: RunInfo, ended_ns: int | None, with_source: bool = True) -> None:
+        self._command, self._ended_ns, self._with_source = run.command, ended_ns, with_source
+        self._ownership = ownership_of(run)
         self._is_quotable: dict[str, bool] = {}
 
-    def of_frame(self, frame: CallFrame) -> SourceLine:
-        return self.of(frame.function_name, frame.url, frame.line)
-
-    def of(self, function: str | None, file: str | None, line: int | None) -> SourceLine:
+    def of(self, place: Place) -> SourceLine:
+        function, file, line = place.function, place.file, place.line
         source = printable((self._source(file, line) or explanation(file)).strip().expandtabs())
         if len(source) > _LONGEST_SOURCE:
             source = source[: _LONGEST_SOURCE - 3] + "..."
@@ -49,7 +47,7 @@ class Sources:
     def _source(self, file: str | None, line: int | None) -> str:
         if not (file and line and self._with_source):
             return ""
-        command = self._profile.run.command
+        command = self._command
         if file == "<string>" and "-c" in command[:-1]:
             return "".join(command[command.index("-c") + 1].splitlines()[line - 1 : line])
         if file not in self._is_quotable:
@@ -62,7 +60,7 @@ class Sources:
         if not file.endswith(_SOURCE_ENDINGS) and not _is_script(file):
             return False
         # In a file that was edited after the run, the number may now mean another line.
-        status, ended = os.stat(file), self._profile.duration_ns and self._profile.end_ns
+        status, ended = os.stat(file), self._ended_ns
         is_edited = ended and status.st_mtime_ns > ended + _CLOCK_SLACK_NS
         return status.st_size <= _LARGEST_FILE and not is_edited
 

@@ -15,7 +15,7 @@ _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWwi] ([^@\n]+)", re.MULTILINE
 _PLACE = re.compile(r"(.+):(\d+)( \(discriminator \d+\))?")
 
 
-class Source(NamedTuple):
+class DebugLine(NamedTuple):
     function: str
     file: str = ""
     line: int | None = None
@@ -42,13 +42,13 @@ def build_id(path: str) -> str:
     return found[1] if found else ""
 
 
-def sources_at(path: str, offsets: Collection[int]) -> dict[int, list[Source]]:
+def sources_at(path: str, offsets: Collection[int]) -> dict[int, list[DebugLine]]:
     """For each offset that has a name: the function, then any that were inlined into it."""
     sources = _from_debug_information(path, offsets)
     return sources | _from_symbols(path, [offset for offset in offsets if offset not in sources])
 
 
-def _from_debug_information(path: str, offsets: Collection[int]) -> dict[int, list[Source]]:
+def _from_debug_information(path: str, offsets: Collection[int]) -> dict[int, list[DebugLine]]:
     given = "".join(f"{offset:#x}\n" for offset in offsets)
     text = _output(
         "addr2line",
@@ -73,14 +73,14 @@ def _from_debug_information(path: str, offsets: Collection[int]) -> dict[int, li
             # For an inlined C++ function that has no linker name, it repeats the outermost one.
             lines[0] = "(inlined)" if len(lines) > 2 and lines[0] == lines[-2] else lines[0]
             sources[int(offset, 16)] = [
-                Source(function, place[1], int(place[2]) or None)
+                DebugLine(function, place[1], int(place[2]) or None)
                 for function, place in zip(lines[::2], places, strict=False)
                 if place
             ][::-1]
     return sources
 
 
-def _from_symbols(path: str, offsets: list[int]) -> dict[int, list[Source]]:
+def _from_symbols(path: str, offsets: list[int]) -> dict[int, list[DebugLine]]:
     """A stripped library still names the functions that it exports."""
     if not offsets:
         return {}
@@ -94,5 +94,5 @@ def _from_symbols(path: str, offsets: list[int]) -> dict[int, list[Source]]:
         if after := bisect_right(symbols, (offset + 1,)):
             start, size, name = symbols[after - 1]
             if offset < start + size:
-                sources[offset] = [Source(name)]
+                sources[offset] = [DebugLine(name)]
     return sources

@@ -9,7 +9,7 @@ from devheap.model.frames import CallFrame, Mapping
 from devheap.model.notes import Note
 from devheap.model.profile import MAX_DEPTH, Profile
 from devheap.symbols import binutils
-from devheap.symbols.binutils import Source
+from devheap.symbols.binutils import DebugLine
 
 _NO_TOOLS = Note("symbols", "native frames have no names, because binutils is not installed")
 
@@ -25,7 +25,7 @@ def name_native_frames(profile: Profile) -> None:
         profile.notes.append(_NO_TOOLS)
         return
 
-    def look_up(library: Mapping) -> dict[int, list[Source]] | None:
+    def look_up(library: Mapping) -> dict[int, list[DebugLine]] | None:
         is_same = _is_same_file(library, profile.start_ns)
         return binutils.sources_at(library.path, offsets[library]) if is_same else None
 
@@ -48,7 +48,7 @@ def _is_same_file(library: Mapping, start_ns: int | None) -> bool:
 
 
 def _replace_frames(
-    profile: Profile, sources: dict[Mapping, dict[int, list[Source]] | None]
+    profile: Profile, sources: dict[Mapping, dict[int, list[DebugLine]] | None]
 ) -> None:
     numbers: dict[CallFrame, int] = {}
     replacements = []

@@ -119,7 +119,7 @@ def test_tree_folds_a_run_of_library_frames():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--focus", "("], "'(' is no regular expression"),
+        (["--focus", "("], "'(' is not a regular expression"),
         (["--label", "route"], "should be KEY=VALUE"),
         (["--label", "tenant=a"], "no label 'tenant'; it has route"),
         (["--by", "label:tenant"], "no label 'tenant'"),

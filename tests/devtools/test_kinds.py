@@ -5,19 +5,17 @@ import pytest
 
 import devheap
 from devheap import models
-from devheap.formats.devtools.kinds import KINDS, generate_schema
+from devheap.models import MODELS, generate_schema
 from tests.support.faults import assert_fault_at, damage
 from tests.support.profiles import FIXTURES, ROOT, make_profile
 
 NODES = FIXTURES / "heapprofile/cart.heapprofile"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MODELS)
 def test_schemas_are_current(kind):
     committed = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
-    assert committed == generate_schema(kind), (
-        "run `python -m devheap.formats.devtools.kinds schemas`"
-    )
+    assert committed == generate_schema(kind), "run `python -m devheap.models schemas`"
     assert models.schema(kind) == committed
     jsonschema.Draft202012Validator.check_schema(committed)
 

@@ -75,6 +75,8 @@ def check_in_devtools(entry, profile, devtools, folder):
         assert shown["total_size"] == sum(value for value in values if value > 0)
     key, scale, error = ("self_size", 1, 0) if profile.unit == "bytes" else ("self_ms", 1000, 0.02)
     for top in entry.get("top", ())[:1] if not entry.get("delta") else ():
-        ours = sum(row.self for row in heaviest_rows(profile, view) if row[0] == top["function"])
+        ours = sum(
+            row.self for row in heaviest_rows(profile, view) if row.function == top["function"]
+        )
         theirs = sum(row[key] for row in shown["rows"] if row["name"] == top["function"])
         assert theirs * scale == pytest.approx(ours, rel=error)

@@ -17,7 +17,7 @@ from devheap.model.frames import CallFrame
 from devheap.model.profile import History, make_labels
 from devheap.model.run import RunInfo, RunKind
 from devheap.outputs import save
-from devheap.questions.leaks.findings import find_leaks
+from devheap.questions.leaks.answer import find_leaks
 from tests.support.commands import assert_one_line, devheap, devheap_json, write_program
 from tests.support.lines import MIB, assert_estimates
 from tests.support.profiles import ROOT
@@ -196,14 +196,14 @@ def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
                 opener.open(url, timeout=60).read()
             wait_until(lambda: list(tmp_path.glob("shop.[0-9]*.dump-*")))
             running = devheap("leaks", server.pid).stdout
-            of_master = devheap("top", server.pid).stderr
+            of_master = devheap_json("top", server.pid, "--by=own")
             os.kill(server.pid, signal.SIGTERM)
             summary = server.communicate(timeout=60)[1]
     worker = re.search(
         r"shop.py:5 in .* grows(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running
     )[1]
     assert (tmp_path / f"shop.{worker}.heapprofile").exists()
-    assert re.search(rf"leaves out the processes that it started:.* {worker}\b", of_master)
+    assert [row["line"] for row in of_master["rows"][:2]] == [2, 5]
     assert re.search(r"Heaviest lines of the child shop.\d+.heapprofile.*\n.*shop.py:5", summary)
     assert re.search(r"Still growing.*\n.*shop.py:5", summary) and "shop.py:2" not in summary
     assert re.search(r"dumps: devheap \w+ shop.\d+.dump", summary)

@@ -8,16 +8,14 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devheap import api
 from devheap.errors import InvalidProfile
-from devheap.formats.devtools.encoding import dumps
-from devheap.formats.loading import read_profile
 from devheap.model.profile import History
 from devheap.model.run import RunInfo, RunKind
+from devheap.models import LeaksModel
 from devheap.outputs import save
-from devheap.questions.story import gather
 from devheap.render.html.writing import write_page
-from devheap.render.sources import Sources
-from devheap.render.text import leaks as text
+from devheap.render.text.leaks import leaks_as_text
 from tests.leaks.test_command import two_lines
 
 LONG_RUN = int(os.environ.get("DEVHEAP_FUZZ_EXAMPLES", 0))
@@ -48,16 +46,13 @@ def test_any_history(tmp_path):
     @settings(max_examples=LONG_RUN or 300, derandomize=not LONG_RUN)
     @given(st.randoms(use_true_random=True))
     def check(random):
-        profiles = []
-        for _ in range(random.choice([1, 1, 2, 5])):
-            save(any_run(random), tmp_path / "any.heapprofile")
-            with suppress(InvalidProfile):
-                profiles.append(read_profile(tmp_path / "any.heapprofile"))
-        if profiles:
-            story = gather(profiles, ["any"] * len(profiles), None)
-            rows = story.findings.rows
-            text.as_text(story.findings, rows, Sources(story.whole), "own")
-            assert b"nan" not in dumps(text.as_json(story.findings, rows)).lower()
+        paths = [tmp_path / f"{n}.heapprofile" for n in range(random.choice([1, 1, 2, 5]))]
+        for path in paths:
+            save(any_run(random), path)
+        with suppress(InvalidProfile):
+            story, _ = api.story(*paths)
+            leaks_as_text(story.leaks)
+            LeaksModel.model_validate(story.leaks.to_json())
             write_page(story, io.BytesIO())
 
     check()

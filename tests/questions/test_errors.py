@@ -61,4 +61,4 @@ def test_the_truth_is_within_one_error_68_times_in_100_and_within_two_95(measure
         within = mean(abs(row.self - sum(SIZES)) <= errors * row.error for row in rows)
         assert within == pytest.approx(share, abs=3 * (share * (1 - share) / SEEDS) ** 0.5)
     # One run's count is good to about 25%.
-    assert mean(row.blocks for row in rows) == pytest.approx(len(SIZES), rel=0.08)
+    assert mean(row.count for row in rows) == pytest.approx(len(SIZES), rel=0.08)

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +18,7 @@ PROFILE = make_profile(
 
 
 def table(profile, by):
-    return [row[:5] for row in heaviest_rows(profile, by=by)]
+    return [astuple(row)[:5] for row in heaviest_rows(profile, by=by)]
 
 
 def test_groupings_count_recursion_once():
@@ -51,14 +53,14 @@ def test_a_library_row_names_its_heaviest_own_caller():
     assert heaviest_rows(profile)[0].caller is None
     profile.run = RunInfo(library_paths=["/env"])
     ones, load, *_ = heaviest_rows(profile)
-    assert (ones.caller[:3], load.caller) == (("load", "/envoy/x.py", 7), None)
+    assert (astuple(ones.caller)[:3], load.caller) == (("load", "/envoy/x.py", 7), None)
 
 
 def test_the_caller_comes_with_its_share_and_is_never_generated_code():
     loads = "loads /usr/lib/python3.11/json/x.py 5"
     stacks = {f"a /app.py 1;{loads}": 5, f"b /app.py 2;{loads}": 3, f"made <string> 1;{loads}": 12}
     row = heaviest_rows(make_profile(stacks))[0]
-    assert (row.caller[:3], row.caller_share) == (("a", "/app.py", 1), 0.25)
+    assert astuple(row.caller) == ("a", "/app.py", 1, 0.25)
 
 
 MIXED = make_profile(
@@ -72,7 +74,7 @@ MIXED = make_profile(
 
 
 def test_by_own_a_stack_with_no_own_frame_keeps_its_innermost():
-    assert [row[:4] for row in heaviest_rows(MIXED, by="own")] == [
+    assert [astuple(row)[:4] for row in heaviest_rows(MIXED, by="own")] == [
         ("main", "/app/shop.py", 1, 30),
         ("get", "/usr/lib/python3.11/queue.py", 4, 4),
         ("main", "/app/shop.py", 2, 3),

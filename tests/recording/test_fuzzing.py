@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 
 import devheap
 from devheap.formats.devtools.trace_writer import write_trace
-from devheap.questions import rss
+from devheap.questions.rss import find_rss
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import listings
 from devheap.recording.tables import NODE_LAYOUT, Kind
 from devheap.recording.trace import read_trace
+from devheap.render.text.rss import rss_as_text
 from tests.formats.test_fuzzing import LONG_RUN, capped, use
 from tests.support.commands import python, write_program
 
@@ -91,7 +92,8 @@ def damage(image, kind, random):
 def use_heap(image, path):
     path.write_bytes(image)
     use(path)
-    rss.describe(read_recording(image))
+    if answer := find_rss([read_recording(image).run]):
+        rss_as_text(answer)
 
 
 def use_cpu(image, path):

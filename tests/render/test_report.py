@@ -10,7 +10,7 @@ from devheap.model.frames import CallFrame
 from devheap.model.profile import make_labels
 from devheap.model.run import RunInfo
 from devheap.outputs import save
-from devheap.questions.story import gather
+from devheap.questions.story import find_story
 from devheap.render.html import stacks
 from devheap.render.html.writing import write_page
 from devheap.units import format_amount
@@ -194,7 +194,7 @@ def test_past_the_limit_the_smallest_are_folded_and_the_page_says_so(monkeypatch
     monkeypatch.setattr(stacks, "MOST_STACKS", 10)
     shown, _ = stacks.for_page(many_stacks(100))
     assert shown.views[""].values == [*range(100, 90, -1), sum(range(91))]
-    [note] = write_page(gather([many_stacks(100)], ["x"], None), written := io.BytesIO())
+    [note] = write_page(find_story([("x", many_stacks(100))], None, {}), written := io.BytesIO())
     assert "the 90 smallest stacks folded" in note and note[1:].encode() in written.getvalue()
 
 

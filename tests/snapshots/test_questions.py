@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from devheap.formats.object_graphs import load_object_graph
-from devheap.questions.why.answer import explain
+from devheap.questions.why.answer import find_why
 from devheap.questions.why.groups import IMPORTS
 from devheap.questions.why.holders import LineHolders
+from devheap.questions.why.paths import path_text
 from tests.support.commands import assert_one_line, devheap, devheap_json
 from tests.support.lines import standard_error
 from tests.support.snapshots import asking_why, run_program
@@ -78,8 +79,8 @@ def test_a_line_leads_to_its_holder_through_the_library_that_it_calls(why):
 def test_a_holder_tells_its_bound(folder, why, mark, name, bound):
     holders = LineHolders(load_object_graph(folder / "a.heapsnapshot"))
     holder = holders.of(str(folder / "app.py"), line_of(mark))
-    assert (holder.names[:2], holder.bound) == (["__main__", name], bound)
-    assert mark != "cached" or holder.text == "__main__.page.<cached result>"
+    assert (holder.path[:2], holder.bound) == (["__main__", name], bound)
+    assert mark != "cached" or path_text(holder.steps) == "__main__.page.<cached result>"
     assert holders.of("pp.py", line_of(mark)) is None
 
 
@@ -156,5 +157,5 @@ def test_small_objects_between_large_ones_do_not_take_their_bytes(tmp_path, pair
         devheap.write_heap_snapshot("a.heapsnapshot")
     """
     run_program(tmp_path, source)
-    answer = explain(load_object_graph(tmp_path / "a.heapsnapshot"), name="Kept")
-    assert answer.rows[0].origin.size == pytest.approx(pairs * 40_033, rel=0.012)
+    answer = find_why(load_object_graph(tmp_path / "a.heapsnapshot"), name="Kept")
+    assert answer.rows[0].site.size == pytest.approx(pairs * 40_033, rel=0.012)

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import devheap
-from devheap import columns, models
+from devheap import models
 from devheap.cli.main import main
 from devheap.formats.devtools.string_table import StringTable
 from tests.snapshots.test_why import VERSION_1
@@ -98,6 +98,6 @@ def test_strings_left_as_text_read_as_json_does(pieces):
     text = f'["{"".join(pieces)}"]'.encode()
     if table := StringTable.at(bytearray(text), 1):
         assert list(table) == json.loads(text[: table.end + 1])
-    elif text.isascii() and columns.IN_C:
+    elif text.isascii():
         with suppress(ValueError):
             assert {*map(type, json.loads(text))} != {str}

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from devheap._native import core
 from devheap.cli.main import main
-from devheap.model.frames import CallFrame
-from devheap.questions.why import search
+from devheap.questions.answer import Place
+from devheap.questions.why.retention import UNREACHED
 from devheap.render.text.why import place
 from tests.support.commands import assert_one_line, devheap, write_program
 from tests.support.profiles import FIXTURES
@@ -110,7 +111,7 @@ def test_paths_read_as_python(heap, why):
 
 def test_what_would_puzzle_is_explained(heap, why):
     text = why(heap, "-n", 0).out
-    assert "(importing modules)" in place(CallFrame("f", "<frozen importlib._bootstrap>", 1))
+    assert "(importing modules)" in place(Place("f", "<frozen importlib._bootstrap>", 1))
     assert "Rows overlap" in text
     assert "Rows overlap" not in why(heap, "--class", "Row").out
 
@@ -179,22 +180,25 @@ def reached(edges, without=None):
 
 
 @given(graphs())
-def test_both_searches_agree_with_removing_each_node(edges):
+def test_searches_agree_with_removing_each_node(edges):
     firsts = array("I", accumulate(map(len, edges), initial=0))
     targets = array("I", [target for node in edges for target in node])
-    results = []
-    for function in (
-        search.breadth_first,
-        search.slow_breadth_first,
-        search.dominator_tree,
-        search.slow_dominator_tree,
-    ):
-        results.append([array("I", [search.UNREACHED] * len(edges)) for _ in range(2)])
-        usable, stages = bytearray([1] * len(targets)), bytearray(len(edges))
-        function(firsts, targets, usable, stages, *results[-1])
-    assert results[0] == results[1]
-    assert results[2] == results[3]
-    order, ends = results[2]
+
+    def searched(search):
+        results = [array("I", [UNREACHED] * len(edges)) for _ in range(2)]
+        search(firsts, targets, bytearray([1] * len(targets)), bytearray(len(edges)), *results)
+        return results
+
+    parents, arrivals = searched(core.breadth_first)
+    distances = {0: 0}
+    for node in (queue := [0]):
+        for target in set(edges[node]) - distances.keys():
+            distances[target] = distances[node] + 1
+            queue.append(target)
+    assert {node for node, parent in enumerate(parents) if parent != UNREACHED} == set(queue)
+    for node in queue[1:]:
+        assert (targets[arrivals[node]], distances[parents[node]]) == (node, distances[node] - 1)
+    order, ends = searched(core.dominator_tree)
     for position, node in enumerate(order if len(reached(edges)) == len(edges) else ()):
         assert set(order[position : ends[position]]) == reached(edges) - reached(edges, node)
 

@@ -24,6 +24,7 @@ int bind_preview(PyObject *module);
 int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);
 int bind_columns(PyObject *module);
+int bind_lists(PyObject *module);
 int bind_sockets(PyObject *module);
 int bind_cpu(PyObject *module);
 int bind_trace(PyObject *module);

@@ -1,5 +1,4 @@
-/* Searches over a graph read from a file. devheap/questions/why/search.py has the same two in Python,
- * and describes them. */
+/* Searches from node 0 over a graph that was read from a file. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,6 +16,14 @@ typedef struct {
     uint8_t *stages; /* for each node */
 } Links;
 
-/* Both are false without memory. */
+/* Both return false if they run out of memory. */
+
+/* Gives each node whose parent is UNREACHED its parent and edge on a shortest path. Its stage is
+ * the number of this search. The root's stage counts the searches. */
 bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals);
+
+/* Lays the dominator tree out so that order[i] dominates exactly order[i] to order[ends[i] - 1],
+ * by Lengauer and Tarjan's method. As in DevTools, the root adopts each node that nothing holds,
+ * and then the nodes of any cycles that remain. The runtime's references to the program's objects
+ * would hide who holds those, so they are dropped. */
 bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends);

@@ -10,7 +10,8 @@ from shlex import quote
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from devheap.cli.profiles import Inputs
+from devheap import api
+from devheap.cli.profiles import ask
 from devheap.errors import Error
 from devheap.formats.devtools.encoding import dumps, loads
 from devheap.formats.devtools.kinds import kind_of
@@ -19,6 +20,7 @@ from devheap.inspector.address import LOOPBACK, Address
 from devheap.inspector.protocol import front_end_url
 from devheap.outputs import save
 from devheap.render.escaping import shell_word
+from devheap.render.messages import report
 
 _PANELS = {"Memory": "heap-profiler", "Performance": "timeline"}
 # Each kind of file's panel, and the endings under which DevTools takes it.
@@ -44,14 +46,14 @@ class Subject(NamedTuple):
 def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
     given = options.what
     flags = _reading_flags(options)
-    is_reinterpreted = flags or given == "-"
+    is_reinterpreted = flags or given == "-" or os.path.isdir(given)
     kind, file, order = (None, None, []) if is_reinterpreted else _as_devtools_file(given, scratch)
     name, steps = given, []
     if kind is None or file is None:
-        inputs = Inputs([given], options)
-        kind = "heapprofile" if inputs.profiles[0].unit == "bytes" else "cpuprofile"
+        profile, warnings = ask(api.total, options, given)
+        kind = "heapprofile" if profile.unit == "bytes" else "cpuprofile"
         file = scratch / f"{Path(given).stem}.{kind}"
-        inputs.report_notes(*save(inputs.profiles[0], file, view=options.view))
+        report(*warnings, *save(profile, file, view=options.view))
         name = f"{Path(given).stem}-converted.{kind}"
         chosen = "".join(f" {quote(word)}" for word in flags)
         steps.append(
@@ -79,11 +81,11 @@ def file_subject(options: argparse.Namespace, scratch: Path) -> Subject:
 
 def _reading_flags(options: argparse.Namespace) -> list[str]:
     """Those that change what is shown, as they were typed."""
-    pairs = [("--view", options.view), ("--from", options.input_format), ("--unit", options.unit)]
-    pairs += [("--focus", each.pattern) for each in options.focus]
-    pairs += [("--ignore", each.pattern) for each in options.ignore]
-    pairs += [("--label", "=".join(each)) for each in options.label]
-    pairs += [("--map-path", "=".join(each)) for each in options.map_path]
+    pairs = [("--view", options.view), ("--from", options.format), ("--unit", options.unit)]
+    pairs += [("--focus", each) for each in options.focus]
+    pairs += [("--ignore", each) for each in options.ignore]
+    pairs += [("--label", each) for each in options.label]
+    pairs += [("--map-path", each) for each in options.map_path]
     words = [word for pair in pairs if pair[1] for word in pair]
     return words + ["--native-frames"] * options.native_frames
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from devheap.formats.devtools.cpu_profile_rules import link_nodes, sample_faults
+from devheap.formats.devtools.faults import Fault
 from devheap.formats.devtools.heap_profile_models import Facts
-from devheap.formats.devtools.wire import CallFrame, Count, Fault, WireModel, shape_faults
+from devheap.formats.devtools.wire import Count, WireCallFrame, WireModel, shape_faults
 
 Time = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -19,11 +20,11 @@ class PositionTicks(WireModel):
     ticks: Count
 
 
-class CpuNode(WireModel):
+class WireCpuNode(WireModel):
     """A frame in the call tree. `children` holds ids."""
 
     id: int
-    call_frame: CallFrame
+    call_frame: WireCallFrame
     hit_count: Count | None = None
     children: list[int] = Field(default_factory=list)
     position_ticks: list[PositionTicks] = Field(default_factory=list)
@@ -41,7 +42,7 @@ class CpuDevheapKey(WireModel):
 class CpuProfileFile(WireModel):
     """A CPU profile, as the DevTools Performance panel loads it. The root is the first node."""
 
-    nodes: Annotated[list[CpuNode], Field(min_length=1)]
+    nodes: Annotated[list[WireCpuNode], Field(min_length=1)]
     start_time: Annotated[Time, Field(gt=0, description="DevTools refuses a start of 0.")]
     end_time: Time
     samples: list[int] = Field(default_factory=list, description="Node ids.")

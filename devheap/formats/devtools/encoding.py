@@ -1,4 +1,4 @@
-"""JSON in and out, past the nesting and the strings that orjson refuses."""
+"""Reads and writes JSON, including the deep nesting and odd strings that orjson refuses."""
 
 import json
 import re
@@ -65,9 +65,12 @@ def loads(data: bytes) -> Any:
 
 
 def loads_leniently(data: bytes) -> Any:
-    """JSON has one kind of number, and some tools write 1 as `1.0`. Make those ints again."""
-    document = loads(data)
-    pending = [document] if isinstance(document, dict | list) and _WHOLE_FLOAT.search(data) else []
+    return with_whole_numbers(loads(data)) if _WHOLE_FLOAT.search(data) else loads(data)
+
+
+def with_whole_numbers(document: Any) -> Any:
+    """JSON has one kind of number, and some tools write 1 as `1.0`. Makes those ints, in place."""
+    pending = [document] if isinstance(document, dict | list) else []
     while pending:
         holder = pending.pop()
         if isinstance(holder, list) and {float, list, dict}.isdisjoint(map(type, holder)):

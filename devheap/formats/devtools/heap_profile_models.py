@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, Strict
 
+from devheap.formats.devtools import own_key_rules
+from devheap.formats.devtools.faults import Fault
 from devheap.formats.devtools.own_key import VERSION
-from devheap.formats.devtools.wire import CallFrame, Count, Fault, Size, WireModel, shape_faults
+from devheap.formats.devtools.wire import Count, Size, WireCallFrame, WireModel, shape_faults
 from devheap.model.profile import MAX_DEPTH
 
 ViewName = Literal["peak", "live", "allocated", ""]
@@ -22,7 +24,7 @@ Label = Annotated[tuple[str, str | Int64, str], Strict(False)]
 
 
 class _NodeFields(WireModel):
-    call_frame: CallFrame
+    call_frame: WireCallFrame
     self_size: Size
     id: int | None = Field(default=None, description="Unique. Old files have none.")
 
@@ -41,7 +43,7 @@ class HeapSample(WireModel):
     ordinal: Size
 
 
-class Blocks(WireModel):
+class WireBlocks(WireModel):
     """Sampled blocks, as columns of equal length, in order of allocation."""
 
     stacks: list[Count]
@@ -50,16 +52,16 @@ class Blocks(WireModel):
     ordinals: list[Count]
 
 
-class View(WireModel):
+class WireView(WireModel):
     """Bytes and numbers of blocks, one for each stack. A count is negative only in a diff."""
 
     values: list[Count]
     counts: list[int] | None = None
     variances: list[Size] | None = None
-    blocks: Blocks | None = None
+    blocks: WireBlocks | None = None
 
 
-class History(WireModel):
+class WireHistory(WireModel):
     """The run at points evenly spaced in bytes allocated. Each series has an item for each."""
 
     seconds: list[Size]
@@ -71,7 +73,7 @@ class History(WireModel):
     floors: list[list[Count]]
 
 
-class Mapping(WireModel):
+class WireMapping(WireModel):
     """Where a part of an executable file lay in the process."""
 
     model_config = ConfigDict(alias_generator=None)
@@ -83,7 +85,7 @@ class Mapping(WireModel):
     build_id: str
 
 
-class Period(WireModel):
+class WirePeriod(WireModel):
     """What lies between two samples."""
 
     kind: str
@@ -118,18 +120,18 @@ class DevheapKey(WireModel):
     stacks: list[Annotated[list[Count], Field(min_length=1, max_length=MAX_DEPTH)]] = Field(
         description="Indexes into `frames`, outermost first."
     )
-    views: dict[ViewName, View]
+    views: dict[ViewName, WireView]
     note_codes: list[str] | None = None
     start_ns: Int64 | None = None
     duration_ns: Int64 | None = None
-    period: Period | None = None
-    mappings: list[Mapping] = Field(default_factory=list)
+    period: WirePeriod | None = None
+    mappings: list[WireMapping] = Field(default_factory=list)
     addresses: list[FrameAddress] = Field(
         default_factory=list, description="Frame, address, mapping, symbol, function's first line."
     )
     label_sets: list[list[Label]] = Field(default_factory=list, description="Key, value, unit.")
     labels: list[Count] | None = Field(default=None, description="Each stack's label set.")
-    history: History | None = None
+    history: WireHistory | None = None
 
 
 class HeapProfileFile(WireModel):
@@ -169,7 +171,7 @@ def faults(document: dict[str, Any]) -> Iterator[Fault]:
     if is_sound:
         yield from _sample_faults(document.get("samples", []), ids, from_v8=key is None)
     if key is not None:
-        yield from own_key_faults(key)
+        yield from list(own_key_shape_faults(key)) or own_key_rules.faults(key)
 
 
 def _sample_faults(samples: list[Any], ids: set[int], from_v8: bool) -> Iterator[Fault]:
@@ -215,56 +217,9 @@ def _node_faults(head: Any, ids: set[int]) -> Iterator[Fault]:
             ]
 
 
-def own_key_faults(key: Any) -> Iterator[Fault]:
+def own_key_shape_faults(key: Any) -> Iterator[Fault]:
     version = key.get("version") if isinstance(key, dict) else None
     if isinstance(version, int) and version > VERSION:
         yield Fault("$.devheap.version", f"format {version} is newer than ours; upgrade devheap")
-        return
-    if wrong_shapes := list(shape_faults(DevheapKey, key, "$.devheap")):
-        yield from wrong_shapes
-        return
-    if key["view"] not in key["views"]:
-        yield Fault("$.devheap.view", f"{key['view']!r} is not among the views")
-    for index, stack in enumerate(key["stacks"]):
-        if max(stack) >= len(key["frames"]):
-            yield Fault(f"$.devheap.stacks[{index}]", f"there is no frame {max(stack)}")
-    for name, view in key["views"].items():
-        yield from _view_faults(view, len(key["stacks"]), f"$.devheap.views.{name}")
-    yield from _reference_faults(key)
-    if history := key.get("history"):
-        yield from _history_faults(history, len(key["stacks"]))
-
-
-def _reference_faults(key: dict[str, Any]) -> Iterator[Fault]:
-    for column, other in (("noteCodes", "notes"), ("labels", "stacks")):
-        if key.get(column) and len(key[column]) != len(key[other]):
-            yield Fault(f"$.devheap.{column}", f"should have as many items as `{other}`")
-    addresses = key.get("addresses", ())
-    for column, table, numbers in (
-        ("labels", "labelSets", key.get("labels") or ()),
-        ("addresses", "frames", [entry[0] for entry in addresses]),
-        ("addresses", "mappings", [entry[2] for entry in addresses if entry[2] is not None]),
-    ):
-        if (last := max(numbers, default=-1)) >= len(key.get(table, ())):
-            yield Fault(f"$.devheap.{column}", f"`{table}` has no item {last}")
-
-
-def _history_faults(history: dict[str, Any], stacks: int) -> Iterator[Fault]:
-    totals = [history[name] for name in ("seconds", "activity", "live", "rss")]
-    if len(set(map(len, [*totals, *history["levels"], *history["floors"]]))) > 1:
-        yield Fault("$.devheap.history", "its series differ in length")
-    if not len(history["stacks"]) == len(history["levels"]) == len(history["floors"]):
-        yield Fault("$.devheap.history", "`stacks`, `levels` and `floors` differ in length")
-    if (last := max(history["stacks"], default=-1)) >= stacks:
-        yield Fault("$.devheap.history.stacks", f"there is no stack {last}")
-
-
-def _view_faults(view: dict[str, Any], stacks: int, path: str) -> Iterator[Fault]:
-    for column in ("values", "counts", "variances"):
-        if view.get(column) is not None and len(view[column]) != stacks:
-            yield Fault(f"{path}.{column}", f"should have {stacks} items, one for each stack")
-    if blocks := view.get("blocks"):
-        if len({len(blocks[column]) for column in Blocks.model_fields}) > 1:
-            yield Fault(f"{path}.blocks", "its columns differ in length")
-        if (last := max(blocks["stacks"], default=-1)) >= stacks:
-            yield Fault(f"{path}.blocks.stacks", f"there is no stack {last}")
+    else:
+        yield from shape_faults(DevheapKey, key, "$.devheap")

@@ -3,6 +3,9 @@
 Writing runs inside the profiled program, so this imports nothing heavier than orjson.
 """
 
+import sys
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from devheap.formats.devtools.encoding import dumps
@@ -109,11 +112,13 @@ def _version_1_code(note: str) -> str:
     return next((code for code, starts in _VERSION_1_CODES.items() if note.startswith(starts)), "")
 
 
+@lru_cache(maxsize=2**16)  # The workers of one service share most of their frames.
+def _frame(name: str, url: str, line: int, column: int, module: str, kind: str) -> CallFrame:
+    return CallFrame(name, sys.intern(url), line, column, sys.intern(module), CodeType(kind))
+
+
 def _decode_frames(key: dict[str, Any]) -> list[CallFrame]:
-    frames = [
-        CallFrame(name, url, line, column, module, CodeType(kind))
-        for name, url, line, column, module, kind in key["frames"]
-    ]
+    frames = list(starmap(_frame, key["frames"]))
     mappings = [Mapping(*map(each.get, Mapping._fields)) for each in key.get("mappings", ())]
     for index, address, mapping, symbol, start_line in key.get("addresses", ()):
         frames[index] = frames[index]._replace(

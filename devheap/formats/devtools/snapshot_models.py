@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from devheap.formats.devtools import snapshot_rules
-from devheap.formats.devtools.wire import Count, Fault, WireModel, shape_faults
+from devheap.formats.devtools.faults import Fault
+from devheap.formats.devtools.wire import Count, WireModel, shape_faults
 
 Flat = list[Annotated[int, Field(ge=0, le=snapshot_rules.LARGEST_NUMBER)]]
 Bytes = Annotated[int, Field(ge=0, le=2**53)]

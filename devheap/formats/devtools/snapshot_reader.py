@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from devheap import columns
+from devheap._native import core
 from devheap.columns import Column
 from devheap.errors import InvalidProfile
 from devheap.formats.devtools.call_frames import foreign_frame
-from devheap.formats.devtools.encoding import decode_strictly, loads
+from devheap.formats.devtools.encoding import decode_strictly, loads, with_whole_numbers
 from devheap.formats.devtools.snapshot_models import reading_faults, recognises
 from devheap.formats.devtools.snapshot_rules import (
     Document,
@@ -20,7 +21,13 @@ from devheap.formats.devtools.snapshot_rules import (
     type_names,
 )
 from devheap.formats.devtools.string_table import StringTable
-from devheap.model.object_graph import Allocations, EdgeType, ObjectGraph, PythonFacts, Trace
+from devheap.model.object_graph import (
+    Allocations,
+    AllocationStack,
+    EdgeType,
+    ObjectGraph,
+    PythonFacts,
+)
 
 # Inside a JSON string the quotes would be escaped, so this can only be a key.
 _LONG_ARRAY = re.compile(rb'"(nodes|edges)"\s{0,64}:\s{0,64}\[(?=\s{0,64}\d)')
@@ -63,22 +70,9 @@ def _parse(chunks: Iterator[bytes]) -> Any:
         # Its line numbers would be those of the outline.
         raise InvalidProfile(re.sub(r"^line \d+, column \d+: ", "", str(error))) from None
     if isinstance(document, dict):
-        _make_whole([value for key, value in document.items() if key != "strings"])
+        with_whole_numbers([value for key, value in document.items() if key != "strings"])
         document |= {key: numbers for key, numbers in arrays.items() if document.get(key) == []}
     return document
-
-
-def _make_whole(pending: list[Any]) -> None:
-    while pending:
-        holder = pending.pop()
-        if isinstance(holder, dict) or (
-            isinstance(holder, list) and set(map(type, holder)) != {int}
-        ):
-            for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-                if type(value) is float and value.is_integer():
-                    holder[key] = int(value)
-                elif type(value) is not int:
-                    pending.append(value)
 
 
 def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, bytes]:
@@ -105,7 +99,7 @@ def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, by
 
 
 def _extended(numbers: Column, text: bytes) -> Column:
-    if numbers.typecode == "I" and (plain := columns.parse_plain(text)):
+    if numbers.typecode == "I" and (plain := core.parse_column(text)):
         numbers.frombytes(plain)
         return numbers
     values = decode_strictly(b"[%b]" % text)
@@ -167,7 +161,7 @@ def _facts(document: Document) -> PythonFacts:
     )
 
 
-def _traces(document: Document) -> dict[int, Trace]:
+def _traces(document: Document) -> dict[int, AllocationStack]:
     strings = document["strings"]
     infos = (
         column(document, "trace_function_infos", name)
@@ -178,6 +172,6 @@ def _traces(document: Document) -> dict[int, Trace]:
         for name, script, *position in zip(*infos, strict=True)
     ]
     return {
-        number: Trace(frames[function], parent, count, size)
+        number: AllocationStack(frames[function], parent, count, size)
         for number, function, count, size, _, parent in trace_rows(document)
     }

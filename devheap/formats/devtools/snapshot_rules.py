@@ -7,8 +7,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from devheap import columns
+from devheap.formats.devtools.faults import Fault
 from devheap.formats.devtools.string_table import StringTable
-from devheap.formats.devtools.wire import Fault
 from devheap.model.object_graph import EdgeType
 
 LARGEST_NUMBER = 2**32 - 1

@@ -1,9 +1,10 @@
 """A snapshot's strings, left as JSON text. `why` reads a few thousand out of millions."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
-from devheap import columns
+from devheap._native import core
 from devheap.columns import Column
 from devheap.formats.devtools.encoding import loads
 
@@ -17,8 +18,8 @@ class StringTable(Sequence[str]):
     @classmethod
     def at(cls, text: bytearray, start: int) -> "StringTable | None":
         """For the array whose items begin there. None unless all are plain ASCII strings."""
-        starts = columns.find_plain_strings(text, start)
-        return cls(text, starts) if starts else None
+        starts = core.find_strings(text, start)
+        return cls(text, array("I", starts)) if starts else None
 
     def __len__(self) -> int:
         return len(self._starts) - 1

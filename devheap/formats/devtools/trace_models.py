@@ -7,7 +7,8 @@ from pydantic import Discriminator, Field, RootModel, Tag
 
 from devheap.formats.devtools.cpu_profile_models import CpuDevheapKey, Time
 from devheap.formats.devtools.cpu_profile_rules import link_nodes
-from devheap.formats.devtools.wire import Count, Fault, Size, WireModel, shape_faults
+from devheap.formats.devtools.faults import Fault
+from devheap.formats.devtools.wire import Count, Size, WireModel, shape_faults
 from devheap.model.class_statistics import AGE_COUNT
 
 
@@ -113,7 +114,7 @@ class CollectionEvent(_Event):
     args: CollectionArgs
 
 
-class Space(WireModel):
+class WireSpace(WireModel):
     """Bytes in pymalloc's pools, which are its pages. Only `objectSpace` is from before."""
 
     allocated_space: Count
@@ -124,13 +125,13 @@ class Space(WireModel):
     page_count: Count
 
 
-class SizeClass(Space):
+class SizeClass(WireSpace):
     """The pools for one size of block."""
 
     block_size: Count
 
 
-class ClassCounts(WireModel):
+class WireClassCounts(WireModel):
     """`generations` has the live, by the full collections that they had survived before."""
 
     name: str
@@ -144,9 +145,9 @@ class ClassCounts(WireModel):
 class ClassSnapshot(WireModel):
     collection: Count = Field(description="Its number among the full collections, from 1.")
     cost: Count = Field(description="The CPU time that counting took.")
-    heap: Space | None
+    heap: WireSpace | None
     size_classes: list[SizeClass]
-    classes: list[ClassCounts]
+    classes: list[WireClassCounts]
 
 
 class SnapshotArgs(WireModel):

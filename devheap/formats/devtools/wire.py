@@ -1,10 +1,12 @@
 """What the pydantic models of every DevTools file share."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+
+from devheap.formats.devtools.faults import Fault
 
 Count = Annotated[int, Field(ge=0)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -16,7 +18,7 @@ class WireModel(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, strict=True, defer_build=True)
 
 
-class CallFrame(WireModel):
+class WireCallFrame(WireModel):
     """A place in a function. Lines and columns count from 0, and -1 is unknown."""
 
     function_name: str
@@ -24,15 +26,6 @@ class CallFrame(WireModel):
     url: str
     line_number: Annotated[int, Field(ge=-1)]
     column_number: Annotated[int, Field(ge=-1)]
-
-
-class Fault(NamedTuple):
-    path: str
-    """A JSON path, such as `$.head.children[0].selfSize`."""
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.message}"
 
 
 def shape_faults(model: type[BaseModel], value: Any, path: str = "$") -> Iterator[Fault]:

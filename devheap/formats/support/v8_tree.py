@@ -7,12 +7,13 @@ the JSON parser, which can say what is wrong.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from devheap.errors import InvalidProfile
 from devheap.formats.devtools.call_frames import from_wire
 from devheap.formats.devtools.deep_json import MAX_NESTING
-from devheap.formats.devtools.encoding import loads_leniently
+from devheap.formats.devtools.encoding import loads, loads_leniently
 from devheap.model.builder import ProfileBuilder
 from devheap.model.profile import Profile
 
@@ -32,14 +33,18 @@ _OWN_KEY = b',"devheap":{"version":'
 _LOOKAHEAD = 2**18
 
 
-def read_own_key(chunks: Iterator[bytes]) -> Any:
-    """We write it last, so the tree need not be parsed. None if it is not there."""
+def read_own_key(chunks: Iterator[bytes], until: bytes = b"") -> Any:
+    """We write it last, so the tree need not be parsed. None if it is not there.
+
+    With `until`, only the items before that text.
+    """
     text = b""
     for chunk in chunks:
         text = text[-len(_OWN_KEY) :] + chunk
         if (start := text.find(_OWN_KEY)) >= 0:
+            text = b"".join([b"{", text[start + 1 :], *islice(chunks, 1 if until else None)])
             with suppress(InvalidProfile):
-                return loads_leniently(b"".join([b"{", text[start + 1 :], *chunks]))["devheap"]
+                return loads(text.partition(until)[0] + b"}}" if until else text)["devheap"]
             break
     return None
 

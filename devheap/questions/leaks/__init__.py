@@ -1,5 +1,6 @@
-"""Tells what keeps growing from what has levelled off. docs/leaks.md has the method.
+"""`leaks`: tells what keeps growing from what has levelled off. docs/leaks.md has the method.
 
-`runs` gathers each process's history, `phases` finds the work in it, and `trend` judges one series
-of sizes. `process` gives each row its verdict, `findings` adds the processes up, and `text` prints.
+`phases` finds the work in a process's history, and `trend` judges one series of sizes. `process`
+gives each row its verdict, `tally` adds a row up over the processes, and `answer` collects the
+rows. `holding` adds what a snapshot knows.
 """

@@ -1,49 +1,68 @@
 """Notes on growth that the rows cannot show."""
 
+from collections import defaultdict
+
 from devheap.model.notes import Note
 from devheap.questions.grouping import RowKey
 from devheap.questions.leaks import trend
-from devheap.questions.leaks.process import Process
+from devheap.questions.leaks.process import JudgedProcess
 from devheap.units import format_size
 
 _LEAST_UNSEEN_GROWTH = 16 * 2**20
 
 
-def blind_spots(processes: list[Process], growing: set[RowKey]) -> list[str]:
-    judged = [process for process in processes if process.can_be_judged]
-    notes: list[str] = []
-    if left_out := sum(not (each.can_be_judged or each.is_master) for each in processes):
-        text = f"{left_out} of {len(processes)} processes did too little to be judged"
-        notes.append(Note("idle", f"{text}; their memory counts as start-up"))
-    if scattered := sum(_scattered_growth(process, growing) for process in judged):
-        text = (
-            f"rows that are too small to judge grew by {format_size(scattered)} in all over the "
-            "second half of the run; try --by package, or record with a smaller --interval"
-        )
-        notes.append(Note("scattered", text))
-    if unseen := sum(map(_unseen_growth, judged)):
-        text = (
-            f"RSS grew by {format_size(unseen)} more than these rows over the second half of the "
-            "run; `devheap rss` says what it is made of"
-        )
-        notes.append(Note("unseen", text))
-    return notes
+class BlindSpots:
+    def __init__(self) -> None:
+        self._processes = self._idle = 0
+        self._unseen = 0.0
+        self._scattered: dict[RowKey, float] = defaultdict(float)
+
+    def add(self, process: JudgedProcess) -> None:
+        self._processes += 1
+        if not process.can_be_judged:
+            self._idle += not process.is_master
+            return
+        self._unseen += _unseen_growth(process)
+        for key, rise in _scattered_growth(process).items():
+            self._scattered[key] += rise
+
+    def notes(self, growing: set[RowKey]) -> list[str]:
+        notes: list[str] = []
+        if self._idle:
+            text = f"{self._idle} of {self._processes} processes did too little to be judged"
+            notes.append(Note("idle", f"{text}; their memory counts as start-up"))
+        # A row that is too small in each process may still be found growing in their sum.
+        scattered = sum(rise for key, rise in self._scattered.items() if key not in growing)
+        if scattered > max(0, sum(self._scattered.values()) / 4):
+            text = (
+                f"rows that are too small to judge grew by {format_size(scattered)} in all over "
+                "the second half of the run; try --by package, or record with a smaller --interval"
+            )
+            notes.append(Note("scattered", text))
+        if self._unseen:
+            text = (
+                f"RSS grew by {format_size(self._unseen)} more than these rows over the second "
+                "half of the run; `devheap rss` says what it is made of"
+            )
+            notes.append(Note("unseen", text))
+        return notes
 
 
-def _scattered_growth(process: Process, growing: set[RowKey]) -> float:
-    small = [
-        track.series
+def _scattered_growth(process: JudgedProcess) -> dict[RowKey, float]:
+    """The rise of each small row, if together they keep growing."""
+    small = {
+        key: track.series
         for key, track in process.tracks.items()
-        if key not in growing and max(track.series.sizes) < 30 * track.series.sample
-    ]
+        if track.verdict != "growing" and max(track.series.sizes) < 30 * track.series.sample
+    }
     if not small:
-        return 0
-    sizes = list(map(sum, zip(*(series.sizes for series in small), strict=True)))
-    rest = max(small, key=lambda series: series.sample).with_sizes(sizes)
-    return rest.rise(0.5) if trend.keeps_growing(rest) else 0
+        return {}
+    sizes = list(map(sum, zip(*(series.sizes for series in small.values()), strict=True)))
+    rest = max(small.values(), key=lambda series: series.sample).with_sizes(sizes)
+    return {key: each.rise(0.5) for key, each in small.items()} if trend.keeps_growing(rest) else {}
 
 
-def _unseen_growth(process: Process) -> float:
+def _unseen_growth(process: JudgedProcess) -> float:
     rss, live = (process.series(s, 0) for s in (process.history.rss, process.history.live))
     beyond = rss.rise(0.5) - max(0, max(live.sizes[live.index_at(0.5) :]) - live.size_at(0.5))
     is_large = beyond > max(_LEAST_UNSEEN_GROWTH, rss.rise(0.5) / 2)

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from devheap.model.ownership import Ownership
-from devheap.model.profile import History, Profile
-from devheap.questions.leaks.runs import FEWEST_DUMPS
+from devheap.model.ownership import ownership_of
+from devheap.model.profile import FEWEST_DUMPS, History, Profile
 
 _FEWEST_POINTS = 12
 _FEWEST_AFTER_LOADING = 6
@@ -26,7 +25,7 @@ def rise_span(levels: list[int]) -> tuple[int, int]:
 def imported_once(profile: Profile, history: History) -> set[int]:
     """The entries that an import filled, unless it ran again and again, or is the whole program."""
     importing = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
-    is_own = list(map(Ownership(profile).is_own, profile.frames))
+    is_own = ownership_of(profile.run).own_frames(profile.frames)
     found = set()
     for entry, levels in history.levels.items():
         stack = profile.stacks[entry]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
@@ -10,10 +11,10 @@ from devheap.model.profile import MEMORY_KIND, History, Profile, label_value
 from devheap.questions.grouping import Grouping, RowKey
 from devheap.questions.leaks import trend
 from devheap.questions.leaks.phases import added, imported_once, rise_span, working_points
-from devheap.questions.leaks.runs import live_view
 from devheap.questions.leaks.trend import Series
 
 Verdict = Literal["growing", "levelled", "startup"]
+Remark = Literal["freed", "doubles", "unsure", "garbage"]
 
 _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
@@ -22,7 +23,7 @@ _PAGES_SAMPLE = 256 * 1024
 
 
 @dataclass
-class Track:
+class RowHistory:
     """One row of one process."""
 
     levels: list[int]
@@ -35,11 +36,11 @@ class Track:
     gains: Counter[int]
     """By entry: the growth in the second half."""
     verdict: Verdict = "levelled"
-    remark: str = ""
+    remark: Remark | None = None
 
 
 @dataclass(eq=False)
-class Process:
+class JudgedProcess:
     """`work` are the points after the first imports, in which the program did its job."""
 
     profile: Profile
@@ -47,19 +48,34 @@ class Process:
     work: list[int]
     is_master: bool = False
     """It started the others, and then only waited."""
-    tracks: dict[RowKey, Track] = field(default_factory=dict)
+    tracks: dict[RowKey, RowHistory] = field(default_factory=dict)
 
     @property
     def can_be_judged(self) -> bool:
         return bool(self.work)
 
-    @property
+    @cached_property
     def progress(self) -> list[float]:
         activity = [self.history.activity[point] for point in self.work]
         return [(each - activity[0]) / (activity[-1] - activity[0]) for each in activity]
 
     def seconds_since(self, first: int) -> float:
         return self.history.seconds[self.work[-1]] - self.history.seconds[self.work[first]]
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """When it began and ended its work, in seconds since 1970."""
+        if not (self.work and self.profile.end_ns):
+            return None
+        end = self.profile.end_ns / 1e9
+        return end - self.history.seconds[-1] + self.history.seconds[self.work[0]], end
+
+    def whole_run(self, sizes: Sequence[float]) -> Series:
+        """With the start-up that `series` leaves out."""
+        activity, points = self.history.activity, [*range(self.work[0]), *self.work]
+        first, length = activity[0], activity[points[-1]] - activity[0]
+        progress = [(activity[point] - first) / length for point in points]
+        return Series(progress, [sizes[point] for point in points], 0, 0)
 
     def series(self, sizes: Sequence[float], sample: float, block: float = 0) -> Series:
         heap = self.history.live[self.work[-1]]
@@ -68,14 +84,14 @@ class Process:
         return Series(self.progress, working, sample, negligible, block)
 
 
-def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> Process:
+def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> JudgedProcess:
     """`forked_at` is the second in which it began to start its workers, if it has any."""
     history = profile.history or History([], [], [], [], {}, {})
     imported = imported_once(profile, history)
     work = working_points(profile, history, imported)
     is_master = forked_at is not None and _only_waited(history, work, forked_at)
-    process = Process(profile, history, [] if is_master else work, is_master)
-    grouping, values = Grouping(profile, by), live_view(profile).values
+    process = JudgedProcess(profile, history, [] if is_master else work, is_master)
+    grouping, values = Grouping(profile, by), profile.view("live").values
     entries: dict[RowKey, list[int]] = {}
     for index, row in enumerate(grouping.of_entry):
         if values[index] or index in history.levels:
@@ -85,7 +101,9 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
         if process.can_be_judged:
             process.tracks[key] = _track(process, own, imported, live, forked_at)
         else:
-            process.tracks[key] = Track([], Series([], [], 0, 0), live, live, Counter(), "startup")
+            process.tracks[key] = RowHistory(
+                [], Series([], [], 0, 0), live, live, Counter(), "startup"
+            )
     # Whatever fills a table takes memory too. If nothing else grows, the table is full.
     if any(track.verdict == "growing" for track in process.tracks.values()):
         for track in process.tracks.values():
@@ -99,8 +117,12 @@ def _only_waited(history: History, work: list[int], since: float) -> bool:
 
 
 def _track(
-    process: Process, entries: list[int], imported: set[int], live: int, forked_at: float | None
-) -> Track:
+    process: JudgedProcess,
+    entries: list[int],
+    imported: set[int],
+    live: int,
+    forked_at: float | None,
+) -> RowHistory:
     history, count = process.history, len(process.history.seconds)
     entries = [entry for entry in entries if entry in history.levels]
     working = [entry for entry in entries if entry not in imported]
@@ -116,13 +138,13 @@ def _track(
     floors = replace(floors, freed=list(gone))
     last_third = process.work[len(process.work) * 2 // 3 :]
     held = min(sum(history.floors[entry][point] for entry in entries) for point in last_third)
-    track = Track(levels, floors, live, held, gains)
+    track = RowHistory(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
         _judge(track, own_levels, _has_large_blocks(process.profile, working))
     if track.verdict != "growing" and _came_at_the_end(process, levels, own_levels):
         track.remark = "unsure"
     if forked_at is not None and history.seconds[rise_span(levels)[1]] <= forked_at:
-        track.verdict, track.remark = "startup", ""
+        track.verdict, track.remark = "startup", None
         track.series = floors.with_sizes([levels[last]] * len(process.work))
     elif track.verdict != "growing":
         is_settled = not track.remark and not _churns(process, working, held)
@@ -135,7 +157,7 @@ def _track(
     return track
 
 
-def _judge(track: Track, levels: Series, has_large_blocks: bool) -> None:
+def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:
     never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
     # A buffer that `realloc` extends is freed each time, so its floor stays at nothing.
     if trend.keeps_growing(track.series) or (
@@ -148,14 +170,14 @@ def _judge(track: Track, levels: Series, has_large_blocks: bool) -> None:
         track.series = levels
 
 
-def _came_at_the_end(process: Process, levels: list[int], working: Series) -> bool:
+def _came_at_the_end(process: JudgedProcess, levels: list[int], working: Series) -> bool:
     """Whether most of it came too late to span the points that a trend needs."""
     gained = levels[-1] - max(levels[: process.work[-2]], default=0)
     least = max(working.negligible, trend.SIGNIFICANT**2 * working.sample, levels[-1] / 2)
     return gained > least and levels[-1] > levels[process.work[-1]]
 
 
-def _churns(process: Process, entries: list[int], held: int) -> bool:
+def _churns(process: JudgedProcess, entries: list[int], held: int) -> bool:
     """Whether most of what it holds has been replaced, as in a cache."""
     allocated, floors = process.profile.views.get("allocated"), process.history.floors
     kept = {entry: floors[entry][process.work[-1]] for entry in entries}
@@ -163,14 +185,14 @@ def _churns(process: Process, entries: list[int], held: int) -> bool:
     return sum(replaced) > held / 2 and _moves_late(process, entries)
 
 
-def _moves_late(process: Process, entries: list[int]) -> bool:
+def _moves_late(process: JudgedProcess, entries: list[int]) -> bool:
     """Unlike a load. A cache of large, equal blocks may turn over without showing it."""
     history, late = process.history, process.work[len(process.work) // 2 :]
     is_moving = any(history.floors[e][at] != history.levels[e][at] for e in entries for at in late)
     return is_moving or _has_large_blocks(process.profile, entries)
 
 
-def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:
+def _was_set_up(process: JudgedProcess, levels: list[int], working: Series) -> bool:
     """Whether imports, the first tenth of the work, or one early load made nearly all of it."""
     held = levels[process.work[-1]]
     if held and working.rise(0.1) <= 0.1 * held and min(working.steps()) >= -0.05 * held:
@@ -186,7 +208,7 @@ def _was_set_up(process: Process, levels: list[int], working: Series) -> bool:
 def _variance_per_byte(profile: Profile, entry: int) -> float:
     if label_value(profile.labels_of(entry), MEMORY_KIND) == "pages":
         return _PAGES_SAMPLE
-    for view in (live_view(profile), *profile.views.values()):
+    for view in (profile.view("live"), *profile.views.values()):
         if view.variances and view.values[entry] > 0:
             return view.variances[entry] / view.values[entry]
     return profile.run.interval or (profile.period.amount if profile.period else 0)
@@ -211,7 +233,7 @@ def _has_large_blocks(profile: Profile, entries: list[int]) -> bool:
 
 def _mean_block(profile: Profile, entries: list[int]) -> float:
     """Weighted by bytes, so that an array's small header does not hide its large buffer."""
-    view = live_view(profile)
+    view = profile.view("live")
     held = [(view.values[e], view.counts[e]) for e in entries if view.counts and view.counts[e]]
     total = sum(size for size, _ in held)
     return sum(size * size / count for size, count in held) / total if total else 0

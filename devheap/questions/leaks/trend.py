@@ -1,7 +1,7 @@
 """Whether one series of sizes is still rising at its end.
 
-Time here is the program's activity, as a share of the run from 0 to 1, so idle hours count for
-nothing.
+Time here is the program's activity, as a share of the run from 0 to 1, so idle time does not
+count.
 """
 
 from bisect import bisect_left, bisect_right
@@ -45,6 +45,11 @@ class Series:
             return self.sizes[at]
         (begin, end), (low, high) = self.progress[at : at + 2], self.sizes[at : at + 2]
         return low + (high - low) * (progress - begin) / (end - begin)
+
+    def sizes_at(self, grid: Sequence[float]) -> list[float]:
+        if min(self.sizes) == max(self.sizes):
+            return [self.sizes[0]] * len(grid)
+        return list(map(self.size_at, grid))
 
     def rise(self, begin: float, end: float = 1) -> float:
         return self.size_at(end) - self.size_at(begin)
@@ -233,7 +238,7 @@ def _is_unfinished_tooth(series: Series) -> bool:
     deepest = max(falls)
     trough = sizes[falls.index(deepest)]
     is_chance = trough > deepest / 2 and deepest**2 < 25 * series.sample * (trough + deepest)
-    # A leak that goes on under the teeth has gained more than they took away.
+    # A leak beneath a sawtooth has gained more than the deepest fall.
     gained = max(sizes[-1] - trough, sizes[-1] - sizes[0] - deepest)
     return deepest > 0 and not is_chance and gained < 1.5 * deepest
 
@@ -245,7 +250,7 @@ def _teeth(series: Series) -> list[range]:
 
 
 def _slope_of_troughs(series: Series) -> Slope:
-    """The last point may lie anywhere on a tooth, so the troughs' pace is carried on to it."""
+    """The last point may lie anywhere on a tooth, so the troughs' slope is extrapolated to it."""
     first, *_, last = (min(part, key=series.sizes.__getitem__) for part in _teeth(series))
     rise = series.sizes[last] - series.sizes[first]
     reach = (1 - series.progress[first]) / (series.progress[last] - series.progress[first])

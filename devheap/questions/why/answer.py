@@ -1,68 +1,107 @@
-"""The answer of `why`, as plain data."""
+"""`why`: what holds the memory in a snapshot, and where it was allocated."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
-from typing import NamedTuple
 
-from devheap.model.object_graph import ObjectGraph, PythonFacts
+from devheap.model.object_graph import ObjectGraph
+from devheap.model.records import ONLY_IF_SET
+from devheap.questions.answer import Answer, Place
 from devheap.questions.why import selection as selecting
 from devheap.questions.why.class_names import NATIVE_MEMORY, PYTHON_NAMES
 from devheap.questions.why.groups import IMPORTS, Group, Heap
 from devheap.questions.why.holders import Holder, holders_of, merged
 from devheap.questions.why.paths import Path, PathPatterns, shortest_path
-from devheap.questions.why.retention import Cause, Retention, State
-from devheap.questions.why.stacks import Origin, Stacks
+from devheap.questions.why.retention import Cause, Reachability, Retention
+from devheap.questions.why.stacks import AllocationSite, Stacks
 
-
-class Row(NamedTuple):
-    name: str
-    state: State | None
-    count: int  # type: ignore[assignment]
-    retained: int
-    native: int
-    """How much of `retained` is native memory, whose owner is an estimate."""
-    path: Path
-    path_size: int
-    """How much of `retained` is held by paths like that one."""
-    origin: Origin | None
-    """Of those same objects."""
-    cause: Cause | None
-    closed_by: str | None
-    """In a leaked cycle, the class of the object that hides from the collector."""
+_SMALLEST_SHARE = 0.01
+_INTERPRETER_AT_START = 8 * 2**20
 
 
 @dataclass
-class Answer:
-    facts: PythonFacts
-    is_python: bool
-    has_stacks: bool
+class ClassRow:
+    """One class's objects in one state. `path` is the commonest way in which they are held."""
+
+    name: str = field(metadata={"key": "class"})
+    count: int
+    retained: int
+    native: int
+    """How much of `retained` is native memory, whose owner is an estimate."""
+    state: Reachability | None
+    closed_by: str | None
+    """In a leaked cycle, the class of the object that the collector cannot see into."""
+    path: list[str]
+    path_size: int
+    """How much of `retained` is held by paths like that one."""
+    allocated_at: Place | None
+    _: KW_ONLY
+    steps: Path
+    site: AllocationSite | None
+    """`allocated_at`, with its size and caller."""
+    cause: Cause | None
+
+
+@dataclass
+class Why(Answer):
+    """What holds the memory in a snapshot. `total`, `live` and `rss` are of the whole process."""
+
     total: int
-    """This and the next two are of the whole heap, whatever was asked."""
-    objects: int
-    unowned_total: int
-    states: Counter[State | None]
-    """Of the selected bytes, those that are not reachable."""
-    line: tuple[str, int] | None
-    is_comparison: bool
+    live: int | None
+    """The sampler's total."""
+    rss: int | None
     selected: int
     """The bytes in objects that are new, or that the line allocated."""
+    rows: list[ClassRow]
+    unowned: list[AllocationSite]
+    holders: list[Holder] | None = field(metadata=ONLY_IF_SET)
+    _: KW_ONLY
+    interval: int
+    """1 unless the objects that have stacks are a sample."""
+    has_native_memory: bool | None
+    lacks_stacks: bool
+    objects: int
+    unowned_total: int
+    states: Counter[Reachability | None]
+    """Of the selected bytes, those that are not reachable."""
+    line: tuple[str, int] | None
+    class_name: str | None
+    is_comparison: bool
     freed: int
-    rows: list[Row]
-    holders: list[Holder] | None
-    unowned: list[Origin]
     similar_names: list[str]
     """If no class has the name that was asked for."""
 
+    @property
+    def older_than_sampler(self) -> int:
+        """The bytes in objects that have no line, if they are far more than usual."""
+        older = self.total + self.unowned_total - self.live if self.live else 0
+        return older if older > max(self.total / 3, _INTERPRETER_AT_START) else 0
 
-def explain(
+    @property
+    def misses_most_of_rss(self) -> bool:
+        return bool(self.rss and self.rss > max(2**26, 2 * (self.total + self.unowned_total)))
+
+    @property
+    def notable_states(self) -> dict[Reachability | None, int]:
+        least = self.selected * _SMALLEST_SHARE
+        return {state: size for state, size in self.states.items() if size > least}
+
+    @property
+    def notable_unowned(self) -> list[AllocationSite]:
+        """Without the little that the interpreter always keeps for itself."""
+        whole = self.selected + sum(each.size for each in self.unowned)
+        least = max(whole * _SMALLEST_SHARE, 0 if self.line else 8 * self.interval)
+        return [each for each in self.unowned if each.size > least]
+
+
+def find_why(
     graph: ObjectGraph,
     *,
     old: ObjectGraph | None = None,
     line: tuple[str, int] | None = None,
     name: str | None = None,
     limit: int = 10,
-) -> Answer:
+) -> Why:
     """With `old`, only what is new since; with `line`, only what that allocated; with `name`, only
     that class. A limit of 0 gives every row, also those that the imports' row stands for."""
     whole = selecting.everything(graph)
@@ -75,19 +114,22 @@ def explain(
     groups = _groups_named(heap, name)
     holders = _holders(heap, patterns, groups, name) if line or name is not None else None
 
-    states: Counter[State | None] = Counter()
+    states: Counter[Reachability | None] = Counter()
     for group in heap.groups:
-        if group.state != State.REACHABLE:
+        if group.state != Reachability.REACHABLE:
             states[group.state] += heap.size_of(group.members)
     total = selecting.size_of(whole)
     freed = (
         selecting.size_of(selecting.everything(old)) + selecting.size_of(new) - total if old else 0
     )
     names = dict.fromkeys(group.name for group in heap.groups)
-    return Answer(
-        facts=graph.facts,
-        is_python=graph.is_python,
-        has_stacks=bool(graph.traces),
+    return Why(
+        live=graph.facts.live,
+        rss=graph.facts.rss,
+        interval=graph.facts.interval or 1,
+        has_native_memory=graph.facts.has_native_memory,
+        lacks_stacks=graph.is_python and not graph.traces,
+        class_name=name,
         total=total,
         objects=selecting.count_of(whole),
         unowned_total=whole.unowned.total(),
@@ -114,7 +156,7 @@ def _groups_named(heap: Heap, name: str | None) -> list[Group]:
 
 
 def _first_groups(groups: list[Group], limit: int) -> list[Group]:
-    """The imports come last, however large: nobody is looking for them."""
+    """The imports come last, however large: users are not looking for them."""
     imports = [group for group in groups[:limit] if group.name == IMPORTS and limit > 1]
     others = [group for group in groups if group.name != IMPORTS]
     return others[: limit - len(imports) or None] + imports
@@ -135,8 +177,8 @@ def _holders(
     return holders_of(patterns, objects)
 
 
-def _row(heap: Heap, patterns: PathPatterns, stacks: Stacks, group: Group) -> Row:
-    """The path and the origin both speak of the members that are held in the commonest way."""
+def _row(heap: Heap, patterns: PathPatterns, stacks: Stacks, group: Group) -> ClassRow:
+    """The path and the line both describe the members that are held in the commonest way."""
     retention = heap.retention
 
     def pattern_of(position: int) -> int:
@@ -152,15 +194,18 @@ def _row(heap: Heap, patterns: PathPatterns, stacks: Stacks, group: Group) -> Ro
         if pattern_of(position) == pattern:
             by_trace[trace] += size
     cause = retention.cause_of(node)
-    return Row(
+    steps, site = shortest_path(retention, node), next(iter(stacks.origins(by_trace)), None)
+    return ClassRow(
         name=group.name,
         state=group.state,
         count=heap.count(group.members),
         retained=group.retained,
         native=group.retained if group.name.endswith(NATIVE_MEMORY) else heap.native_size(group),
-        path=shortest_path(retention, node),
+        path=[step.name for step in steps],
+        steps=steps,
         path_size=sum(size for size, _ in probes[pattern]),
-        origin=next(iter(stacks.origins(by_trace)), None),
+        allocated_at=site and Place(site.function, site.file, site.line),
+        site=site,
         cause=cause,
         closed_by=_first_on_path(retention, node) if cause == Cause.LEAKED_CYCLE else None,
     )

@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import chain
 
 from devheap import columns
+from devheap._native import core
 from devheap.columns import Column
-from devheap.questions.why import search
 from devheap.questions.why.class_names import NATIVE_MEMORY, classify
 from devheap.questions.why.probes import spread_over
-from devheap.questions.why.retention import Retention, State
-from devheap.questions.why.selection import Selection
+from devheap.questions.why.retention import Reachability, Retention
+from devheap.questions.why.selection import SelectedBytes
 
 IMPORTS = "(imported functions, types and code)"
 _DEFINITIONS = {
@@ -31,7 +31,7 @@ class Group:
     """One class's objects in one state, as rising positions in the dominator tree."""
 
     name: str
-    state: State | None
+    state: Reachability | None
     members: Column
     outermost: Column
     """The members that no other member dominates, so that nothing counts twice."""
@@ -39,7 +39,7 @@ class Group:
 
 
 class Heap:
-    def __init__(self, retention: Retention, selection: Selection, fold_imports: bool) -> None:
+    def __init__(self, retention: Retention, selection: SelectedBytes, fold_imports: bool) -> None:
         self.retention, self.selection, self.graph = retention, selection, retention.graph
         sizes = columns.gather(selection.sizes, retention.order, "Q")
         self.sizes_before = columns.running_totals(sizes, "Q")
@@ -59,7 +59,7 @@ class Heap:
         by_class = list(
             zip(self._names, columns.grouped(positions, classes, len(self._names)), strict=True)
         )
-        states = list(dict.fromkeys([State.REACHABLE, *retention.states]))
+        states = list(dict.fromkeys([Reachability.REACHABLE, *retention.states]))
         numbers = bytes(map(states.index, retention.states)).ljust(256)
         # For each position, the index of its state, or one past those if it is folded away.
         keys = bytearray(columns.gather(retention.stages.translate(numbers), retention.order, "B"))
@@ -68,7 +68,7 @@ class Heap:
             imported = sorted(
                 each for each in definitions if not keys[each] and self._is_imported(each)
             )
-            group = self._new_group(IMPORTS, State.REACHABLE, array("I", imported))
+            group = self._new_group(IMPORTS, Reachability.REACHABLE, array("I", imported))
             for position in group.outermost:
                 end = retention.ends[position]
                 keys[position:end] = bytes([len(states)]) * (end - position)
@@ -93,14 +93,14 @@ class Heap:
         is_defined = holder == "module" or holder in _DEFINITIONS
         return is_defined and self.retained(position) <= _LARGEST_DEFINITION
 
-    def _new_group(self, name: str, state: State | None, members: Column) -> Group:
+    def _new_group(self, name: str, state: Reachability | None, members: Column) -> Group:
         marks, sizes = self._outermost(members, self.sizes_before)
         outermost = columns.gather(members, columns.where(marks))
         return Group(name, state, members, outermost, columns.total(sizes))
 
     def _outermost(self, members: Column, before: Column) -> tuple[bytearray, Column]:
         marks, sizes = bytearray(len(members)), columns.filled(len(members), 0, "Q")
-        search.mark_outermost(members, self.retention.ends, before, marks, sizes)
+        core.mark_outermost(members, self.retention.ends, before, marks, sizes)
         return marks, sizes
 
     @cached_property

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from devheap.model.frames import CallFrame
 from devheap.model.object_graph import EdgeType, ObjectGraph
-from devheap.questions.why.paths import Path, PathPatterns, path_text
-from devheap.questions.why.retention import Retention, State
+from devheap.questions.why.paths import Path, PathPatterns
+from devheap.questions.why.retention import Reachability, Retention
 from devheap.questions.why.stacks import Stacks
 
 # As cachetools, urllib3, queue and their like name it.
@@ -18,22 +18,20 @@ _MOST_ATTRIBUTES = 64
 _MOST_STEPS = 64
 
 
-class Holder(NamedTuple):
-    path: Path
-    count: int  # type: ignore[assignment]
+@dataclass
+class Holder:
+    """Objects that are held in one way. `bound` is the most items that their container keeps."""
+
+    path: list[str] = field(init=False)
+    count: int
     retained: int
-    state: State | None = State.REACHABLE
-    bound: int | None = None
-    """The most items that a container on the path will keep."""
+    state: Reachability | None
+    bound: int | None
+    _: KW_ONLY
+    steps: Path
 
-    @property
-    def names(self) -> list[str]:
-        """The path as JSON gives it."""
-        return [step.name for step in self.path]
-
-    @property
-    def text(self) -> str:
-        return path_text(self.path)
+    def __post_init__(self) -> None:
+        self.path = [step.name for step in self.steps]
 
 
 def holders_of(patterns: PathPatterns, objects: Iterable[tuple[int, int, int]]) -> list[Holder]:
@@ -47,11 +45,11 @@ def holders_of(patterns: PathPatterns, objects: Iterable[tuple[int, int, int]]) 
         sizes[pattern] += size
     return [
         Holder(
-            patterns.paths[pattern],
             counts[pattern],
             size,
             retention.state_of(examples[pattern]),
             bound_above(retention, examples[pattern]),
+            steps=patterns.paths[pattern],
         )
         for pattern, size in sizes.most_common()
     ]
@@ -124,14 +122,14 @@ def merged(holders: list[Holder]) -> list[Holder]:
     """Joins the holders that share their first container, under what their paths have in common."""
     families: dict[Path, list[Holder]] = {}
     for holder in holders:
-        items = (index for index, name in enumerate(holder.names, 1) if name == "[*]")
-        families.setdefault(holder.path[: next(items, None)], []).append(holder)
+        items = (index for index, name in enumerate(holder.path, 1) if name == "[*]")
+        families.setdefault(holder.steps[: next(items, None)], []).append(holder)
     return sorted(map(_joined, families.values()), key=lambda holder: -holder.retained)
 
 
 def _joined(family: list[Holder]) -> Holder:
-    path = family[0].path
-    while any(holder.path[: len(path)] != path for holder in family):
+    path = family[0].steps
+    while any(holder.steps[: len(path)] != path for holder in family):
         path = path[:-1]
     count, size = sum(each.count for each in family), sum(each.retained for each in family)
-    return family[0]._replace(path=path, count=count, retained=size)
+    return replace(family[0], steps=path, count=count, retained=size)

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from devheap.model.object_graph import EdgeType, ObjectGraph
-from devheap.questions.why.retention import Retention
-from devheap.questions.why.search import UNREACHED
+from devheap.questions.why.retention import UNREACHED, Retention
 
 LONGEST_PATH = 32
 _LONGEST_WAY = 200

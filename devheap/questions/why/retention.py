@@ -6,16 +6,16 @@ from enum import StrEnum
 from functools import cached_property
 
 from devheap import columns
+from devheap._native import core
 from devheap.columns import Column, Numbers
 from devheap.model.object_graph import EdgeType, ObjectGraph
-from devheap.questions.why import search
-from devheap.questions.why.search import UNREACHED
 
 _WEAK_MAP_PAIR = re.compile(r"\d+ / part of key \(.* pair in WeakMap \(table @(\d{1,12})\)")
+UNREACHED = 2**32 - 1
 _SHARED = UNREACHED - 1
 
 
-class State(StrEnum):
+class Reachability(StrEnum):
     REACHABLE = "reachable"
     LEAKED = "leaked"
     """No root reaches it, and the collector will never free it."""
@@ -43,35 +43,39 @@ class Retention:
         self.order, self.ends = columns.filled(count), columns.filled(count)
         self.stages = bytearray(count)
         """Which search from the root found each node."""
-        self.states: list[State | None] = [State.GARBAGE]
+        self.states: list[Reachability | None] = [Reachability.GARBAGE]
         """For each stage; None where an older file does not tell garbage from leaks."""
         self._causes: list[Cause | None] = [None]
 
         roots = [edge for edge in graph.edges_of(0) if graph.edge_types[edge] != EdgeType.WEAK]
         named = {graph.name_of(graph.targets[edge]): edge for edge in roots if graph.is_python}
         unrooted = {named[cause]: cause for cause in Cause if cause in named}
-        self._reach([edge for edge in roots if _is_program_root(graph, edge)], State.REACHABLE)
-        self._reach([edge for edge in roots if edge not in unrooted], State.REACHABLE)
+        self._reach(
+            [edge for edge in roots if _is_program_root(graph, edge)], Reachability.REACHABLE
+        )
+        self._reach([edge for edge in roots if edge not in unrooted], Reachability.REACHABLE)
         for edge, cause in unrooted.items():
-            state = State.GARBAGE if cause == Cause.GARBAGE else State.LEAKED
+            state = Reachability.GARBAGE if cause == Cause.GARBAGE else Reachability.LEAKED
             self._reach([edge], *((state, cause) if graph.facts.series else (None, None)))
         links = graph.first_edges, graph.targets, self._retaining_edges()
-        search.dominator_tree(*links, self.stages, self.order, self.ends)
+        core.dominator_tree(*links, self.stages, self.order, self.ends)
 
-    def _reach(self, roots: list[int], state: State | None, cause: Cause | None = None) -> None:
+    def _reach(
+        self, roots: list[int], state: Reachability | None, cause: Cause | None = None
+    ) -> None:
         graph, usable = self.graph, _all_edges_but(self.graph, EdgeType.WEAK)
         usable[: graph.first_edges[1]] = bytes(graph.first_edges[1])
         for edge in roots:
             usable[edge] = True
         links = graph.first_edges, graph.targets, usable
-        search.breadth_first(*links, self.stages, self.parents, self.arrivals)
+        core.breadth_first(*links, self.stages, self.parents, self.arrivals)
         self.states.append(state)
         self._causes.append(cause)
 
     def cause_of(self, node: int) -> Cause | None:
         return self._causes[self.stages[node]]
 
-    def state_of(self, node: int) -> State | None:
+    def state_of(self, node: int) -> Reachability | None:
         return self.states[self.stages[node]]
 
     @cached_property

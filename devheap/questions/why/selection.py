@@ -12,7 +12,7 @@ from devheap.questions.why.retention import own_sizes
 from devheap.questions.why.stacks import Stacks
 
 
-class Selection(NamedTuple):
+class SelectedBytes(NamedTuple):
     sizes: Numbers
     """For each node, how much of it counts."""
     allocations: Allocations
@@ -22,14 +22,14 @@ class Selection(NamedTuple):
     """If the nodes are a sample: how many objects each stands for."""
 
 
-def everything(graph: ObjectGraph) -> Selection:
+def everything(graph: ObjectGraph) -> SelectedBytes:
     unowned: Counter[int] = Counter()
     for trace, size in zip(graph.facts.unowned.traces, graph.facts.unowned.sizes, strict=True):
         unowned[trace] += size
-    return Selection(own_sizes(graph), graph.allocations, unowned)
+    return SelectedBytes(own_sizes(graph), graph.allocations, unowned)
 
 
-def new_since(old: ObjectGraph, graph: ObjectGraph) -> Selection:
+def new_since(old: ObjectGraph, graph: ObjectGraph) -> SelectedBytes:
     """The objects that `old` lacks, and what the others have grown by."""
     _check_comparable(old, graph)
     before, now = everything(old), everything(graph)
@@ -47,7 +47,7 @@ def new_since(old: ObjectGraph, graph: ObjectGraph) -> Selection:
         now.unowned[trace] -= known
         there[stack] -= known
     kept = columns.where(columns.gather(sizes, now.allocations.nodes, "Q"))
-    return Selection(sizes, now.allocations.only(kept), +now.unowned)
+    return SelectedBytes(sizes, now.allocations.only(kept), +now.unowned)
 
 
 def _check_comparable(old: ObjectGraph, graph: ObjectGraph) -> None:
@@ -60,7 +60,9 @@ def _check_comparable(old: ObjectGraph, graph: ObjectGraph) -> None:
         raise Error("the first snapshot is the later one; name the older one first")
 
 
-def allocated_by(graph: ObjectGraph, selection: Selection, file: str, line: int) -> Selection:
+def allocated_by(
+    graph: ObjectGraph, selection: SelectedBytes, file: str, line: int
+) -> SelectedBytes:
     """What that line allocated, itself or through the functions that it called."""
     traces = Stacks(graph).passing_through(file, line)
     all = selection.allocations
@@ -71,12 +73,12 @@ def allocated_by(graph: ObjectGraph, selection: Selection, file: str, line: int)
         # A large node may have many blocks, yet it is one object.
         counts[node] = max(1, min(count, round(sizes[node] / (graph.sizes[node] or 1))))
     unowned = Counter({trace: size for trace, size in selection.unowned.items() if trace in traces})
-    return Selection(sizes, allocations, unowned, counts)
+    return SelectedBytes(sizes, allocations, unowned, counts)
 
 
-def size_of(selection: Selection) -> int:
+def size_of(selection: SelectedBytes) -> int:
     return columns.total(selection.sizes)
 
 
-def count_of(selection: Selection) -> int:
+def count_of(selection: SelectedBytes) -> int:
     return len(columns.where(selection.sizes))

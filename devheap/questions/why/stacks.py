@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
-from typing import NamedTuple
 
 from devheap.model.frames import CallFrame
 from devheap.model.object_graph import ObjectGraph
 from devheap.model.ownership import is_library
+from devheap.questions.answer import Place
 
 
-class Origin(NamedTuple):
-    frame: CallFrame
+@dataclass
+class AllocationSite(Place):
+    """A line, and how much it allocated. The size is an estimate if the stacks are sampled."""
+
     size: int
-    """How much was allocated there; estimated if sampled."""
-    caller: CallFrame | None
-    """If the frame is not the user's own, the user's line behind most of that."""
+    _: KW_ONLY
+    caller: Place | None
+    """If the line is not the user's own: the user's line behind most of that."""
 
 
 @cache
@@ -46,7 +49,7 @@ class Stacks:
                 found.add(number)
         return found
 
-    def origins(self, sizes: Mapping[int, int]) -> list[Origin]:
+    def origins(self, sizes: Mapping[int, int]) -> list[AllocationSite]:
         """From bytes by trace id; the heaviest first."""
         callers: dict[CallFrame, Counter[CallFrame | None]] = {}
         for trace, size in sizes.items():
@@ -55,7 +58,8 @@ class Stacks:
             own = next((each for each in frames if _is_own(each.url)), None)
             callers.setdefault(frame, Counter())[None if own == frame else own] += size
         origins = (
-            Origin(frame, shares.total(), shares.most_common(1)[0][0])
+            AllocationSite.of(frame, shares.total(), caller=caller and Place.of(caller))
             for frame, shares in callers.items()
+            for caller, _ in shares.most_common(1)
         )
         return sorted(origins, key=lambda origin: -origin.size)

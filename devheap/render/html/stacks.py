@@ -9,6 +9,7 @@ from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CodeType, synthetic
 from devheap.model.ownership import Ownership
 from devheap.model.profile import Profile
+from devheap.questions.answer import Place
 from devheap.render.escaping import printable
 from devheap.render.sources import Sources
 
@@ -60,7 +61,7 @@ def _heaviest_first(profile: Profile) -> list[int]:
 
 
 def pack(
-    profile: Profile, view: str, origins: Sources, ownership: Ownership
+    profile: Profile, view: str, sources: Sources, ownership: Ownership
 ) -> tuple[dict[str, Any], bytes]:
     """The stacks come apart, as binary numbers: in JSON they would take twice as long to load."""
     order = sorted(range(len(profile.stacks)), key=profile.stacks.__getitem__)
@@ -75,7 +76,7 @@ def pack(
         "isWide": is_wide,
         "unit": profile.unit,
         "view": view,
-        **_frames(profile, origins, ownership),
+        **_frames(profile, sources, ownership),
         "labelSets": [
             [(printable(key), printable(str(value))) for key, value, _ in labels]
             for labels in label_sets
@@ -93,14 +94,14 @@ def pack(
     return data, struct.pack(f"<{len(numbers)}{'I' if is_wide else 'H'}", *numbers)
 
 
-def _frames(profile: Profile, origins: Sources, ownership: Ownership) -> dict[str, Any]:
+def _frames(profile: Profile, sources: Sources, ownership: Ownership) -> dict[str, Any]:
     """Each is its line, then indexes of its function, file, source, package and kind."""
     texts: dict[str, int] = {}
     frames = []
     # Another language's frames are all native, which would tell nothing.
     has_python = any(frame.code_type == CodeType.PYTHON for frame in profile.frames)
     for frame in profile.frames:
-        origin = origins.of_frame(frame)
+        origin = sources.of(Place.of(frame))
         file = origin.place.removesuffix(f":{frame.line}")
         is_native = has_python and frame.code_type == CodeType.NATIVE
         kind = "own" if ownership.is_own(frame) else "native" if is_native else "library"

@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any, BinaryIO
 
-from devheap.model.ownership import Ownership
+from devheap.model.ownership import ownership_of
 from devheap.questions.story import Story
 from devheap.render.html import sections, stacks
 from devheap.render.html.markup import joined
@@ -24,19 +24,19 @@ _LATEST_NS = 4 * 10**18
 
 def write_page(story: Story, stream: BinaryIO, with_source: bool = True) -> list[str]:
     """Returns notes on what the page leaves out."""
-    origins = Sources(story.whole, with_source)
+    sources = Sources(story.whole.run, story.top.ended_ns, with_source)
     shown, folded = stacks.for_page(story.whole)
     left_out = [
         f"the flame graph and its table have the {folded:,} smallest stacks folded into one: "
         f"a page holds {stacks.MOST_STACKS:,} stacks, of {stacks.MOST_FRAMES:,} frames in all"
     ] * bool(folded)
-    data, packed = stacks.pack(shown, story.view, origins, Ownership(story.whole))
+    data, packed = stacks.pack(shown, story.view, sources, ownership_of(story.whole.run))
     script = "".join(map(_script, _SCRIPTS))
     parts = [
-        sections.answer(story, origins),
-        sections.notes([*story.notes, *left_out]),
+        sections.answer(story, sources),
+        sections.notes([*story.whole.notes, *left_out]),
         sections.over_time(story),
-        sections.verdicts(story, origins),
+        sections.verdicts(story, sources),
         sections.rss_parts(story),
         sections.holders(story),
     ]
@@ -77,8 +77,8 @@ def _about(story: Story) -> str:
         facts.append(f"{datetime.fromtimestamp(whole.start_ns / 1e9, UTC):%Y-%m-%d %H:%M} UTC")
     if whole.duration_ns:
         facts.append(format_duration(whole.duration_ns / 1e9))
-    if story.runs[1:]:
-        facts.append(f"{len(story.runs)} processes")
+    if story.processes[1:]:
+        facts.append(f"{len(story.processes)} processes")
     if whole.unit == "bytes" and (interval := whole.run.interval or 0) > 1:
         facts.append(f"estimated from a sample every {format_size(interval)}")
     return " · ".join(facts)

@@ -1,8 +1,10 @@
-"""Findings for the terminal, and as JSON."""
+"""The answer of `leaks` in words, for the terminal and the page."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from devheap.questions.leaks.findings import Finding, Findings
+from devheap.questions.leaks.answer import Leaks
+from devheap.questions.leaks.rows import LeakRow
+from devheap.questions.why.paths import path_text
 from devheap.render.escaping import BARS, printable
 from devheap.render.sources import SourceLine, Sources
 from devheap.render.text.lines import INDENT, about_pages, kind_name
@@ -11,127 +13,109 @@ from devheap.units import format_duration, format_size
 
 _MAY_BE_A_CACHE = "A cache that has not filled yet looks like a leak"
 _MAY_BE_GARBAGE = ", and so does garbage that no collection has reached"
-_SHORT_RUN = 60
-
-
-def as_json(findings: Findings, rows: list[Finding]) -> dict[str, Any]:
-    notes = [findings.obstacle] if findings.obstacle else findings.notes
-    return {
-        "seconds": findings.seconds,
-        "processes": findings.processes,
-        "notes": notes,
-        "rows": list(map(_row_as_json, rows)),
-    }
-
-
-def _row_as_json(row: Finding) -> dict[str, Any]:
-    plain = ("verdict", "live", "rate", "error", "holder", "bound", "memory")
-    return {
-        **{name: value or None for name, value in row.row._asdict().items()},
-        **{name: getattr(row, name) for name in plain},
-        "remark": row.remark or None,
-        "labels": {key: {"value": value, "share": share} for key, value, share in row.labels},
-        "history": list(map(round, row.plot)),
-    }
+_HOLDINGS = {
+    "held": "held as {path}",
+    "leaked": "leaked: nothing reaches it, and no collection will free it",
+    "partial": "its largest holder, {path}, has only {retained} of it",
+    "unowned": "no object in the snapshot refers to it: C code holds it, or has leaked it",
+    "absent": "the snapshot has nothing from this line: it is C code, or ran in another process",
+}
 
 
 def per_hour(rate: float | None) -> str:
     return "" if rate is None else f"{'+' * (rate > 0)}{format_size(rate * 3600)}"
 
 
-def sparkline(sizes: list[float], width: int = 16) -> str:
-    """From nothing to the row's own highest."""
+def sparkline(sizes: Sequence[float], width: int = 16) -> str:
+    """Scaled from zero to the row's highest."""
     top, last = max(sizes) or 1, len(sizes) - 1
     shown = (sizes[round(at * last / (width - 1))] for at in range(width))
     return "".join(BARS[round(size / top * (len(BARS) - 1))] for size in shown)
 
 
-def origin_of(row: Finding, origins: Sources) -> SourceLine:
-    return origins.of(row.row.function, row.row.file, row.row.line)
-
-
-def under(row: Finding) -> str:
+def under(row: LeakRow) -> str:
     """Such as `under route POST /orders`."""
     parts = (
-        f"{f'{share:.0%} ' if share < 0.95 else ''}under {key} {value}"
-        for key, value, share in row.labels
+        f"{f'{each.share:.0%} ' if each.share < 0.95 else ''}under {key} {each.value}"
+        for key, each in row.labels.items()
     )
     return printable(", ".join(parts))
 
 
-def holding(row: Finding) -> str:
+def holding(row: LeakRow) -> str:
+    if not row.holding:
+        return ""
+    kind, steps, retained = row.holding
+    text = _HOLDINGS[kind].format(path=path_text(steps), retained=format_size(retained))
     bound = "" if row.bound is None else f", which keeps at most {row.bound:,} items"
-    return printable(row.holding + bound)
+    return printable(text + bound)
 
 
-def remark(row: Finding) -> str:
+def remark(row: LeakRow) -> str:
     return {
         "freed": f"it held {format_size(row.held)}, and was freed as the program ended",
         "garbage": "it is garbage, which the next collection frees",
         "doubles": "it doubles now and then, as the table of a dict or set does",
         "unsure": "it rose near the end, too briefly or unevenly to tell; run for longer",
-    }.get(row.remark, "")
+    }.get(row.remark or "", "")
 
 
-def predicate(row: Finding) -> str:
+def predicate(row: LeakRow) -> str:
     """What follows a growing row's name in the one sentence that sums it up."""
     pace = f"grows by {format_size(row.rate * 3600)} an hour" if row.rate else "keeps growing"
     return ", ".join(filter(None, (pace, under(row), holding(row) if row.holder else "")))
 
 
-def verdict_of_run(findings: Findings) -> str:
-    run = f"{format_duration(findings.seconds)}" if findings.seconds else "these dumps"
-    run += f" of {findings.processes} processes" * (findings.processes > 1)
-    count = len(findings.growing)
+def verdict_of_run(leaks: Leaks) -> str:
+    run = f"{format_duration(leaks.seconds)}" if leaks.seconds else "these dumps"
+    run += f" of {leaks.processes} processes" * (leaks.processes > 1)
+    count = len(leaks.growing)
     rows = "Nothing" if not count else "1 row" if count == 1 else f"{count} rows"
     return f"{rows} kept growing in {run}."
 
 
-def caveats(findings: Findings, interval: float | None) -> list[str]:
-    lines = [f"Note: {note}." for note in findings.notes]
-    if not findings.growing:
-        unseen = f"Growth below about {format_size(16 * (interval or 0))} in a row can go unseen."
-        return lines + [unseen] * bool(interval and interval > 4096)
-    if findings.seconds and findings.seconds < _SHORT_RUN:
-        lines.append("The hourly rates carry on the pace of a short run.")
-    may_be_garbage = any(not row.holding for row in findings.growing)
+def caveats(leaks: Leaks) -> list[str]:
+    lines = [f"Note: {note}." for note in leaks.notes]
+    if not leaks.growing:
+        if least := leaks.least_visible_growth:
+            lines.append(f"Growth below about {format_size(least)} in a row can go unseen.")
+        return lines
+    if leaks.is_short:
+        lines.append("Hourly rates are extrapolated from a short run.")
+    may_be_garbage = any(not row.holding for row in leaks.growing)
     return [*lines, f"{_MAY_BE_A_CACHE}{_MAY_BE_GARBAGE * may_be_garbage}."]
 
 
-def as_text(findings: Findings, rows: list[Finding], origins: Sources, by: str) -> list[str]:
-    places = [origin_of(row, origins) for row in rows]
-    names = [row_name(place, row.row.key, by) for place, row in zip(places, rows, strict=True)]
-    text = [verdict_of_run(findings)]
+def leaks_as_text(leaks: Leaks) -> list[str]:
+    rows, by = leaks.rows, leaks.by
+    places = list(map(Sources(leaks.run, leaks.ended_ns).of, rows))
+    names = [row_name(place, row.key, by) for place, row in zip(places, rows, strict=True)]
+    text = [verdict_of_run(leaks)]
     if not rows:
         return text
-    if findings.growing:
+    if leaks.growing:
         text.append(f"{names[0]} {predicate(rows[0])}.")
     columns = {
         "verdict": [str(row.verdict) for row in rows],
         "live": [format_size(row.live) for row in rows],
-        "an hour": list(map(_rate_cell, rows)),
+        "an hour": ["about 0" if row.is_rate_noise else per_hour(row.rate) for row in rows],
         "error": [format_size(row.error * 3600) if row.error else "" for row in rows],
-        "history": [sparkline(row.plot) for row in rows],
+        "history": [sparkline(row.history) for row in rows],
         title_of(by): names,
     }
     titles, *aligned = align(columns, left=("verdict", "history"))
     text += ["", titles]
     for first, row, place in zip(aligned, rows, places, strict=True):
-        text += [first, *details(row, place, findings.processes)]
+        text += [first, *details(row, place, leaks.processes)]
     return text + about_pages(kind_name(row.memory) for row in rows)
 
 
-def _rate_cell(row: Finding) -> str:
-    is_noise = row.verdict != "growing" and abs(row.rate or 0) <= 2 * (row.error or 0)
-    return "about 0" if is_noise and row.rate is not None else per_hour(row.rate)
-
-
-def details(row: Finding, place: SourceLine, processes: int) -> list[str]:
+def details(row: LeakRow, place: SourceLine, processes: int) -> list[str]:
     lines = [INDENT + place.source] if place.source else []
     return lines + [INDENT[2:] + each for each in remarks(row, processes)]
 
 
-def remarks(row: Finding, processes: int) -> list[str]:
+def remarks(row: LeakRow, processes: int) -> list[str]:
     is_shared = row.verdict == "growing" and processes > 1
     spread = f"in {row.processes} of {processes} processes" if is_shared else ""
     kind = kind_name(row.memory)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from devheap.model.profile import Profile
-from devheap.questions.top import Row, heaviest_rows
+from devheap.questions.top import Top, TopRow, find_top
 from devheap.render.escaping import printable
 from devheap.render.sources import SourceLine, Sources
 from devheap.units import format_size
@@ -15,7 +15,6 @@ _ABOUT_PAGES = (
     "Rows marked `pages` count resident pages, not blocks: memory that a library's own allocator "
     "took while that line ran."
 )
-_SMALLEST_SHARE = 0.005
 _SMALLEST_KIND = 0.1
 
 
@@ -31,28 +30,28 @@ class HeavyLine(NamedTuple):
 
 
 def heavy_lines(profile: Profile, view: str, limit: int = 5, by: str = "line") -> list[HeavyLine]:
-    total, origins = sum(profile.views[view].values), Sources(profile)
-    lines: list[HeavyLine] = []
-    for row in heaviest_rows(profile, view or None, by, limit):
-        if row.self > (total * _SMALLEST_SHARE if lines else 0):
-            lines.append(line_of(row, total, origins))
-    return lines
+    top = find_top(profile, view or None, by, limit)
+    return lines_of(top, top.notable_rows)
 
 
-def line_of(row: Row, whole: int, origins: Sources) -> HeavyLine:
-    return HeavyLine(
-        row.self,
-        abs(row.self) / (whole or 1),
-        origins.of(row.function, row.file, row.line),
-        row.caller and origins.of_frame(row.caller),
-        row.caller_share,
-        kind_name(row.memory),
-        row.is_noise,
-    )
+def lines_of(top: Top, rows: list[TopRow]) -> list[HeavyLine]:
+    sources = Sources(top.run, top.ended_ns)
+    return [
+        HeavyLine(
+            row.self,
+            abs(row.self) / (top.magnitude or 1),
+            sources.of(row),
+            sources.of(row.caller) if row.caller else None,
+            row.caller.share if row.caller else 0,
+            kind_name(row.memory),
+            row.is_noise,
+        )
+        for row in rows
+    ]
 
 
 def kind_name(memory: dict[str, int] | None) -> str:
-    """Such as `python` or `native+python`, heaviest first. Pages are named however few."""
+    """Such as `python` or `native+python`, heaviest first. `pages` is always named."""
     least = _SMALLEST_KIND * sum(map(abs, (memory or {}).values()))
     kinds = (
         k for k, size in (memory or {}).items() if abs(size) >= least or (size and k == "pages")

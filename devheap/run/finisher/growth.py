@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from devheap.errors import Error
 from devheap.model.profile import Profile
-from devheap.questions.leaks.findings import Findings, find_leaks
-from devheap.questions.leaks.runs import allocated
+from devheap.questions.leaks.answer import Leaks, find_leaks
 from devheap.render.sources import Sources
 from devheap.render.text import leaks as text
 
@@ -17,7 +16,7 @@ _MOST_ROWS = 3
 
 
 class Growth(NamedTuple):
-    findings: Findings
+    findings: Leaks
     children: dict[str, Profile]
     """Those that were judged, by path."""
     growing_child: str | None
@@ -26,7 +25,7 @@ class Growth(NamedTuple):
     def busiest(self, main: Profile) -> Profile:
         if self.growing_child:
             return self.children[self.growing_child]
-        return max([main, *self.children.values()], key=allocated)
+        return max([main, *self.children.values()], key=lambda profile: profile.allocated)
 
 
 def judge_run(main: Profile, child_paths: Sequence[str]) -> Growth:
@@ -45,10 +44,11 @@ def judge_run(main: Profile, child_paths: Sequence[str]) -> Growth:
 
 
 def about_growth(growth: Growth, main: Profile) -> list[str]:
-    findings, origins = growth.findings, Sources(growth.busiest(main))
+    findings, busiest = growth.findings, growth.busiest(main)
+    sources = Sources(busiest.run, busiest.end_ns)
     lines = ["Still growing at the end, by the hour:"] if findings.rows else []
     for row in findings.rows[:_MOST_ROWS]:
-        place = text.origin_of(row, origins)
-        lines.append(f"{text.per_hour(row.rate):>11}  {text.sparkline(row.plot, 8)}  {place}")
+        place = sources.of(row)
+        lines.append(f"{text.per_hour(row.rate):>11}  {text.sparkline(row.history, 8)}  {place}")
         lines += text.details(row, place, findings.processes)
     return lines

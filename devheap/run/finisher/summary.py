@@ -4,9 +4,10 @@ import glob
 import os
 
 from devheap.model.profile import Profile
-from devheap.questions.rss import summary_line
+from devheap.questions.rss import find_rss
 from devheap.render.escaping import location, printable, shell_word
 from devheap.render.text.lines import heavy_lines, render_lines
+from devheap.render.text.rss import summary_line
 from devheap.run.finisher.children import STILL_RUNNING, Child
 from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
@@ -50,7 +51,7 @@ def summary(
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
     lines += about_growth(growth, profile)
-    if about_rss := summary_line(shown):
+    if about_rss := summary_line(find_rss([shown.run])):
         path = settings.output if shown is profile else worker
         more = (
             f"; see devheap rss {shell_word(path)}"

@@ -1,0 +1,140 @@
+/* Loops over the lists of a profile. core.pyi describes them. The lists belong to the caller
+ * alone, and hold only numbers, so nothing changes them during a loop. */
+#define PY_SSIZE_T_CLEAN
+#include "bindings/bindings.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    long long least, greatest;
+} Bounds;
+
+static bool widen(Bounds *bounds, PyObject *value, int depth)
+{
+    if (depth == 0) {
+        int overflow = 0;
+        if (!PyLong_CheckExact(value))
+            return false;
+        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        bounds->least = Py_MIN(bounds->least, number);
+        bounds->greatest = Py_MAX(bounds->greatest, number);
+        return !overflow;
+    }
+    if (!PyList_CheckExact(value))
+        return false;
+    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(value); at++)
+        if (!widen(bounds, PyList_GET_ITEM(value, at), depth - 1))
+            return false;
+    return true;
+}
+
+static PyObject *bounds(PyObject *module, PyObject *arguments)
+{
+    PyObject *values;
+    unsigned char depth;
+    if (!PyArg_ParseTuple(arguments, "Ob", &values, &depth))
+        return NULL;
+    Bounds found = {LLONG_MAX, LLONG_MIN};
+    if (!widen(&found, values, depth))
+        Py_RETURN_NONE;
+    return Py_BuildValue("LL", found.least, found.greatest);
+}
+
+/* -1, with an exception set, unless `number` is an index below `size`. */
+static Py_ssize_t checked_index(PyObject *number, Py_ssize_t size)
+{
+    Py_ssize_t index = PyLong_AsSsize_t(number);
+    if (index >= 0 && index < size)
+        return index;
+    if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_IndexError, "list index out of range");
+    return -1;
+}
+
+static PyObject *renumber(PyObject *stack, PyObject *numbers)
+{
+    if (!PyTuple_Check(stack))
+        return PyErr_Format(PyExc_TypeError, "a stack should be a tuple");
+    PyObject *result = PyTuple_New(PyTuple_GET_SIZE(stack));
+    for (Py_ssize_t at = 0; result && at < PyTuple_GET_SIZE(stack); at++) {
+        Py_ssize_t index = checked_index(PyTuple_GET_ITEM(stack, at), PyList_GET_SIZE(numbers));
+        if (index < 0)
+            Py_CLEAR(result);
+        else
+            PyTuple_SET_ITEM(result, at, Py_NewRef(PyList_GET_ITEM(numbers, index)));
+    }
+    return result;
+}
+
+static PyObject *map_stacks(binaryfunc convert, PyObject *arguments, PyTypeObject *table_type)
+{
+    PyObject *stacks, *table;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &stacks, table_type, &table))
+        return NULL;
+    PyObject *result = PyList_New(PyList_GET_SIZE(stacks));
+    for (Py_ssize_t at = 0; result && at < PyList_GET_SIZE(stacks); at++) {
+        PyObject *item = convert(PyList_GET_ITEM(stacks, at), table);
+        if (item == NULL)
+            Py_CLEAR(result);
+        else
+            PyList_SET_ITEM(result, at, item);
+    }
+    return result;
+}
+
+static PyObject *renumbered(PyObject *module, PyObject *arguments)
+{
+    return map_stacks(renumber, arguments, &PyList_Type);
+}
+
+static PyObject *find_last_marked(PyObject *stack, PyObject *marks)
+{
+    if (!PyTuple_Check(stack) || PyTuple_GET_SIZE(stack) == 0)
+        return PyErr_Format(PyExc_TypeError, "a stack should be a tuple of frames");
+    Py_ssize_t last = PyTuple_GET_SIZE(stack) - 1;
+    for (Py_ssize_t at = last; at >= 0; at--) {
+        Py_ssize_t index = checked_index(PyTuple_GET_ITEM(stack, at), PyBytes_GET_SIZE(marks));
+        if (index < 0)
+            return NULL;
+        if (PyBytes_AS_STRING(marks)[index])
+            return Py_NewRef(PyTuple_GET_ITEM(stack, at));
+    }
+    return Py_NewRef(PyTuple_GET_ITEM(stack, last));
+}
+
+static PyObject *last_marked(PyObject *module, PyObject *arguments)
+{
+    return map_stacks(find_last_marked, arguments, &PyBytes_Type);
+}
+
+static PyObject *add_at(PyObject *module, PyObject *arguments)
+{
+    PyObject *totals, *indexes, *amounts;
+    PyTypeObject *list = &PyList_Type;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", list, &totals, list, &indexes, list, &amounts))
+        return NULL;
+    if (PyList_GET_SIZE(indexes) != PyList_GET_SIZE(amounts))
+        return PyErr_Format(PyExc_ValueError, "the lists differ in length");
+    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(indexes); at++) {
+        PyObject *amount = PyList_GET_ITEM(amounts, at);
+        if (PyObject_Not(amount))
+            continue;
+        Py_ssize_t index = checked_index(PyList_GET_ITEM(indexes, at), PyList_GET_SIZE(totals));
+        PyObject *sum = index < 0 ? NULL : PyNumber_Add(PyList_GET_ITEM(totals, index), amount);
+        if (sum == NULL || PyList_SetItem(totals, index, sum) < 0)
+            return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+int bind_lists(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"bounds", bounds, METH_VARARGS, NULL},
+        {"renumbered", renumbered, METH_VARARGS, NULL},
+        {"last_marked", last_marked, METH_VARARGS, NULL},
+        {"add_at", add_at, METH_VARARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,220 @@
+"""The questions as functions, which the commands call too: each reads its inputs and answers.
+
+Each imports its question when it is called, so that a command loads only what it needs.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+from devheap.errors import Error, UsageError
+from devheap.files import StrPath
+from devheap.formats.loading import check_range
+from devheap.formats.source import display_name
+from devheap.inputs.options import Given, ReadOptions, Status
+from devheap.inputs.reading import Inputs
+from devheap.model.combining import difference, without_negatives
+from devheap.model.profile import Profile
+from devheap.questions.grouping import label_key_of
+from devheap.units import parse_size
+
+if TYPE_CHECKING:
+    from devheap.model.object_graph import ObjectGraph
+    from devheap.questions.diff import Diff
+    from devheap.questions.leaks.answer import Leaks
+    from devheap.questions.rss import Rss
+    from devheap.questions.story import Story
+    from devheap.questions.top import Top
+    from devheap.questions.tree import Tree
+    from devheap.questions.why.answer import Why
+
+_CLASSES_IN_A_STORY = 8
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Readers make millions of tuples and no cycles; collecting them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def top(*given: Given, by: str = "line", n: int = 20, **options: Unpack[ReadOptions]) -> "Top":
+    """The `n` heaviest rows of the sum of these files, folders or pids; 0 gives all."""
+    from devheap.questions.top import find_top
+
+    with _collector_paused():
+        inputs = Inputs(given, options=options, label_key=label_key_of(by))
+        answer = find_top(inputs.totals()[0], options.get("view"), by, _row_count(n))
+    return replace(answer, warnings=inputs.warnings)
+
+
+def tree(
+    *given: Given, inverted: bool = False, smallest: float = 1, **options: Unpack[ReadOptions]
+) -> "Tree":
+    """The call tree, without branches below `smallest` percent."""
+    from devheap.questions.tree import find_tree
+
+    if not 0 <= smallest <= 100:
+        raise UsageError(f"--smallest: {smallest:g} is not a percentage from 0 to 100")
+    with _collector_paused():
+        inputs = Inputs(given, options=options)
+        answer = find_tree(inputs.totals()[0], options.get("view"), inverted, smallest / 100)
+    return replace(answer, warnings=inputs.warnings)
+
+
+def diff(
+    old: Given,
+    new: Given,
+    *,
+    by: str = "line",
+    n: int = 20,
+    fail_above: int | str | None = None,
+    **options: Unpack[ReadOptions],
+) -> "Diff":
+    """What grew and what shrank. `failed` says whether the total grew by over `fail_above`."""
+    from devheap.questions.diff import find_diff
+
+    limit = None if fail_above is None else parse_size(fail_above, "--fail-above", smallest=0)
+    with _collector_paused():
+        inputs = Inputs([old], [new], options=options, label_key=label_key_of(by))
+        before, after = inputs.totals()
+        check_range(
+            change := difference(before, after, [display_name(str(old)), display_name(str(new))])
+        )
+        answer = find_diff(change, options.get("view"), by, _row_count(n), limit)
+    return replace(answer, warnings=inputs.warnings)
+
+
+def leaks(
+    *given: Given,
+    snapshot: StrPath | None = None,
+    by: str = "own",
+    n: int = 10,
+    **options: Unpack[ReadOptions],
+) -> "Leaks":
+    """What keeps growing and, with a snapshot, what holds it."""
+    from devheap.questions.leaks.answer import LeakFinder
+
+    if options.get("view") not in (None, "live"):
+        raise UsageError("leaks judges the live view only; leave out --view")
+    options["view"], limit = "live", _row_count(n)
+    with _collector_paused():
+        inputs = Inputs(given, options=options, label_key=label_key_of(by))
+        finder, read = LeakFinder(by), []
+        for each, profile in inputs.processes(quiet_if_empty=True):
+            if not profile.live:
+                cause = "it does not say what memory was live, so it cannot show a leak"
+                raise Error(f"{each.name}: {cause}")
+            finder.add(profile)
+            read.append(each)
+        answer = finder.finish()
+        if snapshot is not None:
+            from devheap.questions.leaks.holding import add_holders
+
+            add_holders(answer, _graph(snapshot, options.get("status")), inputs.filters.as_recorded)
+    pid = read[answer.growing[0].heaviest_process].pid if answer.growing else None
+    warnings = inputs.warnings + [f"{read[0].name}: {answer.obstacle}"] * bool(answer.obstacle)
+    return replace(answer, rows=answer.rows[: limit or None], growing_pid=pid, warnings=warnings)
+
+
+def rss(*given: Given, status: Status | None = None) -> "Rss":
+    """What resident memory was made of. Of several processes, the largest answers."""
+    from devheap.questions.rss import find_rss, not_measured
+
+    with _collector_paused():
+        # The parts of several processes do not add up, so a pid here is that process alone.
+        inputs, runs = Inputs(given, options={"status": status}, with_workers=False), []
+        for each, profile in inputs.processes(quiet_if_empty=True):
+            runs.append(profile.run)
+            failure = not_measured(each.name, profile)
+    if not (answer := find_rss(runs)):
+        raise failure
+    return replace(answer, warnings=inputs.skipped)
+
+
+def why(
+    snapshot: StrPath,
+    *,
+    old: StrPath | None = None,
+    line: str | tuple[str, int] | None = None,
+    class_: str | None = None,
+    n: int = 10,
+    status: Status | None = None,
+) -> "Why":
+    """What holds a snapshot's memory: all, what is new since `old`, one line's or one class's."""
+    from devheap.questions.why.answer import find_why
+
+    place, limit = _place(line) if isinstance(line, str) else line, _row_count(n)
+    with _collector_paused():
+        earlier = None if old is None else _graph(old, status)
+        graph = _graph(snapshot, status)
+        if place and not graph.traces:
+            name = display_name(snapshot)
+            raise Error(f"{name} has no stacks for --line; take it under `devheap run`")
+        return find_why(graph, old=earlier, line=place, name=class_, limit=limit)
+
+
+def story(
+    *given: Given, snapshot: StrPath | None = None, **options: Unpack[ReadOptions]
+) -> tuple["Story", list[str]]:
+    """All that the page shows, and the warnings."""
+    from devheap.questions.leaks.holding import add_holders
+    from devheap.questions.story import find_story, label_processes
+    from devheap.questions.why.answer import find_why
+
+    view, left_out = options.get("view"), list[str]()
+
+    def growth_only(profile: Profile) -> Profile:
+        profile, notes = without_negatives(profile, profile.choose_view(view), "html")
+        left_out.extend(notes)
+        return profile
+
+    with _collector_paused():
+        inputs = Inputs(given, options=options)
+        sizes = {e.name: (e.header and e.header.run.peak_rss) or 0 for e in inputs.found}
+        named = ((each.name, growth_only(profile)) for each, profile in inputs.processes())
+        answer = find_story(named, view, label_processes(sizes))
+        if snapshot is not None:
+            graph = _graph(snapshot, options.get("status"))
+            answer.why = find_why(graph, limit=_CLASSES_IN_A_STORY)
+            if answer.leaks:
+                add_holders(answer.leaks, graph, inputs.filters.as_recorded)
+    return answer, inputs.warnings + left_out
+
+
+def total(
+    *given: Given, every_file: bool = False, **options: Unpack[ReadOptions]
+) -> tuple[Profile, list[str]]:
+    """The sum of the inputs, and the warnings."""
+    with _collector_paused():
+        inputs = Inputs(given, options=options, every_file=every_file)
+        return inputs.totals()[0], inputs.warnings
+
+
+def _graph(path: StrPath, status: Status | None) -> "ObjectGraph":
+    from devheap.formats.object_graphs import load_object_graph
+
+    tell = status or (lambda *_: None)
+    graph = load_object_graph(path, lambda *done: tell(f"reading {display_name(path)}", *done))
+    tell("finding what holds each object", 0, None)
+    return graph
+
+
+def _row_count(n: int) -> int:
+    if type(n) is not int or n < 0:
+        raise UsageError(f"{n!r} is not a number of rows")
+    return n
+
+
+def _place(text: str) -> tuple[str, int]:
+    file, _, line = text.rpartition(":")
+    if not (file and line.isascii() and line.isdecimal() and len(line) < 10):
+        raise UsageError(f"--line: {text!r} is not a place; write it like app.py:12")
+    return file, int(line)

@@ -1,0 +1,155 @@
+"""The answer of `leaks`: each process's verdicts, added up."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
+
+from devheap.model.notes import Note
+from devheap.model.profile import FEWEST_DUMPS, Profile
+from devheap.model.run import RunInfo, RunKind
+from devheap.questions.answer import Answer
+from devheap.questions.grouping import RowKey, label_key_of
+from devheap.questions.leaks.blind_spots import BlindSpots
+from devheap.questions.leaks.process import JudgedProcess, judge_process
+from devheap.questions.leaks.rows import LeakRow
+from devheap.questions.leaks.tally import RowTally, Span
+
+_SHORT_RUN = 60
+_FEWEST_SAMPLES = 16
+
+# From the most to the least promising input.
+_OBSTACLES = (
+    Note(
+        "too-short",
+        "the run is too short to tell a leak from start-up: it did little after its imports; "
+        "let it work for longer",
+    ),
+    Note("no-history", "a merged profile has no history: give the files that it was made from"),
+    Note(
+        "no-history",
+        f"there is no history to judge: give a profile from `devheap run`, or {FEWEST_DUMPS} "
+        "or more dumps of one process; `devheap diff` compares two",
+    ),
+)
+
+
+@dataclass
+class Leaks(Answer):
+    """What keeps growing. Growing rows come first, fastest first; the others follow by size."""
+
+    seconds: float | None
+    """Of the longest process."""
+    processes: int
+    notes: list[str]
+    rows: list[LeakRow]
+    _: KW_ONLY
+    every_row: list[LeakRow] = field(repr=False)
+    """`rows`, before any limit on their number."""
+    by: str
+    run: RunInfo = field(repr=False)
+    ended_ns: int | None
+    obstacle: str = ""
+    """Why there are no rows, if nothing could be judged."""
+    growing_pid: int | None = None
+    """The process that has most of the first row, if it is still running."""
+
+    @property
+    def growing(self) -> list[LeakRow]:
+        return [row for row in self.every_row if row.verdict == "growing"]
+
+    @property
+    def is_short(self) -> bool:
+        """Whether hourly rates are doubtful."""
+        return bool(self.seconds and self.seconds < _SHORT_RUN)
+
+    @property
+    def least_visible_growth(self) -> float | None:
+        """In one row; None if that is too little to mention."""
+        interval = self.run.interval or 0
+        return _FEWEST_SAMPLES * interval if interval > 4096 else None
+
+
+class LeakFinder:
+    """Takes one profile for each process, oldest first. Only the first is kept."""
+
+    def __init__(self, by: str = "own") -> None:
+        self._by = by
+        self._first: Profile | None = None
+        self._forked_at: float | None = None
+        self._count = 0
+        self._seconds = 0.0
+        self._obstacle = len(_OBSTACLES) - 1
+        self._run = RunInfo()
+        self._ended_ns: int | None = None
+        self._spans: dict[int, Span | None] = {}
+        """Of the processes that could be judged."""
+        self._tallies: dict[RowKey, RowTally] = {}
+        self._blind_spots = BlindSpots()
+
+    def add(self, profile: Profile) -> None:
+        self._obstacle = min(self._obstacle, _obstacle_for(profile))
+        self._run, self._ended_ns = profile.run, profile.duration_ns and profile.end_ns
+        if self._first is None:
+            self._first = profile  # Whether it is a master depends on those that follow.
+        else:
+            if self._count == 1:
+                self._forked_at = _forked_at(self._first, profile)
+            self._tally(self._count, judge_process(profile, self._by))
+        self._count += 1
+
+    def _tally(self, number: int, process: JudgedProcess) -> None:
+        self._seconds = max([self._seconds, *process.history.seconds[-1:]])
+        if process.can_be_judged:
+            self._spans[number] = process.span
+        self._blind_spots.add(process)
+        for key, row in process.tracks.items():
+            if key not in self._tallies:
+                self._tallies[key] = RowTally(key)
+            self._tallies[key].add(number, process, row)
+
+    def finish(self) -> Leaks:
+        if self._first:
+            forked_at = self._forked_at if self._spans else None
+            self._tally(0, judge_process(self._first, self._by, forked_at))
+        obstacle = "" if self._spans else _OBSTACLES[self._obstacle]
+        tallies = {} if obstacle else self._tallies
+        by_key = {k: each.row(self._spans, label_key_of(self._by)) for k, each in tallies.items()}
+        growing = {key for key, row in by_key.items() if row.verdict == "growing"}
+        rows = sorted(
+            (row for row in by_key.values() if row.live or row.held), key=lambda r: r.rank
+        )
+        return Leaks(
+            self._seconds or None,
+            self._count,
+            [obstacle] if obstacle else self._blind_spots.notes(growing),
+            rows,
+            every_row=rows,
+            by=self._by,
+            run=self._run,
+            ended_ns=self._ended_ns,
+            obstacle=obstacle,
+        )
+
+
+def find_leaks(processes: Iterable[Profile], by: str = "own") -> Leaks:
+    finder = LeakFinder(by)
+    for profile in processes:
+        finder.add(profile)
+    return finder.finish()
+
+
+def _forked_at(parent: Profile, child: Profile) -> float | None:
+    """What the first process had loaded before the second began is the others' start-up."""
+    are_siblings = parent.run.kind is RunKind.PROCESS and parent.run.parent == child.run.parent
+    if are_siblings or not (parent.start_ns and parent.duration_ns and child.start_ns):
+        return None
+    # Another program that it starts late in its run is a helper, not a worker.
+    is_fork = parent.run.command == child.run.command
+    delay = child.start_ns - parent.start_ns
+    return delay / 1e9 if delay < parent.duration_ns * (1 if is_fork else 0.5) else None
+
+
+def _obstacle_for(profile: Profile) -> int:
+    """An index into `_OBSTACLES`, in case no process can be judged."""
+    if profile.history or (profile.start_ns and profile.run.kind is RunKind.PROCESS):
+        return 0
+    return 1 if profile.start_ns and profile.run.kind is RunKind.MERGED else 2
