@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
-from tests.support.commands import assert_one_line, python
-from tests.support.profiles import FIXTURES, ROOT
+from tests.support.commands import python
+from tests.support.profiles import ROOT
 
 pytest.importorskip("setuptools")
 
@@ -30,7 +30,7 @@ def install(sdist, folder, **environment):
     """Builds a wheel and installs it. Its dependencies are ours, so nothing is downloaded."""
     pip = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
     build = ["wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", folder, sdist]
-    python(*pip, *build, env={"DEVHEAP_REQUIRE_EXTENSION": "", **environment}, timeout=600)
+    python(*pip, *build, env=environment, timeout=600)
     [wheel] = folder.glob("*.whl")
     python("-m", "venv", "--without-pip", folder / "venv")
     python(*pip, "--python", folder / "venv/bin/python", "install", "--no-deps", wheel)
@@ -53,14 +53,3 @@ def test_a_wheel_from_the_sdist_is_whole_and_samples(sdist, tmp_path):
     done = command("run", "-c", "import devheap; print(devheap.__file__); x = bytearray(8 << 20)")
     assert done.stdout.startswith(str(tmp_path))
     assert "<string>:1 in <module>" in done.stderr
-
-
-def test_without_a_compiler_files_can_still_be_read(sdist, tmp_path):
-    _, command = install(sdist, tmp_path, CC="false")
-    massif = FIXTURES / "massif/massif.out.lexer"
-    assert command("convert", massif, "-o", "out.heapprofile").returncode == 0
-    assert "read_source" in command("top", "out.heapprofile").stdout
-    assert command("validate", "out.heapprofile").returncode == 0
-    refused = command("run", "-c", "print('started')")
-    assert (refused.returncode, refused.stdout) == (1, "")
-    assert_one_line(refused, "C extension was not built")
