@@ -1,5 +1,6 @@
 """Writing files so that they appear whole or not at all."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import stat
 from contextlib import contextmanager, suppress
@@ -48,6 +49,21 @@ def _open_nameless(folder: str, mode: int) -> int | None:
 
 
 @contextmanager
+def _without_sigxfsz() -> "Iterator[None]":
+    """A write past the limit on file size then only fails, whatever the program does with it."""
+    number = getattr(_signal, "SIGXFSZ", None)
+    if number is None or number in _signal.pthread_sigmask(_signal.SIG_BLOCK, [number]):
+        yield
+        return
+    try:
+        yield
+    finally:
+        if number in _signal.sigpending():
+            _signal.sigwait([number])
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [number])
+
+
+@contextmanager
 def whole_file(path: StrPath, mode: int = 0o666) -> "Iterator[BinaryIO]":
     """A stream whose bytes replace `path` only if the block ends well."""
     try:
@@ -59,7 +75,8 @@ def whole_file(path: StrPath, mode: int = 0o666) -> "Iterator[BinaryIO]":
         draft, nameless = draft_name(target), _open_nameless(os.path.dirname(target), mode)
         try:
             new = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with open(os.open(draft, new, mode) if nameless is None else nameless, "wb") as stream:
+            descriptor = os.open(draft, new, mode) if nameless is None else nameless
+            with _without_sigxfsz(), open(descriptor, "wb") as stream:
                 yield stream
                 if nameless is not None:
                     stream.flush()

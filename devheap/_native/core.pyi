@@ -35,7 +35,6 @@ class Recorder:
         is_child: bool,
         floor: int,
         limit: int,
-        run_start: int,
         spare: bytes = b"",
         /,
     ) -> None: ...
@@ -113,21 +112,37 @@ def ending_is_arranged() -> bool: ...
 def call_at_program_end(
     function: Callable[[], None], posix: ModuleType, signal: ModuleType, threading: ModuleType, /
 ) -> None:
-    """Replaces `_exit`, `execv` and `execve`, `_signal.signal` and `threading._shutdown`."""
+    """Replaces `_exit`, `exec*` and `fork*`, `_signal.signal` and `threading._shutdown`."""
 
 def dump(path: bytes, /) -> int:
     """The finisher's exit status, or a negated errno if it did not run."""
+
+def make_room(stem: bytes, limit: int, with_other_runs: bool, /) -> None:
+    """See process/disk_limit.h. `stem` is absolute."""
 
 def set_up_alarm(signal_number: int, /) -> None: ...
 def end_alarm() -> None: ...
 def wait_for_alarm(seconds: float, may_be_left_alone: bool, /) -> str:
     """Gives "time", "signal" or "end"."""
 
-def set_doorbell(answer: Callable[[], None] | None, /) -> None:
-    """Has `answer` called on a new thread when another process rings; see process/doorbell.h."""
-
 def say(line: bytes, /) -> None:
     """Writes to standard error, unless the program has given that number to a file of its own."""
+
+# bindings/threads.c
+
+def call_deferring_gc(function: Callable[[], None], /) -> None:
+    """No collection starts by itself meanwhile, except during `nap` and our other long waits."""
+
+def start_own_thread(function: Callable[[], None], /) -> None:
+    """Calls it as `call_deferring_gc` does, on a thread that a fork does not warn of."""
+
+def set_doorbell(answer: Callable[[], None] | None, /) -> None:
+    """Has `answer` called on such a thread when another process asks; see process/doorbell.h."""
+
+def nap(seconds: float, /) -> None:
+    """For less than a second."""
+
+def stop_deferring_gc_after_fork() -> None: ...
 
 # bindings/snapshot.c
 

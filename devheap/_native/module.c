@@ -8,6 +8,7 @@ static int add_bindings(PyObject *module)
         bind_labels,
         bind_stepper,
         bind_process,
+        bind_threads,
         bind_snapshot,
         bind_preview,
         bind_timeline,

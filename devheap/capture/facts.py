@@ -16,7 +16,7 @@ def process_facts() -> bytes:
     packages = [path for path in paths if path.endswith(("site-packages", "dist-packages"))]
     commands = [os.path.dirname(sys.executable)] if sys.executable else []
     fields = {
-        "command": ["python", *sys.orig_argv[1:]],
+        "command": ["python", *_program()],
         "cwd": [folder],
         "python": [sys.version.split()[0]],
         "script": [script],
@@ -25,3 +25,20 @@ def process_facts() -> bytes:
     }
     text = "".join(f"{name}={value}\0" for name, values in fields.items() for value in values)
     return text.encode(errors="surrogatepass")
+
+
+def _program() -> list[str]:
+    """The script, `-m MODULE` or `-c`. Arguments and code may hold passwords, so are left out."""
+    # Python's own flags come first, and an application that embeds Python has none.
+    if sys.orig_argv == sys.argv:
+        return sys.argv[:1]
+    words = iter(sys.orig_argv[1:])
+    for word in words:
+        if word == "-" or not word.startswith("-"):
+            return [word]
+        option = word.lstrip("-").lstrip("bBdEhiIOPqRsSuvVx")  # The flags that take no value.
+        if option in ("W", "X", "check-hash-based-pycs"):
+            next(words, "")
+        elif option[:1] in ("c", "m"):
+            return ["-c"] if option[0] == "c" else ["-m", option[1:] or next(words, "")]
+    return []

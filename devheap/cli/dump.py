@@ -11,7 +11,7 @@ from devheap.outputs import output_format, save
 from devheap.processes import mailboxes
 from devheap.processes.asking import asking
 from devheap.processes.finding import Process, find_process
-from devheap.processes.reading import read_process
+from devheap.processes.reading import dump_process
 from devheap.render.escaping import location, shell_word
 from devheap.render.messages import report
 
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
     if is_snapshot:
         _write_snapshot(process, path, options.redact)
     else:
-        profile = read_process(process.pid, with_current_rss=True)
+        profile = dump_process(process)
         for note in [*profile.notes, *save(profile, path, view="live")]:
             report(note)
     print(f"Wrote {location(path)}")
@@ -55,7 +55,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _check_not_its_recording(process: Process, path: str) -> None:
-    if os.fsencode(os.path.realpath(path)) in process.shared_files:
+    recording = process.recording_path()
+    if recording and os.path.exists(path) and os.path.samefile(path, recording):
         raise UsageError(f"{path} is where process {process.pid} is recording; choose another name")
 
 

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from devheap.cli.arguments import Parser
-from devheap.processes.finding import Process, list_processes
+from devheap.processes.finding import Process, take_census
 from devheap.render.escaping import printable
+from devheap.render.messages import report
 from devheap.units import format_size
 
 
@@ -17,11 +18,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
 
-    rows = []
-    for process in list_processes():
+    rows, (processes, hidden) = [], take_census()
+    for process in processes:
         with suppress(OSError):  # It has just ended.
             rows.append(_row(process))
     print(json.dumps({"processes": rows}) if options.json else "\n".join(_table(rows)))
+    if hidden:
+        report(
+            f"cannot inspect {' '.join(map(str, hidden))}, which recorded processes started: "
+            "that takes CAP_SYS_PTRACE, and they have no file yet"
+        )
     return 0
 
 
@@ -55,8 +61,12 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
             f"{row['pid']:>7} {row['parent']:>7} {' '.join(map('{:>10}'.format, sizes))}  {command}"
         )
     if any(row["live"] is None for row in rows):
-        lines.append("A process with - has no file yet: it is below --child-floor.")
-    largest = max(rows, key=lambda row: row["private"])["pid"]
+        lines.append(
+            "A - under live: the process has no file yet, since it is below --child-floor."
+        )
+    if any(row["private"] is None for row in rows):
+        lines.append("A - under private or RSS: /proc does not give that figure, or not to you.")
+    largest = max(rows, key=lambda row: row["private"] or row["live"] or 0)["pid"]
     return [
         *lines,
         f"See its lines: devheap top {largest}    Is it growing? devheap leaks {largest}",

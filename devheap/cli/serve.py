@@ -13,7 +13,13 @@ _LINES, _MOST_LINES = 20, 1000
 
 def main(arguments: list[str]) -> int:
     parser = Parser("serve")
-    parser.add_argument("pid", metavar="PID", type=int, help="it and all below it are served")
+    parser.add_argument(
+        "pid",
+        metavar="PID",
+        type=int,
+        nargs="?",
+        help="it and all below it are served; without it, every recorded process",
+    )
     parser.add_argument(
         "--port", metavar="N", type=int, default=_GO_S_PORT, help=f"0 is a free one ({_GO_S_PORT})"
     )
@@ -42,7 +48,8 @@ def main(arguments: list[str]) -> int:
         report(f"nothing to serve yet: {error}")
     with ScrapeServer(address.listen(), family, options.n, options.allow_host) as server:
         url = f"http://{address._replace(port=server.socket.getsockname()[1])}"
-        print(f"Serving process {options.pid} and its workers. Prometheus: {url}/metrics")
+        served = f"process {options.pid} and its workers" if options.pid else "all that is recorded"
+        print(f"Serving {served}. Prometheus: {url}/metrics")
         print(f"See the lines: go tool pprof -top -lines {url}/debug/pprof/heap", flush=True)
         server.serve_until_process_ends()
     report(f"process {options.pid} has ended")

@@ -10,13 +10,18 @@ from typing import BinaryIO
 
 from devheap.errors import Error
 from devheap.files import open_file_of
-from devheap.processes import mailboxes
-from devheap.processes.finding import Process, read_status
+from devheap.processes import mailboxes, procfs
+from devheap.processes.finding import Doorbell, Process, read_doorbell
 
 
 @contextmanager
 def asking(process: Process, wanted: str, seconds_to_begin: float) -> Iterator[BinaryIO]:
     """Waits for the answer, however long it takes once the process has begun on it."""
+    if process.doorbell is None:
+        raise Error(
+            f"process {process.pid} has changed user, so asking it takes CAP_SYS_PTRACE "
+            "(in Docker, --cap-add=SYS_PTRACE); its profile can be read without"
+        )
     with ExitStack() as cleanup:
         folder = _make_mailbox(process, wanted, cleanup)
         try:
@@ -53,26 +58,32 @@ def _make_mailbox(process: Process, wanted: str, cleanup: ExitStack) -> str:
 
 
 def _wait(process: Process, folder: str, deadline: float) -> None:
+    last_rung: Doorbell | None = None
     while not os.path.lexists(os.path.join(folder, mailboxes.DONE)):
-        status = read_status(process.pid)
-        if status["State"].startswith("Z") and status["Threads"] == "1":
+        status = procfs.status(process.pid)
+        if status["State"].startswith("Z") and status.get("Threads", "1") == "1":
             raise Error(f"process {process.pid} ended before it had answered")
         if os.path.lexists(os.path.join(folder, mailboxes.WANTED)):
             if time.monotonic() > deadline:
                 raise Error(
                     f"process {process.pid} does not answer: it is stopped, blocks every signal, "
-                    "or has been in one call that holds the GIL"
+                    "or has been in one call that holds the GIL or a lock of the C library"
                 )
-            _ring(process, status)
+            # Only once our own handler has had the last signal is it safe to send another.
+            if (doorbell := _usable_doorbell(process.pid, status)) != last_rung:
+                os.kill(process.pid, doorbell.signal)
+                last_rung = doorbell
         time.sleep(0.02)
 
 
-def _ring(process: Process, status: dict[str, str]) -> None:
-    """Without its handler the signal would kill the process, and each that waits is queued."""
-    bit = 1 << process.doorbell - 1
-    if not int(status["SigCgt"], 16) & bit:
+def _usable_doorbell(pid: int, status: dict[str, str]) -> Doorbell:
+    """Without a handler, the signal would kill the process."""
+    doorbell = read_doorbell(pid)
+    if doorbell and not doorbell.signal:
         raise Error(
-            f"process {process.pid} has reset its signals, or is ending, so cannot be asked"
+            f"process {pid} has its own handler for every real-time signal, so cannot be asked; "
+            f"`devheap attach {pid} -o FILE` needs no signal"
         )
-    if not int(status["ShdPnd"], 16) & bit:
-        os.kill(process.pid, process.doorbell)
+    if not doorbell or not int(status.get("SigCgt", "-1"), 16) >> doorbell.signal - 1 & 1:
+        raise Error(f"process {pid} has reset its signals, or is ending, so cannot be asked")
+    return doorbell

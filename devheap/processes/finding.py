@@ -1,18 +1,28 @@
-"""What /proc says of a recorded process. The kernel shows its maps only to its user and to root."""
+"""What /proc says of a recorded process. A field that the kernel lacks, as gVisor may, is None."""
 
 import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from devheap.errors import Error
+from devheap.processes import procfs
+from devheap.processes.recordings import Recordings, state_of_file
 from devheap.recording.sections import START_SIZE, state_in
-from devheap.recording.tables import MAGIC, State
+from devheap.recording.tables import State
 
-_DOORBELL = re.compile(rb"/memfd:devheap-doorbell-(\d+)")
+_DOORBELL = re.compile(rb"^\S+ (\S+) .*/memfd:devheap-doorbell-(\d+)", re.MULTILINE)
 _SHARED_FILE = re.compile(rb"^\S+ rw-s 00000000 \S+ \d+ +(/.*)$", re.MULTILINE)
 _OUR_COPIES = "devheap-copy"
+
+
+class Doorbell(NamedTuple):
+    """See `_native/process/doorbell.h`."""
+
+    signal: int
+    """0 if the program has its own use for every signal that we could take."""
+    acknowledgement: bytes
 
 
 @dataclass
@@ -20,9 +30,10 @@ class Process:
     pid: int
     status: dict[str, str]
     """The fields of /proc/PID/status when it was found."""
-    doorbell: int
-    """The signal that asks it to look for a request."""
-    shared_files: list[bytes]
+    doorbell: Doorbell | None
+    """None if we may not read its maps, and so know it only by its file."""
+    files: list[str]
+    """Those that may be its recording, by the paths at which we can open them."""
 
     @property
     def parent(self) -> int:
@@ -37,40 +48,40 @@ class Process:
     def user(self) -> int:
         return int(self.status["Uid"].split()[1])
 
-    def size(self, field: str) -> int:
-        return int(self.status.get(field, "0").split()[0]) * 1024
+    def size(self, field: str) -> int | None:
+        return int(self.status[field].split()[0]) * 1024 if field in self.status else None
 
     def path(self, inside: str) -> str:
         """Where we find a file that the process has under this name."""
-        return f"/proc/{self.pid}/root{inside}"
+        root = f"/proc/{self.pid}/root"
+        return root + inside if os.path.isdir(root) else inside
 
     def command(self) -> list[str]:
-        with open(f"/proc/{self.pid}/cmdline", "rb") as file:
-            return list(map(os.fsdecode, file.read().rstrip(b"\0").split(b"\0")))
+        return list(map(os.fsdecode, procfs.read(self.pid, "cmdline").rstrip(b"\0").split(b"\0")))
 
-    def private_bytes(self) -> int:
+    def private_bytes(self) -> int | None:
         """The part of RSS that no other process shares."""
-        with open(f"/proc/{self.pid}/smaps_rollup") as file:
-            return 1024 * sum(map(int, re.findall(r"Private_(?:Clean|Dirty): +(\d+)", file.read())))
-
-    def open_recording(self) -> BinaryIO | None:
-        """None if it keeps its recording in memory, as a child below the floor does."""
-        for name in self.shared_files:
-            path = self.path(os.fsdecode(name.replace(b"\\012", b"\n")))
-            with suppress(OSError, Error):
-                if os.path.isfile(path) and self._is_own_recording(path):
-                    return open(path, "rb", buffering=0)
+        with suppress(OSError):
+            text = procfs.read(self.pid, "smaps_rollup")
+            return 1024 * sum(map(int, re.findall(rb"Private_(?:Clean|Dirty): +(\d+)", text)))
         return None
 
-    def _is_own_recording(self, path: str) -> bool:
-        """A child has its parent's mapping for a moment, and another user may have the name."""
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            start, owner = file.read(START_SIZE), os.fstat(file.fileno()).st_uid
-        return (
-            owner in (0, self.user)
-            and start.startswith(MAGIC)
-            and state_in(start).pid == self.own_pid
-        )
+    def recording_path(self) -> str | None:
+        """None if it keeps its recording in memory, as a child below the floor does.
+
+        A child has its parent's mapping for a moment, and another user may have the name.
+        """
+        for path in self.files:
+            state = state_of_file(path, owners=(0, self.user))
+            if state and state.pid == self.own_pid:
+                return path
+        return None
+
+    def open_recording(self) -> BinaryIO | None:
+        with suppress(OSError):
+            if path := self.recording_path():
+                return open(path, "rb", buffering=0)
+        return None
 
     def state(self) -> State | None:
         if (file := self.open_recording()) is None:
@@ -79,34 +90,92 @@ class Process:
             return state_in(file.read(START_SIZE))
 
 
-def read_status(pid: int) -> dict[str, str]:
-    with open(f"/proc/{pid}/status", errors="replace") as file:
-        return {name: value.strip() for name, _, value in (line.partition(":") for line in file)}
+class NotPermitted(Error):
+    def __init__(self, pid: int) -> None:
+        super().__init__(
+            f"process {pid} is not yours to read, and no recording of it was found; try as its "
+            "user or as root with CAP_SYS_PTRACE, or give the path of its file"
+        )
 
 
-def find_process(pid: int) -> Process:
+def read_doorbell(pid: int) -> Doorbell | None:
+    return _doorbell_in(procfs.read(pid, "maps"))
+
+
+def _doorbell_in(maps: bytes) -> Doorbell | None:
+    found = _DOORBELL.search(maps) if b"devheap-doorbell" in maps else None
+    return Doorbell(int(found[2]), found[1]) if found else None
+
+
+def find_process(pid: int, recordings: Recordings | None = None) -> Process:
+    """`recordings` saves reading the same folders again for each of several processes."""
     try:
-        status = read_status(pid)
-        with open(f"/proc/{pid}/maps", "rb") as file:
-            maps = file.read()
+        process = Process(pid, procfs.status(pid), None, [])
+        is_program = process.status["Name"] != _OUR_COPIES and int(process.status["Tgid"]) == pid
+        if is_program and not _find_in_maps(process):
+            _find_by_file(process, recordings or Recordings())
     except PermissionError:
-        raise Error(f"process {pid} is not yours to read; try as its user, or as root") from None
+        raise NotPermitted(pid) from None
     except OSError:
         raise Error(
             f"there is no file or process {pid}; `devheap ps` lists the processes"
         ) from None
-    doorbell = _DOORBELL.search(maps)
-    if not doorbell or status["Name"] == _OUR_COPIES or int(status["Tgid"]) != pid:
+    if not (process.doorbell or process.files):
         raise Error(
             f"devheap is not recording process {pid}; `devheap ps` lists those that it is, "
             f"and `devheap attach {pid} -o FILE` samples any other"
         )
-    return Process(pid, status, int(doorbell[1]), _SHARED_FILE.findall(maps))
+    return process
+
+
+def _find_in_maps(process: Process) -> bool:
+    """False if they cannot be read. Once a process has changed user, that takes CAP_SYS_PTRACE."""
+    try:
+        maps = procfs.read(process.pid, "maps")
+    except (PermissionError, FileNotFoundError):
+        return False
+    if doorbell := _doorbell_in(maps):
+        names = [name.replace(b"\\012", b"\n") for name in _SHARED_FILE.findall(maps)]
+        process.doorbell = doorbell
+        process.files = [process.path(os.fsdecode(name)) for name in names]
+    return True
+
+
+def _find_by_file(process: Process, recordings: Recordings) -> None:
+    """Looks beside the recording of its nearest recorded ancestor, and where runs usually write."""
+    beside: list[str] = []
+    pid = process.parent
+    with suppress(OSError):
+        while pid and not beside:
+            ancestor = Process(pid, procfs.status(pid), None, [])
+            if _find_in_maps(ancestor) and (path := ancestor.recording_path()):
+                beside = [os.path.dirname(path)]
+            pid = ancestor.parent
+    started = procfs.start_date(process.pid)
+    process.files = recordings.of_process(process.own_pid, process.user, started, beside)
+    if not process.files:
+        raise PermissionError
+
+
+class Census(NamedTuple):
+    processes: list[Process]
+    hidden: list[int]
+    """Children of those, which we may not inspect and whose files we did not find."""
+
+
+def take_census(pids: list[int] | None = None) -> Census:
+    processes, denied, recordings = [], [], Recordings()
+    for pid in procfs.all_pids() if pids is None else pids:
+        try:
+            processes.append(find_process(pid, recordings))
+        except NotPermitted:
+            denied.append(pid)
+        except Error:
+            pass
+    recorded = {process.pid for process in processes}
+    stats = {pid: procfs.stat(pid) for pid in denied}
+    return Census(processes, [p for p, stat in stats.items() if stat and stat.parent in recorded])
 
 
 def list_processes() -> list[Process]:
-    processes = []
-    for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdecimal()):
-        with suppress(Error):
-            processes.append(find_process(pid))
-    return processes
+    return take_census().processes

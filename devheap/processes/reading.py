@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from devheap.errors import Error
-from devheap.model.notes import without
+from devheap.model.notes import Note, without
 from devheap.model.profile import Profile
 from devheap.processes import mailboxes
 from devheap.processes.asking import asking
@@ -20,13 +20,21 @@ _EDIT_MARK = slice(struct.calcsize(f"<{NODE_LAYOUT}") - 4, struct.calcsize(f"<{N
 _SECONDS_TO_ANSWER = 2
 
 
-def read_process(pid: int, *, with_current_rss: bool = False) -> Profile:
-    """Its view is `live`. The process is asked only for what its file cannot tell."""
-    process = find_process(pid)
-    profile = read_from_outside(process)
-    if profile is None:
+def read_process(pid: int) -> Profile:
+    """Its view is `live`."""
+    if (profile := read_from_outside(find_process(pid))) is None:
+        raise Error(
+            f"process {pid} has no file to read, as when it is below --child-floor; "
+            f"`devheap dump {pid} -o FILE` asks it for its profile"
+        )
+    return profile
+
+
+def dump_process(process: Process) -> Profile:
+    """As `read_process`, but it signals the process for what its file cannot tell."""
+    if (profile := read_from_outside(process)) is None:
         return _ask(process)
-    if with_current_rss and _has_stale_reading(profile):
+    if _has_stale_reading(profile):
         with suppress(Error):
             return _ask(process)
     return profile
@@ -35,7 +43,7 @@ def read_process(pid: int, *, with_current_rss: bool = False) -> Profile:
 def read_from_outside(process: Process) -> Profile | None:
     """None for a process that has no file, such as a worker that is still below the floor."""
     file = process.open_recording()
-    if file is None:
+    if file is None and process.files:
         # Its tables may have grown, and moved to a new file, since we read its maps.
         file = find_process(process.pid).open_recording()
     if file is None:
@@ -52,7 +60,11 @@ def _ask(process: Process) -> Profile:
 def _as_running(profile: Profile, process: Process) -> Profile:
     profile.default_view = "live"
     profile.notes = without(profile.notes, "unfinished", "in-call")
-    profile.run = replace(profile.run, rss=process.size("VmRSS"), peak_rss=process.size("VmHWM"))
+    rss, peak_rss = process.size("VmRSS"), process.size("VmHWM")
+    if rss is None or peak_rss is None:
+        lacking = "RSS" if rss is None else "peak RSS"
+        profile.notes.append(Note("no-proc", f"this system's /proc does not give the {lacking}"))
+    profile.run = replace(profile.run, rss=rss, peak_rss=peak_rss)
     return profile
 
 

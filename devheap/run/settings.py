@@ -45,6 +45,8 @@ class Settings:
     """Several Pythons may start with these settings, and each must find a name of its own."""
     is_extra = False
     """This one came later than the one that took `output`."""
+    shared_stem = ""
+    """If so, the stem of that first one. Their files count against one --max-disk."""
     spare = ""
     """SPARE-UID is the folder of a process that has become a user who cannot write to ours."""
     folder = ""

@@ -1,6 +1,5 @@
 """A process and the recorded ones below it, read from their files. None is ever signalled."""
 
-import os
 import threading
 import time
 from collections import defaultdict
@@ -11,7 +10,8 @@ from typing import NamedTuple
 from devheap.errors import Error
 from devheap.model.combining import merge
 from devheap.model.profile import Profile, View
-from devheap.processes.finding import Process, find_process
+from devheap.processes import procfs
+from devheap.processes.finding import Process, find_process, take_census
 from devheap.processes.reading import read_from_outside
 
 
@@ -25,39 +25,48 @@ class Scrape(NamedTuple):
     members: list[Member]
     total: Profile
     """Their sum. Its `allocated` view also keeps what ended workers had when last read."""
-
-
-class _Stat(NamedTuple):
-    parent: int
-    started: int
+    unread: int
+    """How many processes have no file yet."""
 
 
 class Family:
-    """The first process need not be recorded itself: it may be a shell or a supervisor."""
+    """The first process need not be recorded itself: it may be a shell or a supervisor.
 
-    def __init__(self, pid: int) -> None:
+    With no pid, it is every recorded process that we may read.
+    """
+
+    def __init__(self, pid: int | None) -> None:
         self.pid = pid
-        self._first = _stat(pid)
+        self._first = procfs.stat(pid) if pid is not None else None
         self._lock = threading.Lock()
         # Scrapers subtract one scrape's allocations from the next's, so the sum must never fall.
         self._last_read: dict[int, Profile] = {}
         self._ended: list[Profile] = []
 
     def has_ended(self) -> bool:
-        now = _stat(self.pid)
+        if self.pid is None:
+            return False
+        now = procfs.stat(self.pid)
         return not (now and self._first and now.started == self._first.started)
 
     def may_yet_be_read(self) -> bool:
         """Whether it is alive and ours to read. It may only be starting."""
+        if self.pid is None:
+            return True
         with suppress(OSError), open(f"/proc/{self.pid}/maps", "rb"):
             return not self.has_ended()
         return False
 
+    def _pids(self) -> list[int]:
+        if self.pid is None:
+            return procfs.all_pids()
+        return [] if self.has_ended() else _with_descendants(self.pid)
+
     def read(self) -> Scrape:
         with self._lock:
-            pids = [] if self.has_ended() else _with_descendants(self.pid)
-            members = [member for pid in pids if (member := _read_member(pid))]
-            if not members:
+            processes, hidden = take_census(pids := self._pids())
+            members = [member for process in processes if (member := _read_member(process))]
+            if not members and self.pid is not None:
                 find_process(self.pid)  # Says why not.
             current = {process.pid: _as_served(profile) for process, profile in members if profile}
             self._retire(pids, current)
@@ -66,13 +75,15 @@ class Family:
             parts = [*current.values(), *unread, *self._ended]
             if not parts:
                 raise Error(
-                    f"process {self.pid} records in memory only, as one below --child-floor does"
+                    "devheap is recording no process that this user may read"
+                    if self.pid is None
+                    else f"process {self.pid} has no file to read, as when below --child-floor"
                 )
         total = merge(parts)
         total.start_ns, total.duration_ns = time.time_ns(), None
-        if missing := len(members) - len(current):
-            total.notes.append(f"left out for want of a file, as below --child-floor: {missing}")
-        return Scrape(members, total)
+        if missing := len(members) - len(current) + len(hidden):
+            total.notes.append(f"processes left out because they have no file yet: {missing}")
+        return Scrape(members, total, missing)
 
     def _retire(self, pids: list[int], current: dict[int, Profile]) -> None:
         ended = [
@@ -85,20 +96,10 @@ class Family:
             self._ended = [merge([*self._ended, *ended])]
 
 
-def _stat(pid: int) -> _Stat | None:
-    """None once the process has ended."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-    except OSError:
-        return None
-    return None if fields[0] in b"ZX" else _Stat(parent=int(fields[1]), started=int(fields[19]))
-
-
 def _with_descendants(first: int) -> list[int]:
     children = defaultdict(list)
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
-        if stat := _stat(pid):
+    for pid in procfs.all_pids():
+        if stat := procfs.stat(pid):
             children[stat.parent].append(pid)
     found = [first]
     for pid in found:
@@ -106,9 +107,8 @@ def _with_descendants(first: int) -> list[int]:
     return found
 
 
-def _read_member(pid: int) -> Member | None:
-    with suppress(Error, OSError):  # It is not recorded, or has just ended.
-        process = find_process(pid)
+def _read_member(process: Process) -> Member | None:
+    with suppress(Error, OSError):  # It has just ended.
         return Member(process, read_from_outside(process))
     return None
 

@@ -23,7 +23,7 @@ class _Collector:
         self._reading, self._most_lines = reading, most_lines
 
     def collect(self) -> Iterator[Metric]:
-        members, total = self._reading
+        members, total, unread = self._reading
         yield from _by_process(members)
         yield CounterMetricFamily(
             "devheap_allocated_bytes",
@@ -33,7 +33,7 @@ class _Collector:
         yield GaugeMetricFamily(
             "devheap_unread_processes",
             "Recorded processes that have no file to read, as those below --child-floor.",
-            sum(member.profile is None for member in members),
+            unread,
         )
         lines = GaugeMetricFamily(
             "devheap_line_live_bytes",
@@ -58,9 +58,11 @@ def _by_process(members: list[Member]) -> list[Metric]:
     )
     for process, profile in members:
         pid, resident = str(process.pid), process.size("VmRSS")
-        rss.add_metric([pid], resident)
         if profile:
             live.add_metric([pid], sum(profile.views["live"].values))
+        if resident is None:
+            continue
+        rss.add_metric([pid], resident)
         known = profile.run.rss_parts.parts if profile and profile.run.rss_parts else {}
         for name, size in (known | {"unexplained": resident - sum(known.values())}).items():
             parts.add_metric([pid, name], size)

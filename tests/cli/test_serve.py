@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from devheap.inspector.address import Address
-from devheap.processes.finding import read_status
+from devheap.processes import procfs
 from devheap.serve import server as scraping
 from tests.support.commands import assert_one_line, devheap, write_program
 from tests.support.live import fetch
@@ -118,11 +118,11 @@ def test_seconds_gives_the_change(service, tmp_path, monkeypatch):
 
 
 def test_metrics_come_from_stopped_processes_and_signal_none(service):
-    pids = [int(read_status(service.workers[0])["PPid"]), *service.workers]
+    pids = [int(procfs.status(service.workers[0])["PPid"]), *service.workers]
     os.killpg(service.shell.pid, signal.SIGSTOP)
-    wait_until(lambda: all(read_status(pid)["State"][0] == "T" for pid in pids))
+    wait_until(lambda: all(procfs.status(pid)["State"][0] == "T" for pid in pids))
     found = metrics(service.url)
-    assert not any(int(read_status(pid)["ShdPnd"], 16) >> signal.SIGRTMIN - 1 for pid in pids)
+    assert not any(int(procfs.status(pid)["ShdPnd"], 16) >> signal.SIGRTMIN - 1 for pid in pids)
     lines = found["devheap_line_live_bytes"]
     assert len(lines) == 3
     assert [(labels, size // MIB) for labels, size in lines[:2]] == [
@@ -132,7 +132,7 @@ def test_metrics_come_from_stopped_processes_and_signal_none(service):
     assert {int(labels["pid"]) for labels, _ in found["devheap_live_bytes"]} == set(pids)
     for process, rss in found["devheap_rss_bytes"]:
         parts = [s for each, s in found["devheap_rss_part_bytes"] if each["pid"] == process["pid"]]
-        assert sum(parts) == rss == int(read_status(process["pid"])["VmRSS"].split()[0]) * 1024
+        assert sum(parts) == rss == int(procfs.status(process["pid"])["VmRSS"].split()[0]) * 1024
 
 
 @pytest.mark.skipif(not shutil.which("prometheus"), reason="needs Prometheus")

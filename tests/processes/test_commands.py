@@ -77,7 +77,7 @@ def test_a_program_that_waits_for_every_signal_does_not_get_the_request(run):
     """
     with run.started(program) as process:
         pid = int(process.stdout.readline())
-        os.kill(pid, find_process(pid).doorbell)
+        os.kill(pid, find_process(pid).doorbell.signal)
         assert process.communicate("\n", timeout=60)[0] == "set() None\n"
 
 

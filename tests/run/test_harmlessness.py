@@ -1,6 +1,7 @@
 """What we share with the program: its threads, descriptors, signals, clocks and symbols."""
 
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -162,3 +163,35 @@ def test_a_program_that_closed_standard_error_still_gets_its_profile(run):
     run(program)
     devheap.validate(run.output)
     assert (run.folder / "data.csv").read_text() == "a,b"
+
+
+FILLS_STANDARD_ERROR = """
+    import contextlib, os
+    os.set_blocking(2, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(2, b"x" * 4096)
+    os.set_blocking(2, True)
+    print(flush=True)
+    input()
+"""
+
+
+def test_a_full_pipe_on_standard_error_does_not_hold_up_sigterm(run):
+    with run.started(FILLS_STANDARD_ERROR) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert process.wait(20) == -signal.SIGTERM
+    assert run.output.read_bytes().startswith(b"{")
+
+
+@pytest.mark.parametrize("ending", ["pass", "os._exit(0)", "devheap.write_heap_snapshot('own')"])
+def test_a_limit_on_file_size_does_not_kill_the_program(run, ending):
+    program = f"""
+        import contextlib, os, resource, signal, devheap
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        with contextlib.suppress(devheap.Error):
+            {ending}
+    """
+    assert "cannot write" in run(program, "--snapshot=a.heapsnapshot", "--cpu=a.cpuprofile").stderr

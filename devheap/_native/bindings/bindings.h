@@ -19,6 +19,7 @@ int bind_recorder(PyObject *module);
 int bind_labels(PyObject *module);
 int bind_stepper(PyObject *module);
 int bind_process(PyObject *module);
+int bind_threads(PyObject *module);
 int bind_snapshot(PyObject *module);
 int bind_preview(PyObject *module);
 int bind_timeline(PyObject *module);

@@ -1,17 +1,22 @@
 #include "bindings/bindings.h"
 
+#include <fcntl.h>
+#include <pty.h>
 #include <sys/stat.h>
 
 #include "cpython/recursion.h"
 #include "platform/launch.h"
+#include "platform/system.h"
 #include "process/alarm.h"
+#include "process/disk_limit.h"
 #include "process/doorbell.h"
 #include "process/ending.h"
-#include "process/hiding.h"
+#include "process/gc_deferral.h"
+#include "process/own_threads.h"
 
 static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv,
     *real_execve;
-static PyObject *answer_requests;
+static PyObject *real_fork, *real_forkpty;
 
 /* A copy, because the finisher may run after Python has shut down. */
 static char **copy_strings(PyObject *list)
@@ -57,7 +62,10 @@ static void end_program(void)
     countdown_pause();
     doorbell_remove();
     recursion_lend(200); /* The program may be at its limit. */
+    WriteGuard guard;
+    launch_begin_writing(&guard);
     PyObject *result = PyObject_CallNoArgs(at_program_end);
+    launch_end_writing(&guard);
     recursion_lend(-200);
     countdown_unpause();
     Py_XDECREF(result);
@@ -131,6 +139,40 @@ static PyObject *set_handler_then_watch(PyObject *module, PyObject *arguments, P
     return result;
 }
 
+/* From 3.12, Python warns of a fork in a process that has a second thread. Where the other
+ * threads are all ours, this does what `os.fork` or `os.forkpty` does, without the warning. */
+static PyObject *fork_without_warning(PyObject *real, bool with_terminal)
+{
+    unsigned ours = PY_VERSION_HEX >= 0x030C0000 ? own_threads_count() : 0;
+    if (ours == 0 || system_thread_count() > ours + 1 || python_is_shutting_down())
+        return PyObject_CallNoArgs(real);
+    if (PySys_Audit(with_terminal ? "os.forkpty" : "os.fork", NULL) < 0)
+        return NULL;
+    PyOS_BeforeFork();
+    int terminal = -1;
+    int pid = with_terminal ? forkpty(&terminal, NULL, NULL, NULL) : fork(), error = errno;
+    if (pid == 0)
+        PyOS_AfterFork_Child();
+    else
+        PyOS_AfterFork_Parent();
+    errno = error;
+    if (pid < 0)
+        return PyErr_SetFromErrno(PyExc_OSError);
+    if (PY_VERSION_HEX >= 0x030F0000 && pid > 0 && with_terminal)
+        fcntl(terminal, F_SETFD, FD_CLOEXEC);
+    return with_terminal ? Py_BuildValue("ii", pid, terminal) : PyLong_FromLong(pid);
+}
+
+static PyObject *fork_quietly(PyObject *module, PyObject *unused)
+{
+    return fork_without_warning(real_fork, false);
+}
+
+static PyObject *forkpty_quietly(PyObject *module, PyObject *unused)
+{
+    return fork_without_warning(real_forkpty, true);
+}
+
 static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
 {
     PyObject *name = PyModule_GetNameObject(module);
@@ -157,6 +199,8 @@ static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
     static PyMethodDef execve_method = {"execve",
                                         (PyCFunction)(void (*)(void))execve_after_finishing,
                                         METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef fork_method = {"fork", fork_quietly, METH_NOARGS, NULL};
+    static PyMethodDef forkpty_method = {"forkpty", forkpty_quietly, METH_NOARGS, NULL};
     static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
     PyObject *function, *posix, *signal, *threading;
     if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &threading))
@@ -165,6 +209,8 @@ static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
     if (stand_in(posix, &exit_method, &real_exit) < 0 ||
         stand_in(posix, &execv_method, &real_execv) < 0 ||
         stand_in(posix, &execve_method, &real_execve) < 0 ||
+        stand_in(posix, &fork_method, &real_fork) < 0 ||
+        stand_in(posix, &forkpty_method, &real_forkpty) < 0 ||
         stand_in(signal, &signal_method, &real_signal) < 0 ||
         stand_in(threading, &shutdown_method, &real_shutdown) < 0)
         return NULL;
@@ -177,10 +223,19 @@ static PyObject *dump(PyObject *module, PyObject *path)
     if (text == NULL)
         return NULL;
     int status;
-    Py_BEGIN_ALLOW_THREADS
-    status = ending_dump(text);
-    Py_END_ALLOW_THREADS
+    WITH_COLLECTIONS_AND_NO_GIL(status = ending_dump(text));
     return PyLong_FromLong(status);
+}
+
+static PyObject *make_room(PyObject *module, PyObject *arguments)
+{
+    const char *stem;
+    unsigned long long limit;
+    int with_other_runs;
+    if (!PyArg_ParseTuple(arguments, "yKp", &stem, &limit, &with_other_runs))
+        return NULL;
+    disk_make_room(stem, limit, with_other_runs ? DISK_OTHER_RUNS : 0);
+    Py_RETURN_NONE;
 }
 
 static PyObject *set_up_alarm(PyObject *module, PyObject *arguments)
@@ -205,34 +260,8 @@ static PyObject *wait_for_alarm(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "dp", &seconds, &may_be_left_alone))
         return NULL;
     AlarmCause cause;
-    Py_BEGIN_ALLOW_THREADS
-    cause = alarm_wait(seconds, may_be_left_alone);
-    Py_END_ALLOW_THREADS
+    WITH_COLLECTIONS_AND_NO_GIL(cause = alarm_wait(seconds, may_be_left_alone));
     return PyUnicode_FromString((const char *[]){"time", "signal", "end"}[cause]);
-}
-
-static void answer_in_python(void)
-{
-    if (python_is_shutting_down())
-        return;
-    PyGILState_STATE state = PyGILState_Ensure();
-    Py_XDECREF(PyObject_CallNoArgs(answer_requests));
-    PyErr_Clear();
-    PyGILState_Release(state);
-}
-
-static PyObject *set_doorbell(PyObject *module, PyObject *function)
-{
-    if (function == Py_None) {
-        doorbell_remove();
-    } else {
-        answer_requests = Py_NewRef(function);
-        Py_BEGIN_ALLOW_THREADS
-        hiding_install();
-        Py_END_ALLOW_THREADS
-        doorbell_install(answer_in_python);
-    }
-    Py_RETURN_NONE;
 }
 
 static PyObject *say(PyObject *module, PyObject *line)
@@ -252,9 +281,9 @@ int bind_process(PyObject *module)
         {"arrange_ending", arrange_ending, METH_VARARGS, NULL},
         {"ending_is_arranged", ending_is_arranged, METH_NOARGS, NULL},
         {"call_at_program_end", call_at_program_end, METH_VARARGS, NULL},
+        {"make_room", make_room, METH_VARARGS, NULL},
         {"dump", dump, METH_O, NULL},
         {"set_up_alarm", set_up_alarm, METH_VARARGS, NULL},
-        {"set_doorbell", set_doorbell, METH_O, NULL},
         {"say", say, METH_O, NULL},
         {"end_alarm", end_alarm, METH_NOARGS, NULL},
         {"wait_for_alarm", wait_for_alarm, METH_VARARGS, NULL},

@@ -139,15 +139,13 @@ static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
     const char *path, *stem, *spare = "";
     int is_child;
     unsigned long long floor, limit;
-    long long run_start;
-    if (!PyArg_ParseTuple(arguments, "yypKKL|y", &path, &stem, &is_child, &floor, &limit,
-                          &run_start, &spare))
+    if (!PyArg_ParseTuple(arguments, "yypKK|y", &path, &stem, &is_child, &floor, &limit, &spare))
         return NULL;
     Backing *backing = &self->recorder->backing;
     int error = strlen(path) < PATH_MAX && strlen(stem) < PATH_MAX ? 0 : ENAMETOOLONG;
     countdown_lock();
     if (error == 0) {
-        *backing = (Backing){.child_floor = floor, .disk_limit = limit, .run_start = run_start};
+        *backing = (Backing){.child_floor = floor, .disk_limit = limit};
         strcpy(backing->path, path);
         strcpy(backing->stem, stem);
         strcpy(backing->spare, strlen(spare) < sizeof backing->spare ? spare : "");

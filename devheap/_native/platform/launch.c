@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -35,19 +37,45 @@ static bool is_still_ours(int stream)
     return false;
 }
 
-/* A reader that has gone must not kill the program with SIGPIPE. */
+static sigset_t signals_of_failed_writes(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    return signals;
+}
+
+void launch_begin_writing(WriteGuard *guard)
+{
+    sigset_t signals = signals_of_failed_writes();
+    pthread_sigmask(SIG_BLOCK, &signals, &guard->mask);
+    sigpending(&guard->pending);
+}
+
+void launch_end_writing(const WriteGuard *guard)
+{
+    sigset_t ours = signals_of_failed_writes();
+    for (int number = SIGPIPE; number; number = number == SIGPIPE ? SIGXFSZ : 0) {
+        if (sigismember(&guard->pending, number))
+            sigdelset(&ours, number);
+    }
+    while (sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0)
+        continue;
+    pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
+}
+
+/* A pipe with any room takes PIPE_BUF bytes at once. */
 void launch_say(const char *text)
 {
     int saved_errno = errno, cancelling;
-    sigset_t broken_pipe, before;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
+    WriteGuard guard;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
-    if (is_still_ours(STDERR_FILENO) && !system_write_all(STDERR_FILENO, text, strlen(text)) &&
-        errno == EPIPE)
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    launch_begin_writing(&guard);
+    struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
+    if (is_still_ours(STDERR_FILENO) && poll(&stream, 1, 0) > 0)
+        system_write_all(STDERR_FILENO, text, strnlen(text, PIPE_BUF));
+    launch_end_writing(&guard);
     pthread_setcancelstate(cancelling, NULL);
     errno = saved_errno;
 }

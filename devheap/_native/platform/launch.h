@@ -1,6 +1,7 @@
 /* Starting the finisher, and speaking to the user. All of it is safe in a signal handler. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -8,7 +9,14 @@
  * numbers may come to mean its own files, and from then on we leave those numbers alone. */
 void launch_remember_streams(void);
 
-/* Writes to standard error, if it is still the file that it was. */
+/* Between the two, a write of this thread's that fails draws no SIGPIPE or SIGXFSZ. */
+typedef struct {
+    sigset_t mask, pending;
+} WriteGuard;
+void launch_begin_writing(WriteGuard *guard);
+void launch_end_writing(const WriteGuard *guard);
+
+/* Writes to standard error, if it is still the file that it was, and has room. */
 void launch_say(const char *text);
 
 /* In words. strerror may allocate and take a lock. */

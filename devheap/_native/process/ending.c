@@ -111,11 +111,13 @@ static void finish_with_signals_blocked(uint64_t extra_flags)
 {
     if (recorder == NULL || lane.locked)
         return;
-    sigset_t all, before;
+    WriteGuard guard;
+    launch_begin_writing(&guard);
+    sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
     finish(false, extra_flags);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    launch_end_writing(&guard);
 }
 
 void ending_finish(void)
@@ -140,8 +142,11 @@ static void finish_and_die(int number)
     if (sigaction(number, NULL, &current) != 0 || current.sa_handler != finish_and_die)
         return;
     /* A forked child may be pid 1 of a new namespace, and would live on with the lock held. */
+    WriteGuard guard;
+    launch_begin_writing(&guard);
     if (getpid() != 1)
         finish(true, 0);
+    launch_end_writing(&guard);
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     raise(number); /* Delivered as this handler returns. */
 }

@@ -13,10 +13,12 @@
 #include "platform/ticks.h"
 
 static int reserved;
+static void (*give_up_reserved)(int);
 static THREAD_LOCAL volatile bool was_woken_by_us;
 
-void hiding_reserve(int number)
+void hiding_reserve(int number, void (*give_up)(int))
 {
+    give_up_reserved = give_up;
     reserved = number;
 }
 
@@ -125,11 +127,25 @@ static int hook_signalfd(int descriptor, const sigset_t *signals, int flags)
     return signalfd(descriptor, &others, flags);
 }
 
+static void give_way(int number)
+{
+    if (number != 0 && number == ticker_signal())
+        ticker_fall_silent();
+    if (number != 0 && number == reserved)
+        give_up_reserved(number);
+}
+
 static int hook_sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (action != NULL && number != 0 && number == ticker_signal())
-        ticker_fall_silent();
+    if (action != NULL)
+        give_way(number);
     return sigaction(number, action, before);
+}
+
+static sighandler_t hook_signal(int number, sighandler_t handler)
+{
+    give_way(number);
+    return signal(number, handler);
 }
 
 /* An import's real function is learnt from our own call to it. */
@@ -143,6 +159,7 @@ static Import imports[] = {
     {"sigwait", hook_sigwait, 0, NULL},           {"sigpending", hook_sigpending, 0, NULL},
     {"signalfd", hook_signalfd, 0, NULL},         {"sigaction", hook_sigaction, 0, NULL},
     {"sigsuspend", hook_sigsuspend, 0, NULL},     {"pause", hook_pause, 0, NULL},
+    {"signal", hook_signal, 0, NULL},
 };
 
 void hiding_install(void)

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "platform/disk_use.h"
 #include "platform/launch.h"
 #include "platform/pages.h"
 #include "platform/system.h"
+#include "process/disk_limit.h"
 
 /* Read-only, because cutting a mapped file short would kill the program with SIGBUS. */
 #define FILE_MODE 0444
@@ -37,6 +37,7 @@ int backing_attach(Backing *backing, Store *store)
     void *mapping = MAP_FAILED;
     /* Writing every byte reserves the space: in a sparse file, a full disk is a SIGBUS too. */
     int file = open_draft(backing);
+    disk_mark_in_use(file);
     if (file >= 0 && system_write_all(file, store->header, store->size))
         mapping = mmap(NULL, store->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     backing->mapped = mapping != MAP_FAILED && rename(scratch, backing->path) == 0;
@@ -94,10 +95,12 @@ void backing_claim(Backing *backing, Store *store, bool within_limit)
     int cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     backing->awaits_floor = false;
-    bool fits = !within_limit ||
-                disk_use(backing->stem, backing->run_start) + store->size <= backing->disk_limit;
-    bool has_name = fits && (reserve_child_name(backing) ||
-                             (move_to_spare_folder(backing, errno) && reserve_child_name(backing)));
+    if (within_limit)
+        disk_make_room(backing->stem,
+                       backing->disk_limit > store->size ? backing->disk_limit - store->size : 0,
+                       DISK_IN_A_HURRY);
+    bool has_name = reserve_child_name(backing) ||
+                    (move_to_spare_folder(backing, errno) && reserve_child_name(backing));
     if (has_name && backing_attach(backing, store) != 0)
         unlink(backing->path);
     if (!backing->mapped)
@@ -114,7 +117,7 @@ bool backing_leave_image(Backing *backing, const Header *image, size_t size)
     is_written = close(file) == 0 && is_written && rename(scratch, backing->path) == 0;
     if (!is_written)
         unlink(scratch);
-    return is_written && disk_use(backing->stem, backing->run_start) <= backing->disk_limit;
+    return is_written && disk_has_room(backing->stem, backing->disk_limit);
 }
 
 void backing_follow(Backing *backing, Store *old, Store *new)

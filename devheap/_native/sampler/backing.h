@@ -13,7 +13,6 @@ typedef struct {
     char spare[256];
     uint64_t child_floor; /* The peak from which a child has a file. */
     uint64_t disk_limit;
-    int64_t run_start; /* Older files belong to other runs. */
     bool is_child;
     bool awaits_floor;
     bool mapped;

@@ -4,6 +4,7 @@
 #include "platform/forked_copy.h"
 #include "platform/pages.h"
 #include "platform/system.h"
+#include "process/gc_deferral.h"
 #include "snapshot/sizes.h"
 #include "snapshot/survivors.h"
 
@@ -151,10 +152,8 @@ int take_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *rec
     if (taking.copy == 0)
         copy_exit(finish(&taking) ? save(snapshot, context) : ENOMEM);
     int status = -taking.copy;
-    Py_BEGIN_ALLOW_THREADS
     if (taking.copy > 0)
-        status = copy_wait(taking.copy);
-    Py_END_ALLOW_THREADS
+        WITH_COLLECTIONS_AND_NO_GIL(status = copy_wait(taking.copy));
     leave(&taking);
     return status;
 }

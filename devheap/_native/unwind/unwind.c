@@ -86,3 +86,32 @@ __attribute__((noinline)) int unwind(NativeFrame frames[], int capacity, uintptr
     }
     return count;
 }
+
+bool unwind_interrupted(const ucontext_t *context,
+                        bool visit(void *, const Library *, const FrameRule *), void *argument)
+{
+    const mcontext_t *saved = &context->uc_mcontext;
+    Registers now = {0};
+    uintptr_t link = 0; /* Where a leaf function returns to, if that is not on the stack. */
+#if defined(__x86_64__)
+    now = (Registers){saved->gregs[REG_RIP], saved->gregs[REG_RSP], saved->gregs[REG_RBP]};
+#elif defined(__aarch64__)
+    now = (Registers){saved->pc, saved->sp, saved->regs[29]};
+    link = saved->regs[30] << 16 >> 16;
+#endif
+    for (int steps = 0; steps < MOST_STEPS; steps++) {
+        const Library *library = library_at(now.address);
+        if (library == NULL || !library_is_still_there(library))
+            break;
+        FrameRule rule = frame_rule_at(library, now.address);
+        if (!visit(argument, library, &rule))
+            return false;
+        if (steps == 0 && link != 0 && rule.return_address == REGISTER_UNCHANGED) {
+            now.address = link - 1;
+            now.stack_pointer += rule.base == BASE_FROM_STACK_POINTER ? rule.base_offset : 0;
+        } else if (!step(&now, &rule)) {
+            break;
+        }
+    }
+    return true;
+}

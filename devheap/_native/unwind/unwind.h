@@ -3,6 +3,8 @@
  * as a JIT's or a signal's frame. */
 #pragma once
 
+#include <ucontext.h>
+
 #include "unwind/rules.h"
 
 typedef struct {
@@ -26,3 +28,8 @@ typedef struct {
 /* Innermost first, up to the stack address `limit`. Leaves out the frames of the interpreter, the
  * C and C++ runtimes and devheap. Returns how many there are. */
 int unwind(NativeFrame frames[], int capacity, uintptr_t limit, RuleCache *cache);
+
+/* Visits each frame of the stack that a signal interrupted, innermost first. Stops and returns
+ * false as soon as `visit` does. */
+bool unwind_interrupted(const ucontext_t *context,
+                        bool visit(void *, const Library *, const FrameRule *), void *argument);

@@ -1,18 +1,21 @@
 """Writes a Profile as pprof. One that was read from pprof gets its own columns back."""
 
 import gzip
+import hashlib
 import time
 from typing import BinaryIO
 
 from devheap.errors import InvalidProfile
 from devheap.formats.support.pprof_messages import MAPPING_FLAGS, VIEW_PREFIXES, ProfileMessage
 from devheap.formats.support.symbols import is_bare_address
-from devheap.model.frames import CodeType, Mapping, valid_text
+from devheap.model.frames import CallFrame, CodeType, Mapping, valid_text
 from devheap.model.profile import UNLABELLED, Column, Period, PprofSource, Profile, Stack
 from devheap.model.run import RunKind
 
 # Frames that are no machine code need a mapping too, or pprof looks for a binary to name them.
 _NO_BINARY = Mapping("devheap")
+_MADE_UP = 1 << 62
+"""No real address has this bit."""
 
 
 def write_pprof(profile: Profile, view: str, stream: BinaryIO) -> None:
@@ -95,8 +98,11 @@ class _Writer:
     def _add_location(self, group: Stack) -> int:
         frames, string = [self._profile.frames[index] for index in reversed(group)], self._string
         number = self._locations[group] = len(self._locations) + 1
+        has_address = frames[0].address or frames[0].mapping or self._profile.pprof
         location = self._message.location.add(
-            id=number, mapping_id=self._mappings[frames[0].mapping], address=frames[0].address
+            id=number,
+            mapping_id=self._mappings[frames[0].mapping],
+            address=frames[0].address if has_address else _made_up_address(frames[0]),
         )
         # With no line, pprof can still name an address from the binary.
         for frame in () if is_bare_address(frames[0]) else frames:
@@ -114,6 +120,13 @@ class _Writer:
             line, column = frame.line or 0, frame.column or 0
             location.line.add(function_id=self._functions[key], line=line, column=column)
         return number
+
+
+def _made_up_address(frame: CallFrame) -> int:
+    """Pyroscope's agent tells stacks apart by address alone, from one scrape to the next."""
+    place = f"{frame.url}\0{frame.function_name}\0{frame.line}\0{frame.column}"
+    digest = hashlib.blake2b(place.encode(errors="surrogatepass"), digest_size=8).digest()
+    return _MADE_UP | int.from_bytes(digest) % _MADE_UP
 
 
 def _usual_source(profile: Profile, view: str) -> PprofSource:

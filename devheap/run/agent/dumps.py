@@ -3,7 +3,7 @@
 import os
 
 from devheap.capture.extension import core
-from devheap.capture.threads import start_unseen_thread
+from devheap.capture.snapshot_scope import hidden
 from devheap.capture.unpatched import thread, time
 from devheap.run.agent.session import Session
 from devheap.run.settings import OVER_DISK_LIMIT, spare_folder
@@ -20,68 +20,39 @@ class Dumper:
         self._session = session
         self._snapshotter = snapshotter
         self._begin_series()
-        # From 3.12, Python warns of a fork in a process that has a second thread.
-        os.register_at_fork(
-            before=self._stop_for_fork,
-            after_in_parent=self._start,
-            after_in_child=self._begin_series,
-        )
+        os.register_at_fork(after_in_child=self._begin_series)
 
     def _begin_series(self) -> None:
         self._count = 0
-        self._due = time.monotonic() + self._session.settings.every
-        self._serving, self._stopping = thread.allocate_lock(), thread.allocate_lock()
-        self._is_dumping, self._end_is_withdrawn, self._native_id = False, False, 0
+        self._serving = thread.allocate_lock()
         if self._session.sampler.running:
             core.set_up_alarm(self._session.settings.signal)
-            self._session.at_end.append(self._stop)
-            self._start()
+            self._serving.acquire()
+            try:
+                core.start_own_thread(self._serve)
+            except RuntimeError as error:
+                self._session.say(f"no dumps: {error}")
+            else:
+                self._session.at_end.append(self._stop)
 
-    def _start(self) -> None:
-        if self._session.sampler.running and self._serving.acquire(blocking=False):
-            start_unseen_thread(self._serve)
-
-    def _stop(self, waits_for_dump: bool = True) -> bool:
-        """False if the thread goes on, because it is in the middle of a dump."""
-        with self._stopping:
-            if not self._serving.locked():
-                return True
-            self._end_is_withdrawn = False
-            core.end_alarm()
-            for _ in range(_SECONDS_TO_STOP * 100):
-                if self._is_dumping and not waits_for_dump:
-                    self._end_is_withdrawn = True
-                    break
-                if self._serving.acquire(timeout=0.01):
-                    self._serving.release()
-                    return True
-            return False
-
-    def _stop_for_fork(self) -> None:
-        if self._is_dumping or not self._stop(waits_for_dump=False):
-            return
-        for _ in range(1000):
-            if not os.path.exists(f"/proc/self/task/{self._native_id}"):
-                break
-            time.sleep(0.0001)
+    def _stop(self) -> None:
+        core.end_alarm()
+        self._serving.acquire(timeout=_SECONDS_TO_STOP)
 
     def _serve(self) -> None:
-        every, self._native_id = self._session.settings.every, thread.get_native_id()
+        every = self._session.settings.every
+        due = time.monotonic() + every
         # A child that was forked from a thread ends when that does, with no call of `exit`.
         may_be_left_alone = not self._session.is_main
         try:
-            while True:
-                wait = max(0, self._due - time.monotonic()) if every else -1
-                if (cause := core.wait_for_alarm(wait, may_be_left_alone)) == "end":
-                    if not self._end_is_withdrawn:
+            with hidden():
+                while True:
+                    wait = max(0, due - time.monotonic()) if every else -1
+                    if (cause := core.wait_for_alarm(wait, may_be_left_alone)) == "end":
                         return
-                    self._end_is_withdrawn = False
-                    continue
-                self._is_dumping = True
-                self._dump(was_asked=cause == "signal")
-                self._is_dumping = False
-                if cause == "time":
-                    self._due = max(self._due + every, time.monotonic() + every / 2)
+                    self._dump(was_asked=cause == "signal")
+                    if cause == "time":
+                        due = max(due + every, time.monotonic() + every / 2)
         except Exception as error:
             self._session.say(f"no more dumps: {error}")
         finally:

@@ -3,6 +3,7 @@
 import os
 from itertools import chain, count
 
+from devheap.capture.extension import core
 from devheap.run.settings import Settings, is_device
 
 TYPE_CHECKING = False
@@ -21,12 +22,17 @@ def choose_names(settings: Settings) -> None:
         _move_earlier_image_aside(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     wanted = {name: getattr(settings, name) for name in _OUTPUTS}
+    stem = settings.stem
     for suffix in chain([""], _numbered("-")):
         for name, path in wanted.items():
             setattr(settings, name, _with_suffix(path, suffix))
         settings.is_extra = bool(suffix)
         if _reserve(settings.output):
             break
+    if settings.is_extra:
+        settings.shared_stem = stem
+        # A service that is killed at each start never comes to tidy up at its end.
+        core.make_room(os.fsencode(stem), settings.max_disk, True)
     os.environ.update(settings.to_environment())
 
 

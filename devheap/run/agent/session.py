@@ -7,7 +7,7 @@ import threading
 
 from devheap.capture.extension import core
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
-from devheap.run.settings import Settings, forget_run, is_device
+from devheap.run.settings import OPTIONS_VARIABLE, Settings, forget_run, is_device
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Session:
         core.call_at_program_end(self.end, posix, _signal, threading)
         if os.execve in os.supports_fd:
             os.supports_fd.add(posix.execve)
-        os._exit, os.execv, os.execve = posix._exit, posix.execv, posix.execve
+        for name in ("_exit", "execv", "execve", "fork", "forkpty"):
+            setattr(os, name, getattr(posix, name))
         core.set_doorbell(self._answer_requests)
         os.register_at_fork(after_in_child=self._forked)
         if native and not self.sampler._sees_native:
@@ -72,7 +73,6 @@ class Session:
                 not self.is_main,
                 settings.child_floor,
                 settings.max_disk,
-                settings.started_ns // 10**9,
                 os.fsencode(settings.spare),
             )
         except OSError as error:
@@ -85,6 +85,7 @@ class Session:
     def _forked(self) -> None:
         self.is_main = False
         self.at_end.clear()
+        core.stop_deferring_gc_after_fork()
         if self.settings.no_children:
             core.set_doorbell(None)
             self.sampler.stop()
@@ -107,6 +108,6 @@ def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
     environment = [
         f"{name}={value}"
         for name, value in os.environ.items()
-        if not name.startswith("PYTHON") or name in _FINISHER_KEEPS
+        if not name.startswith(("PYTHON", OPTIONS_VARIABLE)) or name in _FINISHER_KEEPS
     ]
     return list(map(os.fsencode, command)), list(map(os.fsencode, environment))

@@ -2,7 +2,9 @@
 
 import errno
 import gc
+import io
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -19,10 +21,14 @@ from devheap.run.finisher.spare_folders import collect_from_spare_folders
 from devheap.run.finisher.summary import summary
 from devheap.run.settings import OVER_DISK_LIMIT, Settings, is_device, spare_folder
 
+_SECONDS_TO_SPEAK = 0.5
+_LIFE_OF_A_HELPER_NS = 30 * 10**9
+
 
 def main(task: str, path: str) -> None:
     """`task` is main, cpu, child or dump. The last two only exit with an `errno`."""
     gc.disable()
+    sys.stderr = said = io.TextIOWrapper(io.BytesIO(), sys.stderr.encoding, "backslashreplace")
     settings = Settings.from_environment()
     with suppress(OSError):
         os.chdir(settings.folder)  # The commands that we print are typed there.
@@ -40,13 +46,25 @@ def main(task: str, path: str) -> None:
             profile = read_recording(image)
             view = "live" if task == "dump" else settings.view
             save(profile, path, view=view, keep_all=settings.keep_all)
-            if path not in [file.path for file in keep_within_limit(settings, newest=path)]:
+            keep_within_limit(settings, os.path.dirname(path))
+            if not os.path.exists(path):
                 status = OVER_DISK_LIMIT
     except Exception as error:
         status = getattr(error.__cause__, "errno", None) or errno.EIO
         if may_complain:
             with suppress(OSError):
                 report(error if isinstance(error, Error) else f"no profile written: {error!r}")
+    said.flush()
+    _say_and_exit(said.buffer.getvalue(), status)
+
+
+def _say_and_exit(text: bytes, status: int) -> None:
+    """The program waits for us, so a full pipe or a stopped terminal must not hold us for long."""
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
+    signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_SPEAK)
+    with suppress(OSError):
+        while text:
+            text = text[os.write(2, text) :]
     os._exit(status)
 
 
@@ -54,6 +72,8 @@ def _finish_main(profile: Profile, path: str, settings: Settings, may_complain: 
     if settings.is_extra and _is_negligible(profile, settings):
         return os.unlink(path)
     is_saved = False
+    collect_from_spare_folders(settings)
+    keep_within_limit(settings)  # Before saving, while our own file is in use and so is spared.
     if os.path.dirname(path) == spare_folder(settings.spare, os.geteuid()):
         report(
             f"the program became a user who cannot write {settings.output}, so it goes to {path}"
@@ -69,8 +89,7 @@ def _finish_main(profile: Profile, path: str, settings: Settings, may_complain: 
     except Error as error:
         if may_complain:
             report(error)
-    collect_from_spare_folders(settings)
-    files = keep_within_limit(settings)
+    files = list_side_files(settings)
     children = finish_children([file for file in files if not file.is_dump], settings)
     if not settings.quiet:
         text = summary(profile, settings, is_saved, children, files)
@@ -79,5 +98,10 @@ def _finish_main(profile: Profile, path: str, settings: Settings, may_complain: 
 
 def _is_negligible(profile: Profile, settings: Settings) -> bool:
     """Such as a health check, which shares the options of the service."""
-    is_small = sum(profile.views["peak"].values) < settings.child_floor
+    sizes = profile.views["peak"].values
+    if (profile.duration_ns or 0) < _LIFE_OF_A_HELPER_NS:  # Its imports alone may pass the floor.
+        importing = {n for n, frame in enumerate(profile.frames) if "importlib._" in frame.url}
+        pairs = zip(profile.stacks, sizes, strict=True)
+        sizes = [size for stack, size in pairs if importing.isdisjoint(stack)]
+    is_small = sum(sizes) < settings.child_floor
     return is_small and not is_device(settings.output) and not list_side_files(settings)

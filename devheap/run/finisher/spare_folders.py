@@ -26,10 +26,10 @@ def collect_from_spare_folders(settings: Settings) -> None:
 
 
 def _copy(source: str, user: int, target: str) -> None:
-    """A snapshot keeps its mode, so that only its owner can read it."""
+    """It keeps its mode, so that a snapshot or a recording stays private."""
     import shutil
 
     with open_file_of(user, source) as stream:
-        mode = 0o666 if target.endswith(".heapprofile") else 0o600
+        mode = os.fstat(stream.fileno()).st_mode & 0o666
         with whole_file(target, mode) as copy:
             shutil.copyfileobj(stream, copy)

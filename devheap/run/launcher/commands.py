@@ -68,6 +68,8 @@ def _check_python_flags(command: list[str]) -> None:
 
 def name_of_command(command: list[str]) -> str:
     """For the default name of its profile."""
+    if not command:  # An application that embeds Python need not pass it any arguments.
+        return os.path.basename(sys.executable or "python")
     is_python = _is_python(command[0]) or command is sys.orig_argv
     first, *rest = (_split_python_command(command)[1] if is_python else command) or ["-"]
     if first in ("-", "-c", "-m"):

@@ -9,6 +9,7 @@ import sys
 
 from devheap.errors import Error
 from devheap.run.launcher.commands import find_command, name_of_command
+from devheap.run.launcher.outputs import set_recording_aside
 from devheap.run.launcher.preparing import prepare
 from devheap.run.settings import BOOT_FOLDER, Settings, forget_run
 
@@ -18,6 +19,7 @@ def launch(settings: Settings, program: list[str]) -> int:
     if command := find_command(program):
         _become_command(settings, command, program)
     prepare(settings, _program_name(program))
+    set_recording_aside(settings)
     settings.main = f"{os.getpid()} {os.getppid()}"
     _exec(sys.executable, [sys.executable, *_interpreter_flags(), *program], settings)
     return 1
@@ -28,6 +30,7 @@ def _become_command(settings: Settings, path: str, command: list[str]) -> None:
 
     prepare(settings, name_of_command(command))
     settings.is_shared, settings.command_pid = True, os.getpid()
+    set_recording_aside(settings)
     # The first Python to start takes the name, so that two never write to one file.
     if os.path.isfile(settings.output):
         os.unlink(os.path.realpath(settings.output))

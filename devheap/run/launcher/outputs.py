@@ -70,3 +70,54 @@ def check_writable(path: str) -> int:
                 os.unlink(probe)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}; choose another path") from error
+
+
+def set_recording_aside(settings: Settings) -> None:
+    """A restart must not overwrite what a killed run has left, nor take a running one's file."""
+    if not os.path.isfile(path := os.path.realpath(settings.output)):
+        return
+    try:
+        with open(path, "rb") as file:
+            if file.read(1) != b"d":  # Most are finished profiles, and need none of these imports.
+                return
+            import fcntl
+
+            from devheap.recording.sections import peek_at_state
+
+            if (state := peek_at_state(path)) is None:
+                return
+            pid = state.pid
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        settings.output = _free_name(f"{settings.stem}-{os.getpid()}", settings.output)
+        return _say(f"process {pid} is recording to {path}, so this run writes {settings.output}")
+    except (OSError, Error) as error:  # Another user's recording, or another version's.
+        if isinstance(error, OSError) and os.stat(path).st_mode & 0o222:
+            return
+        pid = 0
+    aside = _free_name(f"{os.path.splitext(path)[0]}.{pid}", ".heapprofile")
+    try:
+        os.rename(path, aside)
+    except OSError as error:
+        raise Error(
+            f"cannot move the unfinished recording {path} aside: {error.strerror}; "
+            "choose another path"
+        ) from error
+    _say(f"an earlier run was killed; its recording is now {aside}")
+    from devheap.capture.extension import core
+
+    core.make_room(os.fsencode(settings.stem), settings.max_disk, False)
+
+
+def _free_name(stem: str, like: str) -> str:
+    ending = like[like.rindex(".") :] if "." in os.path.basename(like) else ""
+    number = 1
+    while os.path.lexists(name := stem + f"-{number}" * (number > 1) + ending):
+        number += 1
+    return name
+
+
+def _say(message: str) -> None:
+    from devheap.render.messages import report
+
+    report(message)
