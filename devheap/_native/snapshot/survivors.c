@@ -7,22 +7,42 @@
 
 #include "hooks/frees.h"
 
-/* Each 4 GiB region has two bitmaps of 32 MiB, of which only the pages in use become real. */
-enum { GRAIN_BITS = 4, REGION_BITS = 32, REGION_COUNT = 1 << 16 };
+/* Each 32 MiB region has two bitmaps of 256 KiB, and each 4 GiB zone a table of its regions. Only
+ * the pages in use become real, but all that is mapped counts against RLIMIT_AS. */
+enum { GRAIN_BITS = 4, REGION_BITS = 25, ZONE_BITS = 32, ZONE_COUNT = 1 << 16 };
+enum { REGIONS_PER_ZONE = 1 << (ZONE_BITS - REGION_BITS) };
 static const size_t BITMAP_SIZE = (size_t)1 << (REGION_BITS - GRAIN_BITS - 3);
-#define NO_BITMAPS ((atomic_uchar *)MAP_FAILED)
+#define NO_BITMAPS MAP_FAILED
 
-static _Atomic(atomic_uchar *) bitmaps[REGION_COUNT];
+typedef void *_Atomic Slot;
+static Slot zones[ZONE_COUNT];
 static bool current; /* Which of the two is being filled. */
 
-static inline _Atomic(atomic_uchar *) *bitmaps_of(const void *block)
+static inline void *contents_of(Slot *slot, size_t size, bool creates)
 {
-    return &bitmaps[((uint64_t)(uintptr_t)block >> REGION_BITS) % REGION_COUNT];
+    void *found = atomic_load_explicit(slot, memory_order_relaxed);
+    if (found != NULL || !creates)
+        return found;
+    void *new = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!atomic_compare_exchange_strong(slot, &found, new) && new != NO_BITMAPS)
+        munmap(new, size);
+    return atomic_load(slot);
+}
+
+static inline atomic_uchar *bitmaps_of(const void *block, bool creates)
+{
+    uint64_t address = (uintptr_t)block;
+    Slot *zone = contents_of(&zones[(address >> ZONE_BITS) % ZONE_COUNT],
+                             REGIONS_PER_ZONE * sizeof(Slot), creates);
+    if (zone == NULL || zone == NO_BITMAPS)
+        return (void *)zone;
+    return contents_of(&zone[(address >> REGION_BITS) % REGIONS_PER_ZONE], 2 * BITMAP_SIZE, creates);
 }
 
 static inline size_t byte_of(const void *block, bool which)
 {
-    return which * BITMAP_SIZE + ((uint32_t)(uintptr_t)block >> (GRAIN_BITS + 3));
+    return which * BITMAP_SIZE + ((uintptr_t)block >> (GRAIN_BITS + 3)) % BITMAP_SIZE;
 }
 
 static inline unsigned char bit_of(const void *block)
@@ -32,7 +52,7 @@ static inline unsigned char bit_of(const void *block)
 
 static inline bool is_set(const void *block, bool which)
 {
-    atomic_uchar *pair = atomic_load_explicit(bitmaps_of(block), memory_order_relaxed);
+    atomic_uchar *pair = bitmaps_of(block, false);
     return pair == NO_BITMAPS || /* Its objects will seem new each time. */
            (pair && atomic_load_explicit(pair + byte_of(block, which), memory_order_relaxed) &
                         bit_of(block));
@@ -42,14 +62,7 @@ static void note_free(const void *block)
 {
     if (block == NULL || is_set(block, current))
         return;
-    atomic_uchar *pair = atomic_load(bitmaps_of(block)), *none = NULL;
-    if (pair == NULL) {
-        pair = mmap(NULL, 2 * BITMAP_SIZE, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (!atomic_compare_exchange_strong(bitmaps_of(block), &none, pair) && pair != NO_BITMAPS)
-            munmap(pair, 2 * BITMAP_SIZE);
-        pair = atomic_load(bitmaps_of(block));
-    }
+    atomic_uchar *pair = bitmaps_of(block, true);
     if (pair != NO_BITMAPS)
         atomic_fetch_or_explicit(pair + byte_of(block, current), bit_of(block),
                                  memory_order_relaxed);
@@ -57,10 +70,13 @@ static void note_free(const void *block)
 
 static void clear(bool which)
 {
-    for (size_t region = 0; region < REGION_COUNT; region++) {
-        atomic_uchar *pair = atomic_load_explicit(&bitmaps[region], memory_order_relaxed);
-        if (pair && pair != NO_BITMAPS)
-            madvise(pair + which * BITMAP_SIZE, BITMAP_SIZE, MADV_DONTNEED);
+    for (size_t at = 0; at < ZONE_COUNT; at++) {
+        Slot *zone = contents_of(&zones[at], 0, false);
+        for (size_t region = 0; zone && zone != NO_BITMAPS && region < REGIONS_PER_ZONE; region++) {
+            char *pair = contents_of(&zone[region], 0, false);
+            if (pair && pair != NO_BITMAPS)
+                madvise(pair + which * BITMAP_SIZE, BITMAP_SIZE, MADV_DONTNEED);
+        }
     }
 }
 
