@@ -1,9 +1,8 @@
 """The C extension. Its parts are described in their headers."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
 
 # bindings/recorder.c
 
@@ -51,17 +50,22 @@ def prepare_for_shutdown() -> None: ...
 # bindings/labels.c
 
 class Request:
-    """Samples wait for the route while one is in a context variable.
-
-    `find_route(subject, is_last_chance)` gives it as label text, or None if it is not known yet.
-    """
-
-    def __init__(
-        self, find_route: Callable[[Any, bool], bytes | None], subject: Any, /
-    ) -> None: ...
-    def set_route(self, text: bytes, /) -> None: ...
+    def ask_django(self) -> None: ...
+    def next_part(self, parts: Iterator[bytes], /) -> bytes:
+        """`next(parts)`, as part of this request."""
     def end(self) -> None: ...
 
+class WSGICaller:
+    """Calls `self.app` as a request, and passes a streamed body through `self._streamed`."""
+
+    def __call__(
+        self, environ: dict[str, object], start_response: Callable[..., object]
+    ) -> Iterable[bytes]: ...
+
+def begin_asgi_request(scope: object, /) -> Request:
+    """It is the current request until its `end`."""
+
+def begin_routes(routes: ModuleType, /) -> None: ...
 def begin_labels(text_type: type[bytes], /) -> None:
     """A sample gets the labels in any context variable whose value has this type."""
 

@@ -1,25 +1,16 @@
 """`devheap.label`, and the context variables in which a sample finds its labels."""
 
+from contextlib import suppress
 from contextvars import ContextVar
 
 from devheap.labels.values import LabelText, pairs_of
 
-try:
-    from devheap._native.core import Request, begin_labels
-except ImportError:
+# Where the extension cannot load, as in a subinterpreter, a labelled program must still run.
+with suppress(ImportError):
+    from devheap._native.core import begin_labels
 
-    class Request:  # type: ignore[no-redef]
-        """Without the extension nothing is sampled, but a labelled program must still run."""
-
-        def __init__(self, *arguments: object) -> None: ...
-        def set_route(self, text: bytes) -> None: ...
-        def end(self) -> None: ...
-else:
     begin_labels(LabelText)
 
-__all__ = ["Request", "current_request", "label"]
-
-current_request: "ContextVar[Request]" = ContextVar("devheap.request")
 _text: ContextVar[LabelText | None] = ContextVar("devheap.label_text", default=None)
 _blocks: ContextVar[tuple[dict[str, bytes], ...]] = ContextVar("devheap.labels", default=())
 

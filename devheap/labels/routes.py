@@ -1,4 +1,4 @@
-"""Finds a route's template, such as `/orders/{id}`, where each framework keeps it."""
+"""The routes that `_native/bindings/routes.c` does not find by itself, and their label texts."""
 
 import sys
 from collections.abc import Mapping
@@ -8,55 +8,78 @@ from devheap.labels.values import pair_text
 
 NO_ROUTE = "(no route)"
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "WEBSOCKET"}
-_DJANGO_DEPTH = 6
+_DJANGO_DEPTH = 7
+_MOST_REMEMBERED = 1000
+_MOST_WRAPPERS = 50
 
-_texts: dict[tuple[str, str], bytes] = {}
+texts: dict[str, dict[str, bytes]] = {}
+"""By template and method."""
+_prefixes: dict[tuple[int, str], str | None] = {}
 
 
 def route_text(method: str, template: str) -> bytes:
     """A client can send any word as its method, and must not use up the label's values."""
-    text = _texts.get((method, template))
-    if text is None:
-        text = pair_text("route", f"{method if method in _METHODS else 'OTHER'} {template}")
-        if len(_texts) < 1000:
-            _texts[method, template] = text
+    if text := texts.get(template, {}).get(method):
+        return text
+    text = pair_text("route", f"{method if method in _METHODS else 'OTHER'} {template}")
+    if method in _METHODS and len(texts) < _MOST_REMEMBERED:
+        texts.setdefault(template, {})[method] = text
     return text
 
 
-def of_asgi_scope(scope: Mapping[str, Any], is_last_chance: bool) -> bytes | None:
-    """Starlette and FastAPI put the route in the scope, and a mount's prefix in `root_path`."""
+def of_nested_route(scope: Mapping[str, Any], path: str | None, is_last_chance: bool) -> str | None:
+    """The template of a request that is inside a Starlette `Mount` or `Host`, or has no route."""
     route = scope.get("route")
-    if route is None or hasattr(route, "routes"):
-        is_known, template = is_last_chance, f"{route.path}/*" if route else NO_ROUTE
-    else:
-        # Newer FastAPI leaves an included router's prefix out of the route itself.
-        included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
-        is_known, template = True, getattr(included, "path", "") or route.path
-        if "app_root_path" in scope:
-            template = _mount_prefix(scope) + template
-    return route_text(scope.get("method", "WEBSOCKET"), template) if is_known else None
+    if path is not None and not hasattr(route, "routes"):
+        return _mount_prefix(scope) + path
+    if not is_last_chance:
+        return None
+    if route is None and "app_root_path" not in scope:
+        return NO_ROUTE
+    return f"{getattr(route, 'host', '')}{_mount_prefix(scope)}/*"
 
 
 def _mount_prefix(scope: Mapping[str, Any]) -> str:
-    """The scope has it as it was requested, so we put the parameters' names back."""
-    names = {str(value): f"{{{name}}}" for name, value in scope.get("path_params", {}).items()}
-    prefix: str = scope["root_path"].removeprefix(scope["app_root_path"])
-    return "/".join(names.get(part, part) for part in prefix.split("/"))
+    """The scope has the prefix as it was requested, so we find the mounts that matched it."""
+    prefix: str = scope.get("root_path", "")
+    prefix = prefix.removeprefix(scope.get("app_root_path", prefix))
+    key = id(router := scope.get("router")), prefix
+    if (template := _prefixes.get(key, ...)) is ...:
+        template = _match_mounts(router, prefix)
+        if len(_prefixes) < _MOST_REMEMBERED:
+            _prefixes[key] = template
+    if template is not None:
+        return template
+    own_parameters = getattr(scope.get("route"), "param_convertors", {})
+    return prefix if scope.get("path_params", {}).keys() <= own_parameters.keys() else "/*"
 
 
-def of_wsgi_environ(environ: Mapping[str, Any], is_last_chance: bool) -> bytes | None:
-    """Flask keeps its request there until the response has begun. Bottle leaves its route."""
-    rule = getattr(environ.get("werkzeug.request"), "url_rule", None) or environ.get("bottle.route")
-    if rule is None and not is_last_chance:
-        return None
-    return route_text(environ["REQUEST_METHOD"], rule.rule if rule else NO_ROUTE)
+def _match_mounts(app: Any, prefix: str) -> str | None:
+    if not prefix:
+        return ""
+    for _ in range(_MOST_WRAPPERS):  # Middleware keeps the application that it wraps as `app`.
+        if app is None or getattr(app, "routes", None):
+            break
+        app = getattr(app, "app", None)
+    for route in getattr(app, "routes", None) or ():
+        if hasattr(route, "host"):
+            template, rest = "", prefix
+        elif hasattr(route, "routes") and hasattr(route, "path_regex"):
+            if not (match := route.path_regex.match(f"{prefix}/")):
+                continue
+            template, rest = route.path, f"/{match['path']}"[:-1]
+        else:
+            continue
+        if (inner := _match_mounts(route, rest)) is not None:
+            return template + inner
+    return None
 
 
 def of_calling_django_handler() -> bytes | None:
     """Django keeps the route only in its request, a local of the handler that calls us."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(1)
     for _ in range(_DJANGO_DEPTH):
-        if "request" in frame.f_code.co_varnames and "/django/" in frame.f_code.co_filename:
+        if "/django/" in frame.f_code.co_filename and "request" in frame.f_code.co_varnames:
             request: Any = frame.f_locals.get("request")
             match = getattr(request, "resolver_match", None)
             return (

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from devheap.model.profile import Profile, View
 from devheap.processes import procfs
 from devheap.processes.finding import Process, find_process, take_census
 from devheap.processes.reading import read_from_outside
+from devheap.processes.workers import descendants
 
 
 class Member(NamedTuple):
@@ -60,7 +60,7 @@ class Family:
     def _pids(self) -> list[int]:
         if self.pid is None:
             return procfs.all_pids()
-        return [] if self.has_ended() else _with_descendants(self.pid)
+        return [] if self.has_ended() else descendants(self.pid)
 
     def read(self) -> Scrape:
         with self._lock:
@@ -94,17 +94,6 @@ class Family:
         ]
         if ended:
             self._ended = [merge([*self._ended, *ended])]
-
-
-def _with_descendants(first: int) -> list[int]:
-    children = defaultdict(list)
-    for pid in procfs.all_pids():
-        if stat := procfs.stat(pid):
-            children[stat.parent].append(pid)
-    found = [first]
-    for pid in found:
-        found += sorted(children.pop(pid, ()))
-    return found
 
 
 def _read_member(process: Process) -> Member | None:

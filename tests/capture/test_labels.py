@@ -151,6 +151,66 @@ def test_fastapi_with_routers_mounts_and_threads():
 
 
 @pytest.mark.one_python
+@pytest.mark.parametrize(
+    ("path", "route"),
+    [
+        ("/users/users", "/users/{name}"),
+        ("/v2/2", "/v{version}/{name}"),
+        ("/v2/shops/7/7", "/v{version}/shops/{shop:int}/{name}"),
+        ("/v2/shops/7/no/route", "/v{version}/shops/{shop:int}/*"),
+        ("/wrapped/in/a/b", "/wrapped/in/{name}/{name}"),
+        ("api.example.org/ann", "/{name}"),
+        ("api.example.org/v3/ann", "/v{version}/{name}"),
+        ("cdn.example.org/any", "{site}.example.org/*"),
+    ],
+)
+def test_starlette_s_mounts_and_hosts(path, route):
+    pytest.importorskip("starlette")
+    from starlette.middleware.gzip import GZipMiddleware
+    from starlette.responses import Response
+    from starlette.routing import Host, Mount, Route, Router
+
+    leaf = Route("/{name}", lambda request: Response())
+    versions = Mount("/v{version}", routes=[Mount("/shops/{shop:int}", routes=[leaf]), leaf])
+    router = Router(
+        [
+            Host("api.example.org", Router([versions, leaf])),
+            Host("{site}.example.org", Response()),
+            Mount("/users", routes=[leaf]),
+            Mount("/wrapped", GZipMiddleware(Router([Mount("/in/{name}", routes=[leaf])]))),
+            versions,
+        ]
+    )
+
+    async def app(scope, receive, send):
+        host, _, rest = path.partition("/")
+        scope |= {"path": f"/{rest}", "headers": [(b"host", host.encode() or b"localhost")]}
+        keep(1)
+        await router(scope, receive, send)
+
+    with devheap.Sampler() as sampler:
+        serve_asgi(devheap.ASGIMiddleware(app), "GET /")
+    assert mebibytes_by(sampler, "route") == {f"GET {route}": 1}
+
+
+def test_wsgi_passes_errors_and_keywords_through_and_ends_the_request():
+    def app(environ, start_response):
+        keep(1)
+        start_response("500 Error", [], exc_info=None)("written")
+        raise LookupError
+
+    written = []
+    with devheap.Sampler() as sampler:
+        with pytest.raises(LookupError):
+            devheap.WSGIMiddleware(app)(
+                environ={"REQUEST_METHOD": "BREW"},
+                start_response=lambda status, headers, exc_info: written.append,
+            )
+        keep(2)
+    assert (written, mebibytes_by(sampler, "route")) == (["written"], {"OTHER (no route)": 1})
+
+
+@pytest.mark.one_python
 def test_a_long_request_has_its_route_before_it_ends():
     fastapi = pytest.importorskip("fastapi")
     app, seen = fastapi.FastAPI(), []

@@ -281,3 +281,38 @@ def test_pytest_under_run_gives_no_warning(tmp_path):
     write_program(tmp_path, "def test_it(): pass", "test_it.py")
     done = python("-m", "devheap", "run", "-m", "pytest", "-Werror", cwd=tmp_path)
     assert "1 passed in" in done.stdout
+
+
+SUBTESTS = """
+    import pytest, unittest
+    {0}
+    def test_fixture(subtests):
+        for size in (1, 30, 2):
+            with subtests.test(size=size):
+                bytearray(size << 20)
+    {0}
+    class TestCase(unittest.TestCase):
+        def test_method(self):
+            for size in (1, 40, 2):
+                with self.subTest(size=size):
+                    bytearray(size << 20)
+"""
+needs_subtests = pytest.mark.skipif(
+    bool(OTHER_PYTEST) or pytest.version_tuple < (9,), reason="needs pytest 9"
+)
+
+
+@pytest.mark.may_skip
+@needs_subtests
+def test_a_measurement_covers_every_subtest(tmp_path):
+    report = run_pytest(tmp_path, SUBTESTS.format(""), "--devheap=out", status=0)
+    assert re.search(r"40\.\d MiB .*test_method.*\n +30\.\d MiB .*test_fixture", report), report
+
+
+@pytest.mark.may_skip
+@needs_subtests
+@pytest.mark.parametrize("warmup", ["", ", warmup=2"])
+def test_a_limit_covers_every_subtest_and_each_counts_once(tmp_path, warmup):
+    source = SUBTESTS.format(f"@pytest.mark.heap_limit('20 MB'{warmup})")
+    report = run_pytest(tmp_path, source, "-v", status=1)
+    assert "2 failed, 6 subtests passed" in report

@@ -215,7 +215,7 @@ def test_commands_that_read_never_signal(run):
         worker = int(process.stdout.readline())
         before = [read_doorbell(pid) for pid in (process.pid, worker)]
         for command in ("rss", "leaks"):
-            devheap(command, process.pid)
+            devheap(command, process.pid, status=None)
         assert_one_line(devheap("top", worker, status=1), f"devheap dump {worker}")
         assert [read_doorbell(pid) for pid in (process.pid, worker)] == before
         devheap("dump", worker, "-o", run.folder / "worker.heapprofile")

@@ -2,17 +2,14 @@
 
 #include <stdatomic.h>
 
+#include "bindings/requests.h"
 #include "sampler/requests.h"
-
-typedef struct {
-    PyObject_HEAD
-    RequestState state;
-    PyObject *find_route, *subject;
-} RequestObject;
 
 static PyTypeObject RequestType;
 static RequestObject *_Atomic overdue;
+static PyObject *current_request; /* A context variable. */
 
+/* Every request gets its route here, once. */
 static void set_route(RequestObject *self, PyObject *route)
 {
     void *none = NULL;
@@ -28,28 +25,36 @@ static void set_route(RequestObject *self, PyObject *route)
     }
 }
 
-/* Whatever goes wrong in here, the request goes on without a route. */
-static void ask_for_route(RequestObject *self, bool is_last_chance)
+/* Whatever went wrong in finding it, the request goes on without a route. */
+int request_take_route(RequestObject *self, PyObject *route)
+{
+    if (route != NULL) {
+        set_route(self, route);
+        Py_DECREF(route);
+    } else if (PyErr_Occurred()) {
+        if (!PyErr_ExceptionMatches(PyExc_Exception))
+            return -1;
+        PyErr_Clear();
+    }
+    return 0;
+}
+
+int request_ask_for_route(RequestObject *self, bool is_last_chance)
 {
     if (self->state.route != NULL)
-        return;
-    PyObject *arguments[] = {NULL, is_last_chance ? Py_True : Py_False};
-    WITH_OBJECT_LOCKED(self, arguments[0] = Py_XNewRef(self->subject));
-    PyObject *route =
-        arguments[0] ? PyObject_Vectorcall(self->find_route, arguments, 2, NULL) : NULL;
-    if (route != NULL)
-        set_route(self, route);
-    else if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
-        PyErr_Clear();
-    Py_XDECREF(route);
-    Py_XDECREF(arguments[0]);
+        return 0;
+    PyObject *subject;
+    WITH_OBJECT_LOCKED(self, subject = Py_XNewRef(self->subject));
+    int result = subject ? request_take_route(self, self->find_route(subject, is_last_chance)) : 0;
+    Py_XDECREF(subject);
+    return result;
 }
 
 static int ask_overdue(void *unused)
 {
     RequestObject *request = atomic_exchange(&overdue, NULL);
     if (request != NULL) {
-        ask_for_route(request, false);
+        request_ask_for_route(request, false);
         Py_DECREF(request);
     }
     return PyErr_Occurred() ? -1 : 0;
@@ -70,53 +75,113 @@ static void note_overdue(RequestState *request)
     }
 }
 
-static PyObject *create(PyObject *type, PyObject *const *arguments, size_t count, PyObject *names)
+RequestObject *request_new(RouteFinder *find_route, PyObject *subject)
 {
     static atomic_uint_least64_t last_id;
-    if (PyVectorcall_NARGS(count) != 2)
-        return PyErr_Format(PyExc_TypeError, "expected a function and its argument");
-    RequestObject *self = PyObject_New(RequestObject, &RequestType);
+    RequestObject *self = PyObject_GC_New(RequestObject, &RequestType);
     if (self != NULL) {
         self->state = (RequestState){.id = ++last_id, .object = self};
-        self->find_route = Py_NewRef(arguments[0]);
-        self->subject = Py_NewRef(arguments[1]);
+        self->find_route = find_route;
+        self->subject = Py_NewRef(subject);
+        self->token = NULL;
+        self->may_be_django = self->has_length = false;
+        PyObject_GC_Track(self);
     }
-    return (PyObject *)self;
+    return self;
 }
 
-static PyObject *route(RequestObject *self, PyObject *text)
+int request_enter(RequestObject *self)
 {
-    set_route(self, text);
-    Py_RETURN_NONE;
+    Py_XSETREF(self->token, PyContextVar_Set(current_request, (PyObject *)self));
+    return self->token ? 0 : -1;
+}
+
+/* A coroutine that is dropped is closed in whatever context is running, and the reset fails. */
+void request_leave(RequestObject *self)
+{
+    PyObject *type, *value, *traceback, *token = self->token;
+    PyErr_Fetch(&type, &value, &traceback);
+    self->token = NULL;
+    if (token != NULL)
+        PyContextVar_Reset(current_request, token);
+    Py_XDECREF(token);
+    PyErr_Restore(type, value, traceback);
 }
 
 /* A task that outlives the request keeps this object, and must not keep the request's data. */
-static PyObject *end(RequestObject *self, PyObject *unused)
+int request_end(RequestObject *self)
 {
-    ask_for_route(self, true);
-    PyObject *subject;
+    PyObject *type, *value, *traceback, *subject;
+    PyErr_Fetch(&type, &value, &traceback);
+    int result = request_ask_for_route(self, true);
     WITH_OBJECT_LOCKED(self, (subject = self->subject, self->subject = NULL));
     Py_XDECREF(subject);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    if (type != NULL)
+        PyErr_Restore(type, value, traceback);
+    return result;
+}
+
+static PyObject *begin_asgi_request(PyObject *module, PyObject *scope)
+{
+    RequestObject *self = request_new(route_of_asgi_scope, scope);
+    if (self != NULL && request_enter(self) < 0)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *ask_django(RequestObject *self, PyObject *unused)
+{
+    bool has_failed = self->state.route == NULL &&
+                      request_take_route(self, route_of_calling_django_handler()) < 0;
+    return has_failed ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *next_part(RequestObject *self, PyObject *parts)
+{
+    if (!PyIter_Check(parts))
+        return PyErr_Format(PyExc_TypeError, "expected an iterator");
+    if (request_enter(self) < 0)
+        return NULL;
+    PyObject *part = Py_TYPE(parts)->tp_iternext(parts);
+    request_leave(self);
+    if (part == NULL && !PyErr_Occurred())
+        PyErr_SetNone(PyExc_StopIteration);
+    return part;
+}
+
+static PyObject *end(RequestObject *self, PyObject *unused)
+{
+    int result = request_end(self);
+    request_leave(self);
+    return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static int traverse(RequestObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->subject);
+    Py_VISIT(self->token);
+    return 0;
 }
 
 static void destroy(RequestObject *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_XDECREF((PyObject *)self->state.route);
-    Py_DECREF(self->find_route);
+    Py_XDECREF(self->token);
     Py_XDECREF(self->subject);
-    PyObject_Free(self);
+    PyObject_GC_Del(self);
 }
 
 static PyTypeObject RequestType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "devheap._native.core.Request",
     .tp_basicsize = sizeof(RequestObject),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_vectorcall = create,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_traverse = (traverseproc)traverse,
     .tp_dealloc = (destructor)destroy,
     .tp_methods = (PyMethodDef[]){
-        {"set_route", (PyCFunction)route, METH_O, NULL},
+        {"ask_django", (PyCFunction)ask_django, METH_NOARGS, NULL},
+        {"next_part", (PyCFunction)next_part, METH_O, NULL},
         {"end", (PyCFunction)end, METH_NOARGS, NULL},
         {0},
     },
@@ -131,9 +196,22 @@ static PyObject *begin_labels(PyObject *module, PyObject *type)
     Py_RETURN_NONE;
 }
 
+static PyObject *begin_routes(PyObject *module, PyObject *routes)
+{
+    if (current_request == NULL)
+        current_request = PyContextVar_New("devheap.request", NULL);
+    return current_request == NULL || routes_set_up(routes) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 int bind_labels(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"begin_labels", begin_labels, METH_O, NULL}, {0}};
-    return PyModule_AddType(module, &RequestType) < 0 ? -1
-                                                      : PyModule_AddFunctions(module, functions);
+    static PyMethodDef functions[] = {
+        {"begin_labels", begin_labels, METH_O, NULL},
+        {"begin_routes", begin_routes, METH_O, NULL},
+        {"begin_asgi_request", begin_asgi_request, METH_O, NULL},
+        {0},
+    };
+    if (PyModule_AddType(module, &RequestType) < 0 || PyModule_AddType(module, &WSGICallerType) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
 }

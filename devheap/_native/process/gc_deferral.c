@@ -30,7 +30,7 @@ static void move_threshold(bool up)
     PyObject *thresholds = PyObject_CallNoArgs(get_threshold);
     long now = thresholds ? PyLong_AsLong(PyTuple_GET_ITEM(thresholds, 0)) : 0;
     if (now > 0 && (up || now == raised_threshold)) {
-        raised_threshold = up ? now + MARGIN : 0;
+        raised_threshold = up ? now + MARGIN : now;
         Py_XDECREF(PyObject_CallFunction(set_threshold, "l", up ? now + MARGIN : now - MARGIN));
     }
     Py_XDECREF(thresholds);

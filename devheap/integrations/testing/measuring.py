@@ -30,6 +30,7 @@ class Measurement:
     def __init__(self, test: str, limits: list[Limit]) -> None:
         self.limits = limits
         self.body_passed = False
+        self.has_failed_subtest = False
         interval = min([DEFAULT_INTERVAL, *(limit.size // _SAMPLES_AT_LIMIT for limit in limits)])
         self._samplers: dict[str, Sampler] = {}
         for threads in sorted({limit.threads for limit in limits}) or ["all"]:

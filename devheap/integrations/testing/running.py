@@ -43,8 +43,12 @@ def measuring_body(item: pytest.Item) -> Iterator[None]:
 
 
 def after_body(item: pytest.Item, call: pytest.CallInfo[None], report: TestReport) -> None:
-    if measurement := _ours.get(item) or _others.get(item):
-        measurement.body_passed = call.excinfo is None
+    if not (measurement := _ours.get(item) or _others.get(item)):
+        return
+    if not measurement.has_run:  # The body goes on, and this is the report of a subtest.
+        measurement.has_failed_subtest |= report.failed
+        return
+    measurement.body_passed = call.excinfo is None and not measurement.has_failed_subtest
     if measurement := _others.pop(item, None):
         measurement.finish()
         item.user_properties += results.record(item, measurement, report, [_OTHER_RUNNER])
@@ -71,7 +75,10 @@ def run_with_limits(item: pytest.Item, following: pytest.Item | None) -> bool | 
 
 def _run_and_judge(item: Any, following: Any, chosen: list[limits.Limit]) -> list[TestReport]:
     for _ in range(max(limit.warmup or 0 for limit in chosen)):
-        reports = _run_once(item, item.parent, None)
+        with _holding_back_subtests(item) as subtests:
+            reports = _run_once(item, item.parent, None)
+        if not all(report.passed or report.skipped for report in subtests):
+            break  # The measured run reports the failure.
         if not all(report.passed for report in reports):
             return reports
     measurement = Measurement(item.nodeid, chosen)
@@ -82,7 +89,8 @@ def _run_and_judge(item: Any, following: Any, chosen: list[limits.Limit]) -> lis
     advice = []
     # Only a second run can tell a leak from what a program sets up on first use.
     if body.passed and any(limit.warmup is None for limit in measurement.exceeded()):
-        _run_once(item, item.parent, second := Measurement(item.nodeid, chosen))
+        with _holding_back_subtests(item):
+            _run_once(item, item.parent, second := Measurement(item.nodeid, chosen))
         advice = results.compare_runs(measurement, second)
     teardown.user_properties += results.record(item, measurement, body, advice)
     return reports
@@ -102,6 +110,27 @@ def _run_once(item: Any, following: Any, measurement: Measurement | None) -> lis
             measurement.finish()
     item.user_properties[:], item._report_sections[:] = properties, sections
     return reports
+
+
+@contextmanager
+def _holding_back_subtests(item: pytest.Item) -> Iterator[list[TestReport]]:
+    """A subtest reports at once, but only those of the measured run should count."""
+    reports: list[TestReport] = []
+    session: Any = item.session
+    session.gethookproxy = lambda path: _Hooks(type(session).gethookproxy(session, path), reports)
+    try:
+        yield reports
+    finally:
+        del session.gethookproxy
+
+
+class _Hooks:
+    def __init__(self, hooks: object, reports: list[TestReport]) -> None:
+        self._hooks = hooks
+        self.pytest_runtest_logreport = lambda report: reports.append(report)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
 
 
 @contextmanager
