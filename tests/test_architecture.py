@@ -33,7 +33,7 @@ MAY_IMPORT = {
         "api": "formats inputs model questions",
         "models": "formats model questions pydantic",
         "inspector": "capture formats model recording pydantic websockets",
-        "attach": "capture inspector",
+        "attach": "capture inspector processes",
         "serve": "formats inspector model outputs processes questions render prometheus_client",
         "run": "capture formats inspector model outputs processes questions recording render",
         "integrations": "capture formats model outputs recording render "

@@ -45,7 +45,7 @@ class _Visit:
         while (
             (left := end - time.monotonic()) > 0 and self.is_wanted() and not self.is_program_ending
         ):
-            time.sleep(min(left, _POLL_SECONDS))
+            core.nap(min(left, _POLL_SECONDS))
 
     def profile(self, seconds: float, interval: int) -> None:
         self.sample(seconds, interval)
@@ -104,6 +104,7 @@ def _finish_early() -> None:
 
 
 def _leave_to_parent() -> None:
+    core.stop_deferring_gc_after_fork()
     while _visits:
         if sampler := _visits.pop().sampler:
             sampler.stop()

@@ -31,6 +31,7 @@ set $version = *(unsigned long *) &Py_Version >> 16
 printf "version %d.%d\\n", $version >> 8, $version & 255
 set $is_ready = 0
 if $version == {version}
+  {probe}
   set $is_ready = ((int (*)(void)) &Py_IsInitialized)()
 end
 if $is_ready
@@ -40,6 +41,15 @@ if $is_ready
   {wake}
 end
 """
+# A call ends with gdb writing all the registers back. The kernel refuses that if the processor has
+# more of them than this gdb knows, as with AMX, and the target is left broken. So we first change
+# one that nothing reads, and change it back: a failure then leaves all as it was.
+_PROBE = """\
+echo probing registers\\n
+  set ${0} = ${0} ^ 1
+  set ${0} = ${0} ^ 1
+  echo registers are writable\\n"""
+_SPARE_REGISTERS = {"x86_64": "fooff", "aarch64": "fpsr"}
 
 
 def add_pending_call(pid: int, script: str, timeout: float, wake: bool = False) -> None:
@@ -60,7 +70,12 @@ def add_pending_call(pid: int, script: str, timeout: float, wake: bool = False) 
         raise other_python(pid, found[1])
     if "Py_Version" in said or "No symbol table" in said:
         raise other_python(pid, None)
-    if found and (said.endswith(found[0]) or "added" in said):
+    if "probing registers" in said and "registers are writable" not in said:
+        raise Error(
+            f"this gdb cannot restore the registers of process {pid} ({said.splitlines()[-1]}), "
+            "so it was left alone; install a newer gdb, or restart the program under `devheap run`"
+        )
+    if found and (said.endswith("registers are writable") or "added" in said):
         raise Error(f"process {pid} is starting, ending or has too many calls pending; try again")
     raise Error(f"gdb could not attach to process {pid}: {said.splitlines()[-1] if said else ''}")
 
@@ -84,6 +99,7 @@ def _run(gdb: str, pid: int, script: bytes, timeout: float, wake: bool) -> str:
             version=sys.hexversion >> 16,
             script=script_file.fileno(),
             size=len(script),
+            probe=_PROBE.format(_SPARE_REGISTERS.get(os.uname().machine, "sp")),
             wake=waking.gdb_commands(pid) if wake else "",
         )
         print(text, file=commands, flush=True)

@@ -15,6 +15,7 @@ from devheap.attach import gdb, waking
 from devheap.attach.failures import no_permission, no_process, other_python
 from devheap.attach.script import script_for
 from devheap.errors import Error
+from devheap.processes import procfs
 
 _POLL_SECONDS = 0.02
 _SHORTEST_FOR_GDB = 20
@@ -25,10 +26,9 @@ _SECONDS_TO_LEAVE = 2
 def _status(pid: int) -> dict[str, str]:
     """Empty once the process has ended."""
     try:
-        lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+        status = procfs.status(pid)
     except OSError:
         return {}
-    status = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
     return {} if status["State"][0] in "ZX" else status
 
 
@@ -88,7 +88,7 @@ def visiting(pid: int, request: dict[str, object], timeout: float) -> Iterator[V
     if not (status := _status(pid)):
         raise no_process(pid)
     owner = int(status["Uid"].split()[1])
-    if status["TracerPid"] != "0" or os.geteuid() not in (0, owner):
+    if status.get("TracerPid", "0") != "0" or os.geteuid() not in (0, owner):
         raise no_permission(pid)
     if status["State"][0] == "T":
         raise Error(f"process {pid} is stopped, and cannot answer; first `kill -CONT {pid}`")

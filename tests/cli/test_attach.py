@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import pytest
 
 from devheap.attach import gdb, waking
 from devheap.errors import Error
-from tests.support.commands import assert_one_line, devheap, devheap_json, python
+from tests.support.commands import assert_one_line, devheap, devheap_json, python, write_program
 from tests.support.live import client_of, ids_named
 from tests.support.runs import in_own_group, wait_until
 
@@ -286,3 +287,60 @@ def test_no_permission():
         process.stdout.readline()
         with attaching(process.pid, before=without_rights) as attach:
             assert "no permission" in attach.communicate(timeout=60)[1]
+
+
+REFUSES_EXTENDED_STATE = """
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <errno.h>
+    long ptrace(int request, int pid, void *address, void *data) {
+        long (*real)(int, int, void *, void *) = dlsym(RTLD_NEXT, "ptrace");
+        if (request != 0x4205 /* PTRACE_SETREGSET */ || (long)address != 0x202 /* NT_X86_XSTATE */)
+            return real(request, pid, address, data);
+        errno = EFAULT;
+        return -1;
+    }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("gdb") or os.uname().machine != "x86_64", reason="needs gdb")
+def test_a_gdb_that_cannot_restore_the_registers_calls_nothing(tmp_path, monkeypatch):
+    """As the kernel treats a gdb that is older than the processor."""
+    source = write_program(tmp_path, REFUSES_EXTENDED_STATE, "refuses.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "refuses.so"], check=True)
+    wrapper = f'#!/bin/sh\nLD_PRELOAD={tmp_path}/refuses.so exec {shutil.which("gdb")} "$@"'
+    write_program(tmp_path, wrapper, "gdb").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with target(nap=600) as process:
+        with pytest.raises(Error, match="cannot restore the registers"):
+            gdb.add_pending_call(process.pid, "print('ran')", 60)
+        assert process.communicate("\n", timeout=60) == ("True False\n", "")
+
+
+def test_finalizers_stay_on_the_program_s_thread(tmp_path):
+    source = """if True:
+        import gc, select, threading
+        threads, before = set(), gc.get_threshold()
+        class Dialog:
+            def __init__(self): self.me = self
+            def __del__(self): threads.add(threading.get_ident())
+        print(flush=True)
+        while not select.select([0], [], [], 0.01)[0]: Dialog()
+        while gc.get_threshold() != before: pass
+        gc.collect()
+        print(threads == {threading.get_ident()})
+    """
+    with in_own_group([sys.executable, "-I", "-c", source]) as process:
+        process.stdout.readline()
+        devheap("attach", process.pid, "-o", tmp_path / "a.heapsnapshot", "--duration=0.1")
+        assert process.communicate("\n", timeout=60) == ("True\n", "")
+
+
+@pytest.mark.may_skip
+@pytest.mark.skipif("DEVHEAP_TEST_OTHER_PATCH" not in os.environ, reason="needs a second Python")
+def test_a_target_on_another_patch_release(tmp_path):
+    with target(os.environ["DEVHEAP_TEST_OTHER_PATCH"]) as process:
+        devheap("attach", process.pid, "-o", "a.heapprofile", "--duration=0.5", cwd=tmp_path)
+        devheap("attach", process.pid, "-o", "a.heapsnapshot", cwd=tmp_path)
+        assert process.communicate("\n", timeout=60) == ("True True\n", "")
+    assert devheap_json("top", "a.heapprofile", cwd=tmp_path)["rows"][0]["line"] == 6

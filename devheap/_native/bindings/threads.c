@@ -11,8 +11,6 @@ static PyObject *answer_requests;
 
 static PyObject *call_deferring_gc(PyObject *module, PyObject *function)
 {
-    if (!gc_deferral_set_up())
-        return NULL;
     bool deferred = gc_defer(true);
     PyObject *result = PyObject_CallNoArgs(function);
     gc_defer(deferred);
@@ -50,8 +48,6 @@ static PyObject *set_doorbell(PyObject *module, PyObject *function)
         doorbell_remove();
         Py_RETURN_NONE;
     }
-    if (!gc_deferral_set_up())
-        return NULL;
     answer_requests = Py_NewRef(function);
     Py_BEGIN_ALLOW_THREADS
     hiding_install();
@@ -85,5 +81,5 @@ int bind_threads(PyObject *module)
         {"stop_deferring_gc_after_fork", stop_deferring_gc_after_fork, METH_NOARGS, NULL},
         {0},
     };
-    return PyModule_AddFunctions(module, functions);
+    return gc_deferral_set_up() ? PyModule_AddFunctions(module, functions) : -1;
 }
