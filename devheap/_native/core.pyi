@@ -246,3 +246,19 @@ def last_marked(stacks: list[tuple[int, ...]], marks: bytes, /) -> list[int]:
 
 def add_at(totals: list[int] | list[float], indexes: list[int], amounts: list[float], /) -> None:
     """Adds each amount to the total at its index."""
+
+def path_to(node: int, parents: list[int], frames: list[int], limit: int, /) -> tuple[int, ...]:
+    """The frames of the last `limit` nodes on the way from the root, which has none, to `node`."""
+
+# bindings/heaptrack.c; devheap.formats.heaptrack describes it
+
+def replay_heaptrack(
+    text: bytes,
+    start: int,
+    addresses: int,
+    kinds: bytearray,
+    traces: bytearray,
+    totals: bytearray,
+    /,
+) -> tuple[int, int]:
+    """Stops at the first line that it does not know. Gives its offset, and the lines before it."""

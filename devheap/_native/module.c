@@ -15,6 +15,7 @@ static int add_bindings(PyObject *module)
         bind_graphs,
         bind_columns,
         bind_lists,
+        bind_heaptrack,
         bind_sockets,
         bind_cpu,
         bind_trace,

@@ -6,24 +6,27 @@
     a SIZE STACK                            a kind of allocation, counting from 0
     + KIND, - KIND                          one is allocated, or freed
 
-Nearly all lines are the last two. They are looked up, summed and counted a batch at a time by
-built-ins, so no Python code runs for an event and none is kept.
+`_native/bindings/heaptrack.c` replays the last four, so no Python code runs for an event.
 """
 
 import re
-from collections import Counter
-from itertools import accumulate, compress, count
-from operator import not_
+from itertools import islice
+from operator import add
+from struct import Struct
 
+from devheap._native import core
 from devheap.errors import InvalidProfile
 from devheap.formats.source import MAX_LOG_SIZE, STOPS_EARLY, CutOff, Source
 from devheap.formats.support.symbols import address_frame, native_frame
-from devheap.model.builder import ProfileBuilder
+from devheap.model.builder import ProfileBuilder, stack_of
 from devheap.model.frames import CallFrame
-from devheap.model.profile import HEAP_VIEWS, MAX_DEPTH, Profile
+from devheap.model.profile import HEAP_VIEWS, Profile
 
 _VERSION = re.compile(r"v [0-9a-f]{4,8}( [0-9a-f]{1,2})?$")
 _NEWEST_VERSION = 3
+_LINE = re.compile(rb"(?s:(?=.))[^\r\n]*(?:\r\n?|\n)?")
+# The structures of heaptrack.c.
+_KIND, _TRACE, _TOTALS = Struct("2Q3qQ"), Struct("2Q"), Struct("4Q")
 
 
 def detect(source: Source) -> bool:
@@ -36,18 +39,19 @@ def detect(source: Source) -> bool:
 
 def read(source: Source) -> Profile:
     log = _Log()
+    is_cut_off = False
     try:
-        for batch in source.line_batches(MAX_LOG_SIZE):
+        for text in source.text_batches(MAX_LOG_SIZE):
             # Half of `+ 1f` would pass for another event.
-            if not source.ends_mid_line or batch[0].startswith(b"#"):
-                log.replay(batch, source)
+            if not source.ends_mid_line:
+                log.replay(text, source)
     except CutOff:
-        log.has_ended = False
+        is_cut_off = True
     source.line_number = 0
     if not log.version:
         raise InvalidProfile("heaptrack's first line, such as `v 10400 3`, is missing")
     profile = log.profile()
-    if not log.has_ended:
+    if is_cut_off or not log.has_ended:
         profile.notes.append(STOPS_EARLY)
     return profile
 
@@ -55,44 +59,29 @@ def read(source: Source) -> Profile:
 class _Log:
     def __init__(self) -> None:
         self.version = 0
-        self.has_ended = False
         self._in_command = False
         self._strings = [""]
         self._addresses: list[list[CallFrame]] = [[]]
-        self._traces = [(0, 0)]
-        self._kinds: list[tuple[int, int]] = []
-        # Kind k is allocated by event 2k + 1 and freed by event 2k + 2. Event 0 is any other line.
-        self._events: dict[bytes, int] = {}
-        self._changes = [0]
-        self._total = self._peak = 0
-        self._before_peak: Counter[int] = Counter()
-        self._after_peak: Counter[int] = Counter()
+        self._kinds, self._traces = bytearray(), bytearray(_TRACE.size)
+        self._totals = bytearray(_TOTALS.size)
+        self._totals_at_stamp: bytes | None = None
 
-    def replay(self, lines: list[bytes], source: Source) -> None:
-        first = source.line_number + 1
-        events = list(map(self._events.get, lines, [0] * len(lines)))
-        last_stamp = -1
-        for index in compress(count(), map(not_, events)):
-            source.line_number = first + index
-            events[index] = self._record(lines[index].strip())
-            if lines[index].startswith(b"c "):
-                last_stamp = index
-        source.line_number = first + len(lines) - 1
-        # heaptrack stamps the time as the program exits.
-        self.has_ended = (self.has_ended or last_stamp >= 0) and not any(events[last_stamp + 1 :])
+    @property
+    def has_ended(self) -> bool:
+        """heaptrack stamps the time as the program exits, so no event follows that."""
+        return bytes(self._totals) == self._totals_at_stamp
 
-        totals = list(accumulate(map(self._changes.__getitem__, events), initial=self._total))
-        self._total = totals[-1]
-        if (highest := max(totals)) > self._peak:
-            self._peak, moment = highest, totals.index(highest)
-            self._before_peak.update(self._after_peak)
-            self._before_peak.update(events[:moment])
-            self._after_peak = Counter(events[moment:])
-        else:
-            self._after_peak.update(events)
+    def replay(self, text: bytes, source: Source) -> None:
+        tables, at = (self._kinds, self._traces, self._totals), 0
+        while at < len(text):
+            if self.version and not self._in_command:
+                at, lines = core.replay_heaptrack(text, at, len(self._addresses), *tables)
+                source.line_number += lines
+            if line := _LINE.match(text, at):
+                source.line_number, at = source.line_number + 1, line.end()
+                self._record(line[0].strip())
 
-    def _record(self, line: bytes) -> int:
-        """Take in one line, and give its event."""
+    def _record(self, line: bytes) -> None:
         mode, _, rest = line.partition(b" ")
         if self._in_command:  # The command line is written as it is, newlines and all.
             self._in_command = mode != b"I"
@@ -103,20 +92,22 @@ class _Log:
         elif mode == b"s":
             text = rest.partition(b" ")[2] if self.version >= 3 else rest
             self._strings.append(text.decode(errors="backslashreplace"))
-        elif mode in (b"+", b"-", b"a", b"t", b"i"):
+        elif mode == b"c":
+            self._totals_at_stamp = bytes(self._totals)
+        elif mode == b"i":
             try:
-                return self._numbers(mode, [_unsigned(word) for word in rest.split()])
+                ip, module, *triples = map(_unsigned, rest.split())
+                self._addresses.append(self._frames(ip, module, triples))
             except (ValueError, IndexError):
-                raise InvalidProfile(
-                    f"this `{mode.decode()}` record is damaged, or names what no line defined"
-                ) from None
+                raise _damaged(mode) from None
+        elif mode in (b"+", b"-", b"a", b"t"):  # The replay stopped at it.
+            raise _damaged(mode)
         elif mode == b"X":
             self._in_command = self.version >= 2 and not self._kinds
         elif mode == b"m":
             raise InvalidProfile(
                 "this recording is raw; pass it through heaptrack_interpret where it was made"
             )
-        return 0
 
     def _set_version(self, release: int = 0, version: int | None = None) -> None:
         self.version = version or (1 if release == 0x010200 else 0)
@@ -125,29 +116,6 @@ class _Log:
                 f"this is version {self.version} of heaptrack's format; "
                 f"we read 1 to {_NEWEST_VERSION}"
             )
-
-    def _numbers(self, mode: bytes, numbers: list[int]) -> int:
-        if mode == b"i":
-            self._addresses.append(self._frames(numbers[0], numbers[1], numbers[2:]))
-        elif mode == b"t":
-            address, parent = numbers
-            if address >= len(self._addresses) or parent >= len(self._traces):
-                raise IndexError
-            self._traces.append((address, parent))
-        elif mode == b"a":
-            size, trace = numbers
-            if trace >= len(self._traces):
-                raise IndexError
-            self._events[b"+ %x" % len(self._kinds)] = len(self._changes)
-            self._events[b"- %x" % len(self._kinds)] = len(self._changes) + 1
-            self._changes += size, -size
-            self._kinds.append((size, trace))
-        else:
-            (kind,) = numbers
-            if kind >= len(self._kinds):
-                raise IndexError
-            return 2 * kind + (1 if mode == b"+" else 2)
-        return 0
 
     def _frames(self, ip: int, module: int, triples: list[int]) -> list[CallFrame]:
         text, frames = self._strings, []
@@ -162,17 +130,15 @@ class _Log:
     def profile(self) -> Profile:
         builder = ProfileBuilder(HEAP_VIEWS, counted=True)
         by_trace: dict[int, list[int]] = {}
-        before, after = self._before_peak, self._after_peak
-        for kind, (size, trace) in enumerate(self._kinds):
-            taken, freed = 2 * kind + 1, 2 * kind + 2
-            at_peak = before[taken] - before[freed]
-            counts = at_peak, at_peak + after[taken] - after[freed], before[taken] + after[taken]
-            if min(counts) < 0:
+        _, _, latest, _ = _TOTALS.unpack(self._totals)
+        kinds = enumerate(_KIND.iter_unpack(self._kinds))
+        for kind, (size, trace, live, allocated, at_peak, stamp) in kinds:
+            peak = at_peak if stamp == latest else live
+            if peak < 0 or live < 0:
                 raise InvalidProfile(f"allocation {kind:x} is freed more often than it is made")
-            sums = by_trace.setdefault(trace, [0] * 6)
-            for view, blocks in enumerate(counts):
-                sums[view] += blocks * size
-                sums[view + 3] += blocks
+            numbers = [peak * size, live * size, allocated * size, peak, live, allocated]
+            known = by_trace.get(trace)
+            by_trace[trace] = list(map(add, known, numbers)) if known else numbers
 
         indexes = [list(map(builder.frame, frames)) for frames in self._addresses]
         # As in heaptrack's own reports, memory is charged to the caller of `new`.
@@ -182,14 +148,27 @@ class _Log:
             for frame in frames
             if frame.function_name.startswith(("operator new(", "operator new[]("))
         }
+        # Inlining gives an address several frames, so its stack is several nodes of this tree.
+        parents, frames_of_nodes, nodes = [0], [0], [0]
+        for address, parent in islice(_TRACE.iter_unpack(self._traces), 1, None):
+            node = nodes[parent]
+            for number in reversed(indexes[address] or [builder.frame(address_frame(0))]):
+                parents.append(node)
+                frames_of_nodes.append(number)
+                node = len(parents) - 1
+            nodes.append(node)
         for trace, sums in by_trace.items():
-            stack: list[int] = []
-            while trace and len(stack) <= MAX_DEPTH + 1:
-                address, trace = self._traces[trace]
-                stack += indexes[address] or [builder.frame(address_frame(0))]
-            start = next((i for i, frame in enumerate(stack) if frame not in operators), 0)
-            builder.add(reversed(stack[start:]), *sums)
+            caller = nodes[trace]
+            while caller and frames_of_nodes[caller] in operators:
+                caller = parents[caller]
+            builder.add(stack_of(caller or nodes[trace], parents, frames_of_nodes), *sums)
         return builder.build()
+
+
+def _damaged(mode: bytes) -> InvalidProfile:
+    return InvalidProfile(
+        f"this `{mode.decode()}` record is damaged, or names what no line defined"
+    )
 
 
 def _unsigned(word: bytes) -> int:

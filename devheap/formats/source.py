@@ -163,7 +163,7 @@ class Source:
     def json_has(self, *keys: str) -> bool:
         return isinstance(self.json, dict) and all(key in self.json for key in keys)
 
-    def line_batches(self, limit: int = MAX_SIZE) -> Iterator[list[bytes]]:
+    def text_batches(self, limit: int = MAX_SIZE) -> Iterator[bytes]:
         """Whole lines, many at a time. An unended last line comes alone, after `ends_mid_line`."""
         rest = b""
         for index, chunk in enumerate(self.chunks(limit)):
@@ -173,14 +173,14 @@ class Source:
             rest = text[end:]
             if len(rest) > MAX_LINE:
                 raise InvalidProfile(f"a line is longer than {format_size(MAX_LINE)}, our limit")
-            yield text[:end].splitlines()
+            yield text[:end]
         if rest:
             self.ends_mid_line = not rest.endswith(b"\r")
-            yield rest.splitlines()
+            yield rest
 
     def lines(self) -> Iterator[str]:
         """The lines that are not blank, without trailing space. Keeps `line_number` current."""
-        for batch in self.line_batches():
+        for batch in map(bytes.splitlines, self.text_batches()):
             first = self.line_number + 1
             for number, line in enumerate(batch, first):
                 if line := line.rstrip():

@@ -2,12 +2,15 @@
 
 import os
 import shlex
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from devheap.errors import InvalidProfile
 from devheap.formats import recording
 from devheap.formats.devtools.kinds import KINDS, kind, kind_of
+from devheap.formats.devtools.snapshot_reader import parse_snapshot
+from devheap.formats.object_graphs import MAX_SNAPSHOT_SIZE
 from devheap.formats.registry import FORMATS
 from devheap.formats.source import Progress, Source, display_name, open_source
 
@@ -27,10 +30,20 @@ def find_faults(profile: Any, progress: Progress | None = None) -> tuple[str, li
     if not isinstance(profile, str | os.PathLike):
         return _check(profile)
     with open_source(profile, progress) as source:
-        if not kind_of(document := source.exact_json()):
+        if not kind_of(document := _parse(source)):
             _explain_foreign(source, os.fspath(profile))
         name, faults = _check(document)
     return name, [f"{display_name(profile)}: {fault}" for fault in faults]
+
+
+def _parse(source: Source) -> Any:
+    """A snapshot is read piece by piece. If that fails, the JSON parser gives the exact place."""
+    if source.is_json and b'"snapshot"' in source.head[:64]:
+        with suppress(InvalidProfile):
+            document = parse_snapshot(source.chunks(MAX_SNAPSHOT_SIZE), strict=True)
+            if kind_of(document) == "heapsnapshot":
+                return document
+    return source.exact_json()
 
 
 def _check(document: Any) -> tuple[str, list[str]]:

@@ -1,8 +1,12 @@
 """Collects stacks into a Profile, so that each reader deals only with its own format."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
+from devheap import columns
 from devheap.errors import InvalidProfile
 from devheap.model.frames import TRUNCATED, CallFrame, synthetic
 from devheap.model.notes import Note
@@ -14,8 +18,8 @@ MAX_STACK_ENTRIES = 200_000_000
 """Frames over all distinct stacks: a small tree can stand for a vast number of them."""
 
 
-def check_stack_frames(count: int) -> None:
-    if count > MAX_STACK_ENTRIES:
+def check_stack_frames(frames: int) -> None:
+    if frames > MAX_STACK_ENTRIES:
         raise InvalidProfile(f"its stacks hold over {MAX_STACK_ENTRIES:,} frames, our limit")
 
 
@@ -34,7 +38,7 @@ class ProfileBuilder:
         self._frames: dict[CallFrame, int] = {}
         self._stacks: list[Stack] = []
         self._labels: list[Labels] = []
-        self._indexes: dict[Labels, dict[Stack, int]] = {}
+        self._indexes: dict[Labels, dict[Stack, int]] = defaultdict(dict)
         self._views = {
             name: View([], [] if counted else None, None, [] if with_variances else None)
             for name in views
@@ -63,7 +67,7 @@ class ProfileBuilder:
             stack = (self.frame(TRUNCATED), *stack[1 - MAX_DEPTH :])
             self._was_cut = True
         known = len(self._stacks)
-        index = self._indexes.setdefault(labels, {}).setdefault(stack, known)
+        index = self._indexes[labels].setdefault(stack, known)
         if index < known:
             for column, number in zip(self._columns, numbers, strict=True):
                 column[index] += number
@@ -86,13 +90,11 @@ class ProfileBuilder:
         return profile
 
 
-def stack_of(node: int, parents: Sequence[int], frames: Sequence[int]) -> list[int]:
-    """The frames down to `node` in a tree whose root, 0, has none; enough to see a cut."""
-    stack: list[int] = []
-    for _ in range(MAX_DEPTH + 1):
-        if not node:
-            break
-        stack.append(frames[node])
-        node = parents[node]
-    stack.reverse()
-    return stack
+def stack_of(node: int, parents: list[int], frames: list[int]) -> Stack:
+    """The frames down to `node` in a tree whose root, 0, has none. At most MAX_DEPTH + 1."""
+    return columns.path_to(node, parents, frames, MAX_DEPTH + 1)
+
+
+def shared_start(one: Stack, other: Stack) -> int:
+    """How many outer frames two stacks have in common."""
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

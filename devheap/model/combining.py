@@ -132,6 +132,7 @@ class Sum:
         self._labels: list[Labels] = []
         self._frame_numbers: dict[object, int] = {}
         self._entries: dict[Labels, dict[Stack, int]] = {}
+        self._distinct: dict[Stack, Stack] = {}
         self._stack_frames = 0
         self._first_name = ""
         self._defaults: set[str] = set()
@@ -220,18 +221,16 @@ class Sum:
         for at in compress(count(), map((-1).__eq__, numbers)):
             numbers[at] = self._number_of(profile.frames[at])
         stacks = columns.renumbered(list(compress(profile.stacks, is_used)), numbers)
-        entries, all_stacks = [], self._total.stacks
-        last, known = None, self._entries.setdefault((), {})
-        for stack, labels in zip(
-            stacks, compress(profile.labels or repeat(()), is_used), strict=False
-        ):
-            if labels is not last:
-                last, kept = labels, self._kept(labels)
-                known = self._entries.setdefault(kept, {})
-            entries.append(entry := known.setdefault(stack, len(all_stacks)))
-            if entry == len(all_stacks):
-                all_stacks.append(stack)
-                self._labels.append(kept)
+        given = list(compress(profile.labels or repeat(()), is_used))
+        tables = {each: self._entries.setdefault(self._kept(each), {}) for each in set(given)}
+        entries = list(map(dict.get, map(tables.__getitem__, given), stacks, repeat(-1)))
+        for at in compress(count(), map((-1).__eq__, entries)):
+            # The entries of one stack share its tuple.
+            stack = self._distinct.setdefault(stacks[at], stacks[at])
+            entries[at] = tables[given[at]].setdefault(stack, len(self._labels))
+            if entries[at] == len(self._labels):
+                self._total.stacks.append(stack)
+                self._labels.append(self._kept(given[at]))
                 self._stack_frames += len(stack)
         check_stack_frames(self._stack_frames)
         return entries

@@ -1,12 +1,14 @@
-"""A profile in the user's terms: some of its stacks, under the paths that the user knows."""
+"""Keeps some of a profile's stacks, and rewrites its paths."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import accumulate, compress
 from typing import TypeVar
 
+from devheap import columns
 from devheap.model.frames import CallFrame
 from devheap.model.notes import Note
 from devheap.model.ownership import is_under
@@ -48,7 +50,7 @@ def select(profile: Profile, selection: Selection, view: str | None = None) -> P
         and ignored.isdisjoint(stack)
         and has_labels(profile.labels_of(index))
     ]
-    part = _only(profile, kept)
+    part = without_unused_frames(_only(profile, kept))
     left, whole = (
         format_amount(sum(each.views[each.choose_view(view)].values), profile.unit)
         for each in (part, profile)
@@ -85,8 +87,6 @@ def _only(profile: Profile, kept: list[int]) -> Profile:
             picked(view.values), counts and picked(counts), blocks, variances and picked(variances)
         )
 
-    stacks = picked(profile.stacks)
-    new_frame = {old: new for new, old in enumerate(sorted(set().union(*stacks)))}
     source = profile.pprof
     if source:
         source = source._replace(
@@ -94,14 +94,20 @@ def _only(profile: Profile, kept: list[int]) -> Profile:
         )
     return replace(
         profile,
-        frames=[profile.frames[index] for index in new_frame],
-        stacks=[tuple(map(new_frame.__getitem__, stack)) for stack in stacks],
+        stacks=picked(profile.stacks),
         views={name: picked_view(view) for name, view in profile.views.items()},
         labels=profile.labels and picked(profile.labels),
         history=profile.history and _only_history(profile.history, new_index),
         pprof=source,
         cpu_profile=None,
     )
+
+
+def without_unused_frames(profile: Profile) -> Profile:
+    used = set().union(*profile.stacks)
+    is_used = [index in used for index in range(len(profile.frames))]
+    stacks = columns.renumbered(profile.stacks, list(accumulate(is_used, initial=0)))
+    return replace(profile, frames=list(compress(profile.frames, is_used)), stacks=stacks)
 
 
 def _only_blocks(blocks: Blocks, new_index: dict[int, int]) -> Blocks:

@@ -1,7 +1,6 @@
 """Which row of a table each of a profile's entries belongs to."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from devheap import columns
@@ -47,35 +46,41 @@ class Grouping:
     """Rows are numbered by their place in `keys`."""
 
     def __init__(self, profile: Profile, by: str) -> None:
+        self._profile, self._by = profile, by
         self._numbers: dict[RowKey, int] = {}
-        self.of_frame: list[int | None] = [None] * len(profile.frames)
-        """The row whose total a frame adds to."""
-        self.of_entry: list[int]
+        self.keys: list[RowKey] = []
+        ownership = ownership_of(profile.run)
         if key := label_key_of(by):
-            row = cache(lambda labels: self._number(RowKey(key=label_value(labels, key) or "")))
-            self.of_entry = [row(profile.labels_of(index)) for index in range(len(profile.stacks))]
-        elif by == "own":
-            chosen = _innermost(profile, ownership_of(profile.run).own_frames(profile.frames))
-            own = {frame: self._number(_line(profile.frames[frame])) for frame in set(chosen)}
-            self.of_entry = list(map(own.__getitem__, chosen))
-            lines = {key[:3]: row for key, row in self._numbers.items()}
-            self.of_frame = [lines.get((f[0], f[1], f[2] or 0)) for f in profile.frames]
+            given = profile.labels or [()] * len(profile.stacks)
+            numbers = {s: self._number(RowKey(key=label_value(s, key) or "")) for s in set(given)}
+            self.of_entry = list(map(numbers.__getitem__, given))
+            return
+        if by == "own":
+            leaves = _innermost(profile, ownership.own_frames(profile.frames))
         elif by == "package":
-            packages = list(map(ownership_of(profile.run).package, profile.frames))
-            rows = [self._number(RowKey(key=name or "")) for name in packages]
-            self.of_entry = [rows[frame] for frame in _innermost(profile, packages)]
             # Frozen and generated code counts for the package that ran it.
-            self.of_frame = [
-                row if name else None for row, name in zip(rows, packages, strict=True)
-            ]
+            leaves = _innermost(profile, list(map(ownership.package, profile.frames)))
         else:
-            key_of = _FRAME_KEYS[by]
-            rows = [self._number(key_of(frame)) for frame in profile.frames]
-            self.of_frame, self.of_entry = list(rows), [rows[s[-1]] for s in profile.stacks]
-        self.keys = list(self._numbers)
+            leaves = [stack[-1] for stack in profile.stacks]
+        rows = {leaf: self._number(self._key_of(profile.frames[leaf])) for leaf in set(leaves)}
+        self.of_entry = list(map(rows.__getitem__, leaves))
+
+    def rows_of_frames(self) -> list[int | None]:
+        """The row whose total each frame adds to. This adds the rows that only call others."""
+        if label_key_of(self._by):
+            return []
+        keys = map(self._key_of, self._profile.frames)
+        return [self._number(key) if key.key or self._by != "package" else None for key in keys]
+
+    def _key_of(self, frame: CallFrame) -> RowKey:
+        if self._by == "package":
+            return RowKey(key=ownership_of(self._profile.run).package(frame) or "")
+        return _FRAME_KEYS[self._by](frame)
 
     def _number(self, key: RowKey) -> int:
-        return self._numbers.setdefault(key, len(self._numbers))
+        if (number := self._numbers.setdefault(key, len(self.keys))) == len(self.keys):
+            self.keys.append(key)
+        return number
 
 
 def _innermost(profile: Profile, qualifies: Sequence[object]) -> list[int]:
@@ -85,6 +90,7 @@ def _innermost(profile: Profile, qualifies: Sequence[object]) -> list[int]:
 
 _FRAME_KEYS: dict[str, Callable[[CallFrame], RowKey]] = {
     "line": _line,
+    "own": _line,
     "function": _function,
     "file": lambda frame: RowKey(file=frame.url),
 }

@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 from devheap.model.frames import CallFrame
 from devheap.model.ownership import ownership_of
-from devheap.model.profile import MEMORY_KIND, Profile, Unit, View, label_value
+from devheap.model.profile import MEMORY_KIND, Labels, Profile, Unit, View, label_value
 from devheap.model.run import RunInfo
 from devheap.questions.answer import Answer, Place
 from devheap.questions.grouping import Grouping
@@ -107,7 +108,7 @@ def heaviest_rows(
     """The first `limit` rows, or all, by the size of `self` whatever its sign."""
     numbers = profile.view(view)
     grouping = Grouping(profile, by)
-    keys = grouping.keys
+    of_frame, keys = grouping.rows_of_frames(), grouping.keys
     own = [0] * len(keys)
     entries: list[list[int]] = [[] for _ in keys]
     for index, (row, value) in enumerate(zip(grouping.of_entry, numbers.values, strict=True)):
@@ -115,7 +116,9 @@ def heaviest_rows(
         entries[row].append(index)
     # Totals are the costly part, so find them only for rows that can make the table.
     floor = sorted(map(abs, own))[-limit] if limit and limit < len(own) else 0
-    totals = _totals(profile, numbers, grouping, [abs(size) >= floor for size in own])
+    wanted = [abs(size) >= floor for size in own]
+    rows_by_frame = {at: row for at, row in enumerate(of_frame) if row is not None and wanted[row]}
+    totals = _totals(profile, numbers, grouping.of_entry, rows_by_frame, wanted)
 
     # Under `own`, a library's frames get a row only for stacks with no own frame.
     shown = [row for row, total in totals.items() if own[row] or (total and by != "own")]
@@ -137,11 +140,12 @@ def heaviest_rows(
     return rows
 
 
-def _totals(profile: Profile, view: View, grouping: Grouping, wanted: list[bool]) -> Counter[int]:
-    rows = {i: row for i, row in enumerate(grouping.of_frame) if row is not None and wanted[row]}
+def _totals(
+    profile: Profile, view: View, leaves: list[int], rows: dict[int, int], wanted: list[bool]
+) -> Counter[int]:
     frames = set(rows)
     totals: Counter[int] = Counter()
-    for stack, leaf, value in zip(profile.stacks, grouping.of_entry, view.values, strict=True):
+    for stack, leaf, value in zip(profile.stacks, leaves, view.values, strict=True):
         if value:
             passed = {rows[frame] for frame in frames.intersection(stack)}
             for row in passed | {leaf} if wanted[leaf] else passed:
@@ -149,10 +153,15 @@ def _totals(profile: Profile, view: View, grouping: Grouping, wanted: list[bool]
     return totals
 
 
+@lru_cache(maxsize=1024)
+def _memory_kind(labels: Labels) -> str | None:
+    return label_value(labels, MEMORY_KIND)
+
+
 def memory_kinds(profile: Profile, view: View, entries: Iterable[int]) -> dict[str, int] | None:
     sizes: Counter[str] = Counter()
-    for index in entries if profile.labels else ():
-        if view.values[index] and (kind := label_value(profile.labels_of(index), MEMORY_KIND)):
+    for index in filter(view.values.__getitem__, entries) if profile.labels else ():
+        if kind := _memory_kind(profile.labels_of(index)):
             sizes[kind] += view.values[index]
     return dict(sorted(sizes.items(), key=lambda pair: -abs(pair[1]))) or None
 

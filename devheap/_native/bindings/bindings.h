@@ -26,6 +26,7 @@ int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);
 int bind_columns(PyObject *module);
 int bind_lists(PyObject *module);
+int bind_heaptrack(PyObject *module);
 int bind_sockets(PyObject *module);
 int bind_cpu(PyObject *module);
 int bind_trace(PyObject *module);

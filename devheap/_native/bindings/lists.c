@@ -107,6 +107,25 @@ static PyObject *last_marked(PyObject *module, PyObject *arguments)
     return map_stacks(find_last_marked, arguments, &PyBytes_Type);
 }
 
+static PyObject *path_to(PyObject *module, PyObject *arguments)
+{
+    PyObject *node, *parents, *frames;
+    PyTypeObject *list = &PyList_Type;
+    Py_ssize_t limit;
+    if (!PyArg_ParseTuple(arguments, "OO!O!n", &node, list, &parents, list, &frames, &limit))
+        return NULL;
+    Py_ssize_t size = Py_MIN(PyList_GET_SIZE(parents), PyList_GET_SIZE(frames)), depth = 0;
+    Py_ssize_t leaf = checked_index(node, size), at = leaf;
+    for (; at > 0 && depth < limit; depth++)
+        at = checked_index(PyList_GET_ITEM(parents, at), size);
+    PyObject *path = at < 0 ? NULL : PyTuple_New(depth);
+    for (at = leaf; path && depth > 0; at = PyLong_AsSsize_t(PyList_GET_ITEM(parents, at))) {
+        depth--;
+        PyTuple_SET_ITEM(path, depth, Py_NewRef(PyList_GET_ITEM(frames, at)));
+    }
+    return path;
+}
+
 static PyObject *add_at(PyObject *module, PyObject *arguments)
 {
     PyObject *totals, *indexes, *amounts;
@@ -133,6 +152,7 @@ int bind_lists(PyObject *module)
         {"bounds", bounds, METH_VARARGS, NULL},
         {"renumbered", renumbered, METH_VARARGS, NULL},
         {"last_marked", last_marked, METH_VARARGS, NULL},
+        {"path_to", path_to, METH_VARARGS, NULL},
         {"add_at", add_at, METH_VARARGS, NULL},
         {0},
     };

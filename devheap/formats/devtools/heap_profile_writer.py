@@ -10,6 +10,7 @@ from typing import BinaryIO
 from devheap.formats.devtools import own_key
 from devheap.formats.devtools.call_frames import to_wire
 from devheap.formats.devtools.encoding import dumps
+from devheap.model.builder import shared_start
 from devheap.model.frames import OTHER, ROOT, TRUNCATED, CallFrame
 from devheap.model.profile import Profile, Stack, View
 
@@ -49,7 +50,7 @@ def write_heap_profile(
     stream.write(b',"samples":')
     stream.write(_samples(numbers, {index: ids[stack] for index, stack in shown.items()}))
     stream.write(b',"devheap":')
-    stream.write(own_key.encode(profile, view))
+    stream.writelines(own_key.encode(profile, view))
     stream.write(b"}\n")
     return notes
 
@@ -86,11 +87,7 @@ def _write_tree(
     last_id = 1
     previous: Stack = ()
     for stack in sorted(sizes):
-        shared = 0
-        for before, now in zip(previous, stack, strict=False):
-            if before != now:
-                break
-            shared += 1
+        shared = shared_start(previous, stack)
         parts = [b"]}" * (len(previous) - shared), b","] if shared < len(previous) else []
         for frame in stack[shared:-1]:
             last_id += 1

@@ -4,6 +4,7 @@ Writing runs inside the profiled program, so this imports nothing heavier than o
 """
 
 import sys
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import starmap
 from typing import Any
@@ -29,7 +30,7 @@ _VERSION_1_CODES = {
 }
 
 
-def encode(profile: Profile, shown_view: str) -> bytes:
+def encode(profile: Profile, shown_view: str) -> Iterator[bytes]:
     mappings = {m: None for frame in profile.frames if (m := frame.mapping)}
     mapping_numbers = {mapping: number for number, mapping in enumerate(mappings)}
     label_sets = {labels: n for n, labels in enumerate(dict.fromkeys(profile.labels or ()))}
@@ -58,7 +59,11 @@ def encode(profile: Profile, shown_view: str) -> bytes:
         "views": {name: _encode_view(view) for name, view in profile.views.items()},
         "history": profile.history and _encode_history(profile.history),
     }
-    return dumps(text)[:-1] + b"," + dumps(numbers)[1:]
+    yield dumps(text)[:-1]
+    for name, value in numbers.items():
+        yield b',"%b":' % name.encode()
+        yield dumps(value)
+    yield b"}"
 
 
 def _encode_view(view: View) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _TYPES: dict[str, set[type]] = {
 _UNDERSTOOD = {
     *("title", "description", "default", "type", "enum", "const", "minimum", "maximum"),
     *("exclusiveMaximum", "items", "prefixItems", "minItems", "maxItems", "properties"),
-    *("required", "additionalProperties", "propertyNames"),
+    *("required", "additionalProperties", "propertyNames", "$schema", "$defs"),
 }
 Schema = dict[str, Any]
 
@@ -38,9 +38,10 @@ def shipped_schema(name: str) -> Schema:
     return schema
 
 
-def surely_fits(value: Any, schema: str, definition: str) -> bool:
-    definitions = shipped_schema(schema)["$defs"]
-    return _all_fit([value], definitions[definition], definitions)
+def surely_fits(value: Any, schema: str, definition: str = "") -> bool:
+    """Whether `value` fits a schema, or one of its `$defs`."""
+    whole = shipped_schema(schema)
+    return _all_fit([value], whole["$defs"][definition] if definition else whole, whole["$defs"])
 
 
 def _all_fit(values: list[Any], schema: Schema, definitions: Schema) -> bool:

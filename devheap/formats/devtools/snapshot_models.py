@@ -78,30 +78,13 @@ class HeapSnapshotFile(SnapshotModel):
 MODEL = HeapSnapshotFile
 
 
-def recognises(document: Any) -> bool:
-    return isinstance(document, dict) and "snapshot" in document
+recognises = snapshot_rules.recognises
 
 
-def reading_faults(document: dict[str, Any]) -> Iterator[Fault]:
-    """What would make us misread the file. Each stage relies on those before it."""
-    # pydantic would copy the long arrays, and list every wrong item.
-    outline: dict[str, Any] = document | {
-        key: [] for key in snapshot_rules.ARRAYS if snapshot_rules.is_array(document.get(key))
-    }
-    stages = (
-        shape_faults(MODEL, outline),
-        snapshot_rules.item_faults(document),
-        snapshot_rules.layout_faults(document),
-        snapshot_rules.count_faults(document),
-        snapshot_rules.index_faults(document),
-        snapshot_rules.trace_faults(document),
-        snapshot_rules.fact_faults(document),
-    )
-    for stage in stages:
-        if found := list(stage):
-            yield from found
-            return
+def outline_faults(outline: dict[str, Any]) -> Iterator[Fault]:
+    return shape_faults(MODEL, outline)
 
 
 def faults(document: dict[str, Any]) -> Iterator[Fault]:
-    yield from list(reading_faults(document)) or snapshot_rules.display_faults(document)
+    found = list(snapshot_rules.reading_faults(document, outline_faults))
+    yield from found or snapshot_rules.display_faults(document)

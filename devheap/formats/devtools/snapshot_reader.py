@@ -11,12 +11,15 @@ from devheap.columns import Column
 from devheap.errors import InvalidProfile
 from devheap.formats.devtools.call_frames import foreign_frame
 from devheap.formats.devtools.encoding import decode_strictly, loads, with_whole_numbers
-from devheap.formats.devtools.snapshot_models import reading_faults, recognises
+from devheap.formats.devtools.faults import Fault
+from devheap.formats.devtools.quick_check import surely_fits
 from devheap.formats.devtools.snapshot_rules import (
     Document,
     column,
     fact_columns,
     fields_of,
+    reading_faults,
+    recognises,
     trace_rows,
     type_names,
 )
@@ -44,22 +47,32 @@ NOT_A_SNAPSHOT = (
 
 
 def read_object_graph(chunks: Iterable[bytes]) -> ObjectGraph:
-    pieces = (chunk[at : at + _PIECE] for chunk in chunks for at in range(0, len(chunk), _PIECE))
-    document = _parse(pieces)
+    document = parse_snapshot(chunks)
     if not recognises(document):
         raise InvalidProfile(NOT_A_SNAPSHOT)
-    for fault in reading_faults(document):
+    for fault in reading_faults(document, _outline_faults):
         raise InvalidProfile(f"{fault}; the snapshot is damaged, so take or copy it again")
     return _graph_of(document)
 
 
-def _parse(chunks: Iterator[bytes]) -> Any:
+def _outline_faults(outline: Document) -> Iterator[Fault]:
+    if not surely_fits(outline, "heapsnapshot"):
+        from devheap.formats.devtools.snapshot_models import outline_faults
+
+        yield from outline_faults(outline)
+
+
+def parse_snapshot(whole: Iterable[bytes], strict: bool = False) -> Any:
+    """As JSON, but with compact `nodes`, `edges` and `strings`. `strict` refuses 1 as `1.0`."""
+    chunks = (chunk[at : at + _PIECE] for chunk in whole for at in range(0, len(chunk), _PIECE))
     outline, arrays, searched = bytearray(), dict[str, Any](), 0
     for chunk in chunks:
         outline += chunk
         while len(arrays) < 2 and (opening := _LONG_ARRAY.search(outline, searched)):
             key, searched = opening[1].decode(), opening.end()
-            arrays[key], outline[searched:] = _numbers(key, bytes(outline[searched:]), chunks)
+            arrays[key], outline[searched:] = _numbers(
+                key, bytes(outline[searched:]), chunks, strict
+            )
         searched = max(searched, len(outline) - _LONGEST_OPENING)
     opening = _STRINGS.search(outline)
     if opening and (strings := StringTable.at(outline, opening.end())):
@@ -70,12 +83,12 @@ def _parse(chunks: Iterator[bytes]) -> Any:
         # Its line numbers would be those of the outline.
         raise InvalidProfile(re.sub(r"^line \d+, column \d+: ", "", str(error))) from None
     if isinstance(document, dict):
-        with_whole_numbers([value for key, value in document.items() if key != "strings"])
+        with_whole_numbers([v for key, v in document.items() if key != "strings" and not strict])
         document |= {key: numbers for key, numbers in arrays.items() if document.get(key) == []}
     return document
 
 
-def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, bytes]:
+def _numbers(key: str, text: bytes, chunks: Iterator[bytes], strict: bool) -> tuple[Column, bytes]:
     """The numbers up to the closing bracket, and the text from that bracket on."""
     numbers = array("I")
     while True:
@@ -83,7 +96,7 @@ def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, by
         end = close if close >= 0 else text.rfind(b",")
         try:
             if end >= 0:
-                numbers = _extended(numbers, text[:end])
+                numbers = _extended(numbers, text[:end], strict)
             elif len(text) > _LONGEST_NUMBER:
                 raise ValueError
         except (ValueError, TypeError, OverflowError):
@@ -98,13 +111,13 @@ def _numbers(key: str, text: bytes, chunks: Iterator[bytes]) -> tuple[Column, by
         text = text[end + 1 :] + chunk
 
 
-def _extended(numbers: Column, text: bytes) -> Column:
+def _extended(numbers: Column, text: bytes, strict: bool) -> Column:
     if numbers.typecode == "I" and (plain := core.parse_column(text)):
         numbers.frombytes(plain)
         return numbers
     values = decode_strictly(b"[%b]" % text)
     if (types := set(map(type, values))) != {int}:
-        if not values or types - {int, float} or any(value % 1 for value in values):
+        if strict or not values or types - {int, float} or any(value % 1 for value in values):
             raise ValueError
         values = list(map(int, values))  # Some tools write 1 as `1.0`.
     try:

@@ -1,7 +1,7 @@
 """What a snapshot must hold beyond its shape. Each rule gives the first place that breaks it."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -215,6 +215,14 @@ def fact_faults(document: Document) -> Iterator[Fault]:
         yield Fault("$.snapshot.devheap.allocations", "it adds up to more than any heap holds")
 
 
+def _count_distinct(values: Sequence[int]) -> int:
+    """A set would take 60 bytes for each."""
+    if (largest := columns.largest(values)) > 60 * len(values):
+        return len(set(values))
+    columns.scatter(b"\1" * len(values), values, seen := bytearray(largest + 1))
+    return seen.count(1)
+
+
 def display_faults(document: Document) -> Iterator[Fault]:
     """What we can read, but DevTools refuses or shows wrongly."""
     yield from _wrong_count(document, "trace_function_count", "trace_function_infos")
@@ -232,11 +240,11 @@ def display_faults(document: Document) -> Iterator[Fault]:
         yield Fault("$.trace_tree", "it is required, since trace_function_count is not 0")
 
     for key in _FLAT:
-        if max(document.get(key, ()), default=0) > LARGEST_NUMBER:
+        if columns.largest(document.get(key, ())) > LARGEST_NUMBER:
             index = _first(document[key], LARGEST_NUMBER.__lt__)
             yield Fault(f"$.{key}[{index}]", "it does not fit the 32 bits that DevTools keeps")
     ids = column(document, "nodes", "id")
-    if len(set(ids)) < len(ids):
+    if _count_distinct(ids) < len(ids):
         first_rows: dict[int, int] = {}
         row = next(row for row, id in enumerate(ids) if first_rows.setdefault(id, row) != row)
         yield _field_fault(document, "nodes", "id", row, "belongs to an earlier node too")
@@ -245,3 +253,28 @@ def display_faults(document: Document) -> Iterator[Fault]:
         if any(later < earlier for earlier, later in pairs):
             row = _first(pairs, lambda pair: pair[1] < pair[0]) + 1
             yield _field_fault(document, "samples", name, row, "is below the one before")
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and "snapshot" in document
+
+
+def reading_faults(
+    document: Document, shape_faults: Callable[[Document], Iterable[Fault]]
+) -> Iterator[Fault]:
+    """What would make us misread the file. Each stage relies on those before it."""
+    # pydantic would copy the long arrays, and list every wrong item.
+    outline: dict[str, Any] = document | {key: [] for key in ARRAYS if is_array(document.get(key))}
+    stages = (
+        shape_faults(outline),
+        item_faults(document),
+        layout_faults(document),
+        count_faults(document),
+        index_faults(document),
+        trace_faults(document),
+        fact_faults(document),
+    )
+    for stage in stages:
+        if found := list(stage):
+            yield from found
+            return

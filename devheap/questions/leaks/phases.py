@@ -1,8 +1,11 @@
 """Tells a process's start-up from its work."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, count, pairwise
+from math import ceil
+from operator import or_
 
+from devheap import columns
 from devheap.model.ownership import ownership_of
 from devheap.model.profile import FEWEST_DUMPS, History, Profile
 
@@ -11,30 +14,39 @@ _FEWEST_AFTER_LOADING = 6
 _LONGEST_GAP_IN_IMPORTS = 3
 
 
-def added(columns: Iterable[Sequence[int]], length: int) -> list[int]:
-    return list(map(sum, zip([0] * length, *columns, strict=True)))
+def added(series: Iterable[Sequence[int]], length: int) -> list[int]:
+    return list(map(sum, zip([0] * length, *series, strict=True)))
 
 
 def rise_span(levels: list[int]) -> tuple[int, int]:
     """The points at which it first reached a tenth of its height, and nine tenths."""
     top = max(levels)
-    begin, end = (next(at for at, v in enumerate(levels) if v >= part * top) for part in (0.1, 0.9))
-    return begin, end
+    return _first_reaching(levels, ceil(0.1 * top)), _first_reaching(levels, ceil(0.9 * top))
+
+
+def _first_reaching(levels: list[int], height: int) -> int:
+    return next(compress(count(), map(height.__le__, levels)))
 
 
 def imported_once(profile: Profile, history: History) -> set[int]:
     """The entries that an import filled, unless it ran again and again, or is the whole program."""
-    importing = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
+    is_import = bytes(frame.url.startswith("<frozen importlib") for frame in profile.frames)
     is_own = ownership_of(profile.run).own_frames(profile.frames)
+    stacks = list(map(profile.stacks.__getitem__, history.levels))
+    imports = columns.last_marked(stacks, is_import)
+    innermost = columns.last_marked(stacks, bytes(map(or_, is_import, is_own)))
+    early = max(1, sum(seconds < history.seconds[-1] / 2 for seconds in history.seconds))
     found = set()
-    for entry, levels in history.levels.items():
-        stack = profile.stacks[entry]
-        if importing.isdisjoint(stack) or not any(levels):
+    for (entry, levels), outer, inner in zip(
+        history.levels.items(), imports, innermost, strict=True
+    ):
+        if not is_import[outer] or not (top := max(levels, default=0)):
+            continue
+        if max(levels[:early]) >= 0.9 * top:
+            found.add(entry)
             continue
         begin, end = rise_span(levels)
-        innermost = next(frame for frame in reversed(stack) if frame in importing or is_own[frame])
-        is_brief = end - begin <= (len(levels) / 2 if innermost in importing else 1)
-        if is_brief or history.seconds[end] < history.seconds[-1] / 2:
+        if end - begin <= (len(levels) / 2 if is_import[inner] else 1):
             found.add(entry)
     return found
 
@@ -43,9 +55,9 @@ def working_points(profile: Profile, history: History, imported: set[int]) -> li
     """Those in which the program did its job. Empty if they are too few to judge."""
     activity = history.activity
     # A recording's last point comes after the program has torn its work down.
-    count = len(activity) - (not history.is_from_dumps)
+    length = len(activity) - (not history.is_from_dumps)
     reached = list(accumulate(activity, max, initial=-1))
-    points = [at for at in range(count) if activity[at] > reached[at]]
+    points = [at for at in range(length) if activity[at] > reached[at]]
     if history.is_from_dumps:
         return points if len(points) >= FEWEST_DUMPS else []
     levels = added(map(history.levels.__getitem__, imported), len(activity))

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
+from operator import sub
 from typing import Literal
 
 from devheap.model.profile import MEMORY_KIND, History, Profile, label_value
@@ -93,9 +94,8 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
     process = JudgedProcess(profile, history, [] if is_master else work, is_master)
     grouping, values = Grouping(profile, by), profile.view("live").values
     entries: dict[RowKey, list[int]] = {}
-    for index, row in enumerate(grouping.of_entry):
-        if values[index] or index in history.levels:
-            entries.setdefault(grouping.keys[row], []).append(index)
+    for index in sorted({*compress(range(len(values)), values), *history.levels}):
+        entries.setdefault(grouping.keys[grouping.of_entry[index]], []).append(index)
     for key, own in entries.items():
         live = sum(map(values.__getitem__, own))
         if process.can_be_judged:
@@ -137,7 +137,8 @@ def _track(
     gone = (own_levels.sizes[at] - floor for at, floor in enumerate(floors.sizes[1:]))
     floors = replace(floors, freed=list(gone))
     last_third = process.work[len(process.work) * 2 // 3 :]
-    held = min(sum(history.floors[entry][point] for entry in entries) for point in last_third)
+    all_floors = added(map(history.floors.__getitem__, entries), count)
+    held = min(map(all_floors.__getitem__, last_third))
     track = RowHistory(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
         _judge(track, own_levels, _has_large_blocks(process.profile, working))
@@ -216,7 +217,8 @@ def _variance_per_byte(profile: Profile, entry: int) -> float:
 
 def _sample_size(profile: Profile, history: History, entries: list[int]) -> float:
     """The mean over the entries, each weighted by how much it moved."""
-    moves = [sum(abs(b - a) for a, b in pairwise([0, *history.levels[e]])) for e in entries]
+    series = map(history.levels.__getitem__, entries)
+    moves = [sum(map(abs, map(sub, levels, [0, *levels]))) for levels in series]
     variances = (_variance_per_byte(profile, e) * m for e, m in zip(entries, moves, strict=True))
     return sum(variances) / (sum(moves) or 1)
 

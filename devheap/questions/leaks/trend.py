@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from math import sqrt
+from operator import sub
 from statistics import linear_regression
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ class Series:
         return self.size_at(end) - self.size_at(begin)
 
     def steps(self, first: int = 0) -> list[float]:
-        return [after - before for before, after in pairwise(self.sizes[first:])]
+        return list(map(sub, self.sizes[first + 1 :], self.sizes[first:]))
 
     def with_sizes(self, sizes: Sequence[float]) -> "Series":
         return replace(self, sizes=sizes)
@@ -151,7 +152,7 @@ def _halves(series: Series, first: int) -> tuple[float, float]:
 
 def _falls(series: Series, first: int) -> float:
     """Without a trend, a series rises as much as it falls, so twice this is its variance."""
-    squares = [min(0, step) ** 2 for step in series.steps()]
+    squares = [step * step if step < 0 else 0 for step in series.steps()]
     # A short stretch may have few by chance.
     return max(sum(squares[first:]), sum(squares) * (1 - first / len(squares)))
 

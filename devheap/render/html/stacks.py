@@ -2,13 +2,17 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import filterfalse
 from typing import Any
 
-from devheap.model.builder import ProfileBuilder
+from devheap.model.builder import shared_start
+from devheap.model.combining import merge
 from devheap.model.frames import CodeType, synthetic
 from devheap.model.ownership import Ownership
-from devheap.model.profile import Profile
+from devheap.model.profile import Profile, Stack
+from devheap.model.selecting import without_unused_frames
 from devheap.questions.answer import Place
 from devheap.render.escaping import printable
 from devheap.render.sources import Sources
@@ -22,33 +26,21 @@ _FOLDED = synthetic("(smaller stacks)")
 
 def for_page(profile: Profile) -> tuple[Profile, int]:
     """The profile as the page shows it, and the number of stacks that were folded into one."""
-    views = list(profile.views.values())
-    counted = all(view.counts is not None for view in views)
-    with_variances = all(view.variances is not None for view in views)
-    builder = ProfileBuilder(profile.views, profile.unit, counted, with_variances)
-    columns: list[Sequence[float]] = [
-        *(view.values for view in views),
-        *(view.counts or [] for view in views if counted),
-        *(view.variances or [] for view in views if with_variances),
-    ]
-    numbers: dict[int, int] = {}
     # Each import puts half a dozen of these between the two lines that matter.
     hidden = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
+    shorten = cache(lambda stack: (*filterfalse(hidden.__contains__, stack[:-1]), stack[-1]))
+    stacks: list[Stack] = [(len(profile.frames),)] * len(profile.stacks)
     room, folded = MOST_FRAMES, 0
     for rank, index in enumerate(_heaviest_first(profile)):
-        stack = profile.stacks[index]
-        if not hidden.isdisjoint(stack):
-            stack = (*(frame for frame in stack[:-1] if frame not in hidden), stack[-1])
-        room -= len(stack)
-        if rank < MOST_STACKS and room >= 0:
-            for frame in set(stack).difference(numbers):
-                numbers[frame] = builder.frame(profile.frames[frame]._replace(address=0))
-            shown = list(map(numbers.__getitem__, stack))
+        if (
+            rank < MOST_STACKS
+            and (room := room - len(short := shorten(profile.stacks[index]))) >= 0
+        ):
+            stacks[index] = short
         else:
-            shown, folded = [builder.frame(_FOLDED)], folded + 1
-        labels = tuple(each for each in profile.labels_of(index) if isinstance(each.value, str))
-        builder.add(shown, *(column[index] for column in columns), labels=labels)
-    return builder.build(), folded
+            folded += 1
+    shown = replace(profile, frames=[*profile.frames, _FOLDED], stacks=stacks, pprof=None)
+    return without_unused_frames(merge([shown], lambda label: isinstance(label.value, str))), folded
 
 
 def _heaviest_first(profile: Profile) -> list[int]:
@@ -56,7 +48,7 @@ def _heaviest_first(profile: Profile) -> list[int]:
     shares = [0.0] * len(profile.stacks)
     for view in profile.views.values():
         total = sum(view.values) or 1
-        shares = [max(a, value / total) for a, value in zip(shares, view.values, strict=True)]
+        shares = list(map(max, shares, map(total.__rtruediv__, view.values)))
     return sorted(filter(shares.__getitem__, range(len(shares))), key=lambda i: -shares[i])
 
 
@@ -116,9 +108,7 @@ def _without_shared_starts(stacks: list[tuple[int, ...]]) -> list[int]:
     packed: list[int] = []
     before: tuple[int, ...] = ()
     for stack in stacks:
-        shared, shortest = 0, min(len(stack), len(before))
-        while shared < shortest and stack[shared] == before[shared]:
-            shared += 1
+        shared = shared_start(before, stack)
         packed += (shared, len(stack) - shared, *stack[shared:])
         before = stack
     return packed
