@@ -9,6 +9,7 @@ NAMES = [
     "libraries",
     "processes",
     "converters",
+    "readers",
     "snapshots",
     "pause",
     "cpu",

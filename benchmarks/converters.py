@@ -3,14 +3,16 @@
     python -m benchmarks.converters [--scale 0.1] [--runs 3]
 
 Needs `go` and `heaptrack`; a row whose tool is missing is skipped. Times are the best of
-the runs, and the two tools take turns.
+the runs, and the two tools take turns. The target for heaptrack is twice its tool's time.
 """
 
 import argparse
 import gzip
+import os
 import random
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -51,6 +53,16 @@ def make_v8_profile(folder: Path, samples: int) -> Path:
     return path
 
 
+def record_heaptrack(folder: Path, rounds: int) -> Path:
+    """All of a Python's allocations, whose stacks are many and deep."""
+    job = "json.loads(json.dumps([{'a': [str(n)]} for n in range(1000)]))"
+    program = f"import flask, json\nfor _ in range({rounds}): {job}"
+    command = ["heaptrack", "-o", folder / f"python-{rounds}", sys.executable, "-c", program]
+    environment = {**os.environ, "PYTHONMALLOC": "malloc"}
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    return next(folder.glob(f"python-{rounds}.*"))
+
+
 def make_heaptrack(folder: Path, events: int) -> Path:
     """A real recording's stacks, with blocks that come and go at random."""
     tables = [
@@ -72,6 +84,7 @@ def make_heaptrack(folder: Path, events: int) -> Path:
 CASES = [
     ("pprof", "samples", 200_000, converted(".pb.gz"), ["go", "tool", "pprof", "-top"]),
     ("heaptrack", "events", 5_000_000, make_heaptrack, ["heaptrack_print"]),
+    ("heaptrack-python", "rounds", 300, record_heaptrack, ["heaptrack_print"]),
     ("folded", "samples", 200_000, make_folded, []),
     ("speedscope", "samples", 200_000, converted(".speedscope.json"), []),
     ("heapprofile", "samples", 50_000, converted(".heapprofile"), []),

@@ -10,7 +10,7 @@ Column: TypeAlias = "array[int]"
 Numbers: TypeAlias = Sequence[int]
 """A list, an array, bytes, or a memoryview that steps through an array."""
 
-add_at, bounds, path_to = core.add_at, core.bounds, core.path_to
+add_at, add_rows, bounds, path_to = core.add_at, core.add_rows, core.bounds, core.path_to
 last_marked, renumbered = core.last_marked, core.renumbered
 
 

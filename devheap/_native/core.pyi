@@ -247,6 +247,9 @@ def last_marked(stacks: list[tuple[int, ...]], marks: bytes, /) -> list[int]:
 def add_at(totals: list[int] | list[float], indexes: list[int], amounts: list[float], /) -> None:
     """Adds each amount to the total at its index."""
 
+def add_rows(rows: list[list[int]], length: int, /) -> list[int]:
+    """The sum of each column. It is exact up to 2**53."""
+
 def path_to(node: int, parents: list[int], frames: list[int], limit: int, /) -> tuple[int, ...]:
     """The frames of the last `limit` nodes on the way from the root, which has none, to `node`."""
 
@@ -262,3 +265,8 @@ def replay_heaptrack(
     /,
 ) -> tuple[int, int]:
     """Stops at the first line that it does not know. Gives its offset, and the lines before it."""
+
+def heaptrack_stack(
+    trace: int, traces: bytearray, paths: list[tuple[int, ...]], limit: int, /
+) -> tuple[int, ...]:
+    """Outermost first, and cut once it has `limit` frames. `paths` has each address's frames."""

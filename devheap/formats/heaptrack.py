@@ -10,7 +10,7 @@
 """
 
 import re
-from itertools import islice
+from collections.abc import Sequence
 from operator import add
 from struct import Struct
 
@@ -18,9 +18,9 @@ from devheap._native import core
 from devheap.errors import InvalidProfile
 from devheap.formats.source import MAX_LOG_SIZE, STOPS_EARLY, CutOff, Source
 from devheap.formats.support.symbols import address_frame, native_frame
-from devheap.model.builder import ProfileBuilder, stack_of
+from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
-from devheap.model.profile import HEAP_VIEWS, Profile
+from devheap.model.profile import HEAP_VIEWS, MAX_DEPTH, Profile
 
 _VERSION = re.compile(r"v [0-9a-f]{4,8}( [0-9a-f]{1,2})?$")
 _NEWEST_VERSION = 3
@@ -129,17 +129,6 @@ class _Log:
 
     def profile(self) -> Profile:
         builder = ProfileBuilder(HEAP_VIEWS, counted=True)
-        by_trace: dict[int, list[int]] = {}
-        _, _, latest, _ = _TOTALS.unpack(self._totals)
-        kinds = enumerate(_KIND.iter_unpack(self._kinds))
-        for kind, (size, trace, live, allocated, at_peak, stamp) in kinds:
-            peak = at_peak if stamp == latest else live
-            if peak < 0 or live < 0:
-                raise InvalidProfile(f"allocation {kind:x} is freed more often than it is made")
-            numbers = [peak * size, live * size, allocated * size, peak, live, allocated]
-            known = by_trace.get(trace)
-            by_trace[trace] = list(map(add, known, numbers)) if known else numbers
-
         indexes = [list(map(builder.frame, frames)) for frames in self._addresses]
         # As in heaptrack's own reports, memory is charged to the caller of `new`.
         operators = {
@@ -148,21 +137,27 @@ class _Log:
             for frame in frames
             if frame.function_name.startswith(("operator new(", "operator new[]("))
         }
-        # Inlining gives an address several frames, so its stack is several nodes of this tree.
-        parents, frames_of_nodes, nodes = [0], [0], [0]
-        for address, parent in islice(_TRACE.iter_unpack(self._traces), 1, None):
-            node = nodes[parent]
-            for number in reversed(indexes[address] or [builder.frame(address_frame(0))]):
-                parents.append(node)
-                frames_of_nodes.append(number)
-                node = len(parents) - 1
-            nodes.append(node)
-        for trace, sums in by_trace.items():
-            caller = nodes[trace]
-            while caller and frames_of_nodes[caller] in operators:
-                caller = parents[caller]
-            builder.add(stack_of(caller or nodes[trace], parents, frames_of_nodes), *sums)
+        paths = [tuple(each) or (builder.frame(address_frame(0)),) for each in indexes]
+        for trace, sums in self._sums_by_trace().items():
+            stack = core.heaptrack_stack(trace, self._traces, paths, MAX_DEPTH + 1)
+            while len(stack) > 1 and stack[-1] in operators:
+                stack = stack[:-1]
+            builder.add(stack, *sums)
         return builder.build()
+
+    def _sums_by_trace(self) -> dict[int, Sequence[int]]:
+        """Each view's bytes, and then each view's blocks."""
+        sums: dict[int, Sequence[int]] = {}
+        _, _, latest, _ = _TOTALS.unpack(self._totals)
+        kinds = enumerate(_KIND.iter_unpack(self._kinds))
+        for kind, (size, trace, live, allocated, at_peak, stamp) in kinds:
+            peak = at_peak if stamp == latest else live
+            if peak < 0 or live < 0:
+                raise InvalidProfile(f"allocation {kind:x} is freed more often than it is made")
+            numbers = peak * size, live * size, allocated * size, peak, live, allocated
+            known = sums.get(trace)
+            sums[trace] = tuple(map(add, known, numbers)) if known else numbers
+        return sums
 
 
 def _damaged(mode: bytes) -> InvalidProfile:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from operator import attrgetter
 
+from devheap import columns
 from devheap.errors import Error, InvalidProfile, UsageError
 from devheap.files import StrPath
 from devheap.formats.registry import FORMATS, READABLE, Format
@@ -115,6 +116,13 @@ def _read(source: Source, format: Format) -> Profile:
     return exact(profile) if format.is_exact else profile
 
 
+def _is_too_large(column: Sequence[int]) -> bool:
+    bounds = columns.bounds(column, 1)
+    if bounds and max(-bounds[0], bounds[1]) * len(column) <= LARGEST_NUMBER:
+        return False
+    return sum(map(abs, column)) > LARGEST_NUMBER
+
+
 def check_range(profile: Profile) -> None:
     """Every format that we write holds 64-bit numbers."""
     every: list[Sequence[int]] = [
@@ -123,5 +131,5 @@ def check_range(profile: Profile) -> None:
     for view in profile.views.values():
         every += [view.values, view.counts or [], *(view.blocks or ())]
     every += [column.values for column in (profile.pprof.columns if profile.pprof else ())]
-    if any(sum(map(abs, column)) > LARGEST_NUMBER for column in every):
+    if any(map(_is_too_large, every)):
         raise InvalidProfile("its numbers add up to more than 64 bits hold; it is damaged")

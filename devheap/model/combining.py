@@ -157,10 +157,13 @@ class Sum:
             both = zip(total.pprof.columns, profile.pprof.columns, strict=True)
             pairs += [(ours.values, _signed(theirs.values, sign)) for ours, theirs in both]
         is_used = list(map(any, zip(*(amounts for _, amounts in pairs), strict=True)))
+        is_all_used = all(is_used)
         entries = self._entries_of(profile, is_used)
         for column, amounts in pairs:
             column += [0] * (len(total.stacks) - len(column))
-            columns.add_at(column, entries, list(compress(amounts, is_used)))
+            columns.add_at(
+                column, entries, amounts if is_all_used else [*compress(amounts, is_used)]
+            )
 
     def build(self) -> Profile:
         total, defaults = self._total, self._defaults - {UNLABELLED}

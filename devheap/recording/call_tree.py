@@ -23,7 +23,7 @@ class Recording:
         self.frames = self._read_frames()
         self.nodes = [
             # A kill can come in the middle of a change, whose start the recorder has kept.
-            Node(*(sections.only_entry(Kind.EDITED_NODE, NODE_LAYOUT) if node[-1] else node))
+            Node._make(sections.only_entry(Kind.EDITED_NODE, NODE_LAYOUT) if node[-1] else node)
             for node in sections.entries(Kind.NODES, NODE_LAYOUT)
         ]
         self.parents = [node.parent for node in self.nodes]

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from dataclasses import replace
 from functools import cache
-from math import isfinite
+from math import inf
 from operator import itemgetter
 
 from devheap.model.builder import ProfileBuilder, stack_of
@@ -187,12 +187,14 @@ def _read_stacks(recording: Recording) -> tuple[Profile, dict[int, int]]:
 def _numbers_of(node: Node, peak_stamp: int) -> list[float]:
     live = node.live, node.live_count, node.live_variance
     peak = (node.peak, node.peak_count, node.peak_variance) if node.stamp == peak_stamp else live
-    tallies = peak, live, (node.allocated, node.allocated_count, node.allocated_variance)
     return [
-        *(size for size, _, _ in tallies),
-        *(round(count / _COUNT_UNIT) for _, count, _ in tallies),
+        *(peak[0], live[0], node.allocated),
+        *(round(peak[1] / _COUNT_UNIT), round(live[1] / _COUNT_UNIT)),
+        round(node.allocated_count / _COUNT_UNIT),
         # Adding and subtracting floats leaves a remainder.
-        *(max(0.0, each) if size and isfinite(each) else 0.0 for size, _, each in tallies),
+        peak[2] if peak[0] and 0 < peak[2] < inf else 0.0,
+        live[2] if live[0] and 0 < live[2] < inf else 0.0,
+        node.allocated_variance if node.allocated and 0 < node.allocated_variance < inf else 0.0,
     ]
 
 

@@ -1,6 +1,7 @@
 """Rebuilds each entry's history from the changes that `_native/sampler/history.c` logged."""
 
 from collections import defaultdict
+from operator import add
 
 from devheap.model.profile import History
 from devheap.recording.call_tree import Recording
@@ -45,10 +46,11 @@ def read_history(recording: Recording, entries: dict[int, int]) -> History | Non
 
 def _add(history: History, entry: int, changes: Changes) -> None:
     count = len(history.seconds)
-    levels = history.levels.setdefault(entry, [0] * count)
-    floors = history.floors.setdefault(entry, [0] * count)
-    level = 0
-    for index in range(min(changes), count):
-        level, floor = changes.get(index, (level, level))
-        levels[index] += level
-        floors[index] += floor
+    levels, floors, level = list[int](), list[int](), 0
+    for index, (next_level, floor) in changes.items():  # In rising order.
+        unchanged = [level] * (index - len(levels))
+        levels += [*unchanged, level := next_level]
+        floors += [*unchanged, floor]
+    for table, series in (history.levels, levels), (history.floors, floors):
+        series += [level] * (count - len(series))
+        table[entry] = list(map(add, table[entry], series)) if entry in table else series

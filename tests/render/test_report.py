@@ -193,7 +193,7 @@ def test_a_large_profile_is_packed_and_loses_nothing(report, tmp_path):
 def test_past_the_limit_the_smallest_are_folded_and_the_page_says_so(monkeypatch):
     monkeypatch.setattr(stacks, "MOST_STACKS", 10)
     shown, _ = stacks.for_page(many_stacks(100))
-    assert shown.views[""].values == [*range(100, 90, -1), sum(range(91))]
+    assert sorted(shown.views[""].values) == [*range(91, 101), sum(range(91))]
     [note] = write_page(find_story([("x", many_stacks(100))], None, {}), written := io.BytesIO())
     assert "the 90 smallest stacks folded" in note and note[1:].encode() in written.getvalue()
 

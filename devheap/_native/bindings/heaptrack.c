@@ -106,10 +106,38 @@ static PyObject *replay_heaptrack(PyObject *module, PyObject *arguments)
     return Py_BuildValue("nn", (Py_ssize_t)(line - PyBytes_AS_STRING(bytes)), lines);
 }
 
+static PyObject *heaptrack_stack(PyObject *module, PyObject *arguments)
+{
+    PyObject *traces, *paths;
+    Py_ssize_t leaf, limit;
+    if (!PyArg_ParseTuple(arguments, "nYO!n", &leaf, &traces, &PyList_Type, &paths, &limit))
+        return NULL;
+    const TraceLink *links = (TraceLink *)PyByteArray_AS_STRING(traces);
+    size_t count = (size_t)PyByteArray_GET_SIZE(traces) / sizeof *links;
+    Py_ssize_t depth = 0;
+    for (size_t at = (size_t)leaf; at && depth < limit; at = links[at].parent) {
+        if (at >= count || links[at].parent >= at ||
+            links[at].address >= (size_t)PyList_GET_SIZE(paths) ||
+            !PyTuple_Check(PyList_GET_ITEM(paths, links[at].address)))
+            return PyErr_Format(PyExc_ValueError, "the traces do not fit the addresses");
+        depth += PyTuple_GET_SIZE(PyList_GET_ITEM(paths, links[at].address));
+    }
+    PyObject *stack = PyTuple_New(depth);
+    for (size_t at = (size_t)leaf; stack && depth > 0; at = links[at].parent) {
+        PyObject *frames = PyList_GET_ITEM(paths, links[at].address);
+        for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(frames); index++) {
+            depth--;
+            PyTuple_SET_ITEM(stack, depth, Py_NewRef(PyTuple_GET_ITEM(frames, index)));
+        }
+    }
+    return stack;
+}
+
 int bind_heaptrack(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"replay_heaptrack", replay_heaptrack, METH_VARARGS, NULL},
+        {"heaptrack_stack", heaptrack_stack, METH_VARARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -146,6 +146,35 @@ static PyObject *add_at(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+static PyObject *add_rows(PyObject *module, PyObject *arguments)
+{
+    PyObject *rows;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(arguments, "O!n", &PyList_Type, &rows, &length))
+        return NULL;
+    double *sums = PyMem_Calloc((size_t)length, sizeof *sums);
+    if (sums == NULL)
+        return PyErr_NoMemory();
+    for (Py_ssize_t index = 0; index < PyList_GET_SIZE(rows) && !PyErr_Occurred(); index++) {
+        PyObject *row = PyList_GET_ITEM(rows, index);
+        if (!PyList_Check(row) || PyList_GET_SIZE(row) != length)
+            PyErr_SetString(PyExc_ValueError, "the rows differ in length");
+        else
+            for (Py_ssize_t at = 0; at < length; at++)
+                sums[at] += PyLong_AsDouble(PyList_GET_ITEM(row, at));
+    }
+    PyObject *result = PyErr_Occurred() ? NULL : PyList_New(length);
+    for (Py_ssize_t at = 0; result && at < length; at++) {
+        PyObject *sum = PyLong_FromDouble(sums[at]);
+        if (sum == NULL)
+            Py_CLEAR(result);
+        else
+            PyList_SET_ITEM(result, at, sum);
+    }
+    PyMem_Free(sums);
+    return result;
+}
+
 int bind_lists(PyObject *module)
 {
     static PyMethodDef functions[] = {
@@ -153,6 +182,7 @@ int bind_lists(PyObject *module)
         {"renumbered", renumbered, METH_VARARGS, NULL},
         {"last_marked", last_marked, METH_VARARGS, NULL},
         {"path_to", path_to, METH_VARARGS, NULL},
+        {"add_rows", add_rows, METH_VARARGS, NULL},
         {"add_at", add_at, METH_VARARGS, NULL},
         {0},
     };

@@ -1,6 +1,6 @@
 """Tells a process's start-up from its work."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate, compress, count, pairwise
 from math import ceil
 from operator import or_
@@ -14,8 +14,9 @@ _FEWEST_AFTER_LOADING = 6
 _LONGEST_GAP_IN_IMPORTS = 3
 
 
-def added(series: Iterable[Sequence[int]], length: int) -> list[int]:
-    return list(map(sum, zip([0] * length, *series, strict=True)))
+def added(series: dict[int, list[int]], entries: Iterable[int], length: int) -> list[int]:
+    """The sum of these entries' series, point by point."""
+    return columns.add_rows(list(map(series.__getitem__, entries)), length)
 
 
 def rise_span(levels: list[int]) -> tuple[int, int]:
@@ -42,7 +43,7 @@ def imported_once(profile: Profile, history: History) -> set[int]:
     ):
         if not is_import[outer] or not (top := max(levels, default=0)):
             continue
-        if max(levels[:early]) >= 0.9 * top:
+        if levels[early - 1] >= 0.9 * top or max(levels[:early]) >= 0.9 * top:
             found.add(entry)
             continue
         begin, end = rise_span(levels)
@@ -60,7 +61,7 @@ def working_points(profile: Profile, history: History, imported: set[int]) -> li
     points = [at for at in range(length) if activity[at] > reached[at]]
     if history.is_from_dumps:
         return points if len(points) >= FEWEST_DUMPS else []
-    levels = added(map(history.levels.__getitem__, imported), len(activity))
+    levels = added(history.levels, imported, len(activity))
     first = 0
     for number, (before, at) in enumerate(pairwise(points), 1):
         if number > first + _LONGEST_GAP_IN_IMPORTS:

@@ -126,18 +126,18 @@ def _track(
     history, count = process.history, len(process.history.seconds)
     entries = [entry for entry in entries if entry in history.levels]
     working = [entry for entry in entries if entry not in imported]
-    levels = added(map(history.levels.__getitem__, entries), count)
+    levels = added(history.levels, entries, count)
     middle, last = process.work[len(process.work) // 2], process.work[-1]
     gains = Counter({e: history.levels[e][last] - history.levels[e][middle] for e in working})
     sample = _sample_size(process.profile, history, working)
-    own_levels = process.series(added(map(history.levels.__getitem__, working), count), sample)
+    own_levels = process.series(added(history.levels, working, count), sample)
     # Floors leave out whatever came and went between two points.
-    lowest = added(map(history.floors.__getitem__, working), count)
+    lowest = added(history.floors, working, count)
     floors = process.series(lowest, sample, _mean_block(process.profile, working))
     gone = (own_levels.sizes[at] - floor for at, floor in enumerate(floors.sizes[1:]))
     floors = replace(floors, freed=list(gone))
     last_third = process.work[len(process.work) * 2 // 3 :]
-    all_floors = added(map(history.floors.__getitem__, entries), count)
+    all_floors = added(history.floors, entries, count)
     held = min(map(all_floors.__getitem__, last_third))
     track = RowHistory(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
