@@ -250,6 +250,11 @@ def add_at(totals: list[int] | list[float], indexes: list[int], amounts: list[fl
 def add_rows(rows: list[list[int]], length: int, /) -> list[int]:
     """The sum of each column. It is exact up to 2**53."""
 
+def parse_stacks(
+    text: bytes, start: int, numbers: list[int], /
+) -> tuple[list[tuple[int, ...]], int] | None:
+    """`[[0,1],[2]]` as tuples of `numbers`' items, and where its last bracket is; else None."""
+
 def path_to(node: int, parents: list[int], frames: list[int], limit: int, /) -> tuple[int, ...]:
     """The frames of the last `limit` nodes on the way from the root, which has none, to `node`."""
 

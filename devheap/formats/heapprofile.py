@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from devheap.errors import InvalidProfile
 from devheap.formats.devtools import own_key, own_key_rules
 from devheap.formats.devtools.call_frames import from_wire
-from devheap.formats.devtools.encoding import with_whole_numbers
 from devheap.formats.devtools.heap_profile_writer import write_heap_profile
 from devheap.formats.devtools.quick_check import surely_fits
 from devheap.formats.support import v8_tree
@@ -34,7 +33,7 @@ def read(source: "Source") -> Profile:
     if not surely_fits(key, "heapprofile", "DevheapKey"):
         from devheap.formats.devtools.heap_profile_models import own_key_shape_faults
 
-        for fault in own_key_shape_faults(with_whole_numbers(key)):
+        for fault in own_key_shape_faults(key := source.json.get("devheap")):
             raise InvalidProfile(str(fault))
     for fault in own_key_rules.faults(key):
         raise InvalidProfile(str(fault))

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from itertools import chain, compress, count, repeat
+from operator import and_
 from typing import Any
 
 from devheap import columns
@@ -139,7 +140,7 @@ class Sum:
         self._notes: list[list[str]] = []
 
     def add(self, profile: Profile, name: str = "", sign: int = 1) -> None:
-        """`name` is for error messages."""
+        """`name` is for error messages. An entry with no numbers or an empty stack is skipped."""
         total, name = self._total, name or f"profile {len(self._notes) + 1}"
         if not self._notes:
             self._start_as(profile, name)
@@ -156,7 +157,8 @@ class Sum:
         if total.pprof and profile.pprof:
             both = zip(total.pprof.columns, profile.pprof.columns, strict=True)
             pairs += [(ours.values, _signed(theirs.values, sign)) for ours, theirs in both]
-        is_used = list(map(any, zip(*(amounts for _, amounts in pairs), strict=True)))
+        rows = zip(*(amounts for _, amounts in pairs), strict=True)
+        is_used = list(map(and_, map(any, rows), map(bool, profile.stacks)))
         is_all_used = all(is_used)
         entries = self._entries_of(profile, is_used)
         for column, amounts in pairs:

@@ -50,7 +50,7 @@ def select(profile: Profile, selection: Selection, view: str | None = None) -> P
         and ignored.isdisjoint(stack)
         and has_labels(profile.labels_of(index))
     ]
-    part = without_unused_frames(_only(profile, kept))
+    part = _without_unused_frames(_only(profile, kept))
     left, whole = (
         format_amount(sum(each.views[each.choose_view(view)].values), profile.unit)
         for each in (part, profile)
@@ -103,7 +103,7 @@ def _only(profile: Profile, kept: list[int]) -> Profile:
     )
 
 
-def without_unused_frames(profile: Profile) -> Profile:
+def _without_unused_frames(profile: Profile) -> Profile:
     used = set().union(*profile.stacks)
     is_used = [index in used for index in range(len(profile.frames))]
     stacks = columns.renumbered(profile.stacks, list(accumulate(is_used, initial=0)))

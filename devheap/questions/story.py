@@ -14,8 +14,8 @@ from devheap.questions.why.answer import Why
 
 PROCESS = "devheap.process"
 """The label that tells the processes of one page apart."""
-MOST_LABELLED = 16
-"""Each labelled process has its own copy of every stack, so the smaller ones share a label."""
+# Each labelled process has its own copy of every stack, so of many, only the largest get a label.
+_MOST_LABELLED, _LABELLED_OF_MANY = 16, 4
 
 _MOST_GROWING = 20
 _MOST_OTHERS = 5
@@ -47,7 +47,8 @@ class Story:
 
 def label_processes(sizes: Mapping[str, int]) -> dict[str, str]:
     """From each input's name and size, the value of its `PROCESS` label."""
-    largest = sorted(sizes, key=lambda name: -sizes[name])[:MOST_LABELLED]
+    largest = sorted(sizes, key=lambda name: -sizes[name])
+    largest = largest[:_LABELLED_OF_MANY] if largest[_MOST_LABELLED:] else largest
     short = list(map(os.path.basename, largest))
     return dict(zip(largest, short if len(set(short)) == len(short) else largest, strict=True))
 

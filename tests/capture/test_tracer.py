@@ -91,7 +91,9 @@ def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
             kept = Thing(), [[] for _ in range(400_000)]
             gc.collect()
             gc.freeze()  # From here, counting costs far more than collecting.
-            for _ in range(40): gc.collect()
+            for _ in range(30):  # A busy machine earns more of the budget while it waits.
+                for _ in range(20): gc.collect()
+                if tracer.trace().totals.skipped_class_statistics: break
             time.sleep(0.5)
             gc.collect()
     """
@@ -101,8 +103,8 @@ def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
     times, numbers, costs = zip(*statistics, strict=True)
     assert sum(costs[:-1]) <= 250_000 + (times[-1] - times[0]) / 10
     assert list(numbers) == [number for number, was in enumerate(counted, 1) if was]
-    # On a busy machine, the waits alone may pay for all of them.
-    assert all(counted) or f"skipped at {counted.count(False)} of 42 full" in " ".join(notes)
+    assert not all(counted) and counted[-1], "it skips, and resumes once it can afford to"
+    assert f"skipped at {counted.count(False)} of {len(counted)} full" in " ".join(notes)
     assert [each.index(1) for each in ages] == [min(n - 1, 7) for n in numbers[: len(ages)]] != []
 
 

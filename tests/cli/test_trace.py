@@ -30,9 +30,7 @@ gc.disable()
 leaked, settled = [], [Settled() for _ in range(500)]
 helper = threading.Thread(target=helping, name="helper")
 helper.start(); helper.join()
-began = time.monotonic()
 busy()
-with open("elapsed", "w") as file: print(time.monotonic() - began, file=file)
 for _ in range(20): Knot()
 for _ in range(12):
     leaked += [Leaked() for _ in range(100)]
@@ -58,9 +56,7 @@ def test_devtools_shows_threads_memory_and_collections(recorded, devtools):
     assert shown["events"]["busy"] == 1 and shown["events"]["helping"] >= 1
     assert shown["counters"]["jsHeapSizeUsed"]["max"] == approx(20_000_000, rel=0.1)
     rows = {row["name"]: row for row in shown["rows"]}
-    # DevTools draws by the clock, so on a busy machine short waits for a core may be in it.
-    elapsed = float(recorded.with_name("elapsed").read_text())
-    assert 0.2 - 3 * TICK < rows["spin"]["self_ms"] / 1000 < elapsed + 3 * TICK
+    assert rows["spin"]["self_ms"] == approx(200, abs=3000 * TICK)
 
 
 def test_a_collection_has_the_heap_before_and_after(recorded):

@@ -3,6 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devheap._native import core
 from devheap.formats.devtools.heap_profile_models import own_key_shape_faults
 from devheap.formats.devtools.quick_check import surely_fits
 from tests.support.profiles import FIXTURES
@@ -30,3 +31,12 @@ def test_it_accepts_nothing_that_pydantic_refuses(random):
         holder[name] = random.choice(ODD)
     if surely_fits(key, "heapprofile", "DevheapKey"):
         assert list(own_key_shape_faults(key)) == []
+
+
+@given(st.lists(st.sampled_from([*"[],019 -.", "],[", "[[", "]]", "12"])))
+@settings(max_examples=2000, derandomize=True)
+def test_stacks_parsed_in_c_are_those_of_json(pieces):
+    text = f"[[{''.join(pieces)}]]"
+    if found := core.parse_stacks(text.encode(), 0, list(range(100))):
+        assert list(map(list, found[0])) == json.loads(text[: found[1] + 1])
+    assert core.parse_stacks(b"[[1,0],[99]]", 0, list(range(100))) == ([(1, 0), (99,)], 11)

@@ -56,10 +56,7 @@ LIBRARIES = {
 }
 
 
-@pytest.mark.parametrize(
-    "library",
-    [pytest.param(name, marks=[pytest.mark.may_skip] * ("torch" in name)) for name in LIBRARIES],
-)
+@pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.one_python
 def test_each_holder_gets_its_share(tmp_path, library):
     pytest.importorskip(library)

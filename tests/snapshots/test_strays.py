@@ -1,6 +1,7 @@
 """Garbage, leaks, and what hides from the collector. The truth is what a collection then frees."""
 
 import json
+import sysconfig
 
 import pytest
 
@@ -82,7 +83,13 @@ def test_each_has_its_state(strays, name, state, root, closed_by):
 def test_frozen_garbage_is_not_promised_to_the_collector(strays):
     _, rows, freed = strays
     assert "Frozen" not in freed
-    assert "Frozen" not in rows or rows["Frozen"]["state"] == "leaked"  # Free-threaded hides it.
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # There, the collector does not list it.
+        assert "Frozen" not in rows
+    else:
+        assert (rows["Frozen"]["state"], rows["Frozen"]["path"][0]) == (
+            "leaked",
+            "(cycles with no root)",
+        )
 
 
 def test_the_text_tells_them_apart(strays):

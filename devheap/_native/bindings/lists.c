@@ -20,10 +20,10 @@ static bool widen(Bounds *bounds, PyObject *value, int depth)
         bounds->greatest = Py_MAX(bounds->greatest, number);
         return !overflow;
     }
-    if (!PyList_CheckExact(value))
+    if (!PyList_CheckExact(value) && !PyTuple_CheckExact(value))
         return false;
-    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(value); at++)
-        if (!widen(bounds, PyList_GET_ITEM(value, at), depth - 1))
+    for (Py_ssize_t at = 0; at < PySequence_Fast_GET_SIZE(value); at++)
+        if (!widen(bounds, PySequence_Fast_GET_ITEM(value, at), depth - 1))
             return false;
     return true;
 }
@@ -175,6 +175,54 @@ static PyObject *add_rows(PyObject *module, PyObject *arguments)
     return result;
 }
 
+/* `text` is at the bracket. Sets it past the closing one, or to NULL for any other syntax. */
+static PyObject *parse_stack(const char **text, PyObject *numbers)
+{
+    const char *at = *text;
+    Py_ssize_t depth = 1;
+    for (const char *end = at + 1; *end == ',' || Py_ISDIGIT(*end); end++)
+        depth += *end == ',';
+    PyObject *stack = PyTuple_New(depth);
+    for (Py_ssize_t index = 0; stack && index < depth; index++) {
+        const char *first = ++at;
+        Py_ssize_t number = 0;
+        for (; Py_ISDIGIT(*at) && at - first < 9; at++)
+            number = number * 10 + (*at - '0');
+        if (at == first || (*first == '0' && at - first > 1) ||
+            *at != (index + 1 < depth ? ',' : ']') || number >= PyList_GET_SIZE(numbers)) {
+            *text = NULL;
+            return stack;
+        }
+        PyTuple_SET_ITEM(stack, index, Py_NewRef(PyList_GET_ITEM(numbers, number)));
+    }
+    *text = at + 1;
+    return stack;
+}
+
+/* The zero that ends every bytes object stops each loop. */
+static PyObject *parse_stacks(PyObject *module, PyObject *arguments)
+{
+    PyObject *bytes, *numbers;
+    Py_ssize_t start;
+    if (!PyArg_ParseTuple(arguments, "SnO!", &bytes, &start, &PyList_Type, &numbers))
+        return NULL;
+    if (start < 0 || start >= PyBytes_GET_SIZE(bytes))
+        Py_RETURN_NONE;
+    const char *first = PyBytes_AS_STRING(bytes), *text = first + start;
+    PyObject *stacks = PyList_New(0);
+    for (char before = '['; stacks && text && *text == before && text[1] == '['; before = ',') {
+        text++;
+        PyObject *stack = parse_stack(&text, numbers);
+        if (stack == NULL || (text && PyList_Append(stacks, stack) < 0))
+            Py_CLEAR(stacks);
+        Py_XDECREF(stack);
+    }
+    if (stacks && text && *text == ']')
+        return Py_BuildValue("Nn", stacks, (Py_ssize_t)(text - first));
+    Py_XDECREF(stacks);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 int bind_lists(PyObject *module)
 {
     static PyMethodDef functions[] = {
@@ -183,6 +231,7 @@ int bind_lists(PyObject *module)
         {"last_marked", last_marked, METH_VARARGS, NULL},
         {"path_to", path_to, METH_VARARGS, NULL},
         {"add_rows", add_rows, METH_VARARGS, NULL},
+        {"parse_stacks", parse_stacks, METH_VARARGS, NULL},
         {"add_at", add_at, METH_VARARGS, NULL},
         {0},
     };

@@ -21,6 +21,7 @@ Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Address = Annotated[int, Field(ge=0, lt=2**64)]
 FrameAddress = Annotated[tuple[Count, Address, Count | None, str, Int64], Strict(False)]
 Label = Annotated[tuple[str, str | Int64, str], Strict(False)]
+Stack = Annotated[list[Count], Field(min_length=1, max_length=MAX_DEPTH)]
 
 
 class _NodeFields(WireModel):
@@ -117,9 +118,7 @@ class DevheapKey(WireModel):
     facts: Facts
     notes: list[str]
     frames: list[Frame] = Field(description="Function, file, line, column, module, code type.")
-    stacks: list[Annotated[list[Count], Field(min_length=1, max_length=MAX_DEPTH)]] = Field(
-        description="Indexes into `frames`, outermost first."
-    )
+    stacks: list[Stack] = Field(description="Indexes into `frames`, outermost first.")
     views: dict[ViewName, WireView]
     note_codes: list[str] | None = None
     start_ns: Int64 | None = None

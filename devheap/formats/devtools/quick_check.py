@@ -20,7 +20,7 @@ _TYPES: dict[str, set[type]] = {
     "integer": {int},
     "number": {int, float},
     "string": {str},
-    "array": {list},
+    "array": {list, tuple},
     "object": {dict},
 }
 _UNDERSTOOD = {

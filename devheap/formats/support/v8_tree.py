@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from devheap._native import core
 from devheap.errors import InvalidProfile
 from devheap.formats.devtools.call_frames import from_wire
 from devheap.formats.devtools.deep_json import MAX_NESTING
@@ -30,6 +31,7 @@ _NODE = _spaced(
     rb"(?P<ends>(?: \] \})*+) (?P<comma>,?) "
 )
 _OWN_KEY = b',"devheap":{"version":'
+_STACKS = b',"stacks":[['
 _LOOKAHEAD = 2**18
 
 
@@ -44,9 +46,20 @@ def read_own_key(chunks: Iterator[bytes], until: bytes = b"") -> Any:
         if (start := text.find(_OWN_KEY)) >= 0:
             text = b"".join([b"{", text[start + 1 :], *islice(chunks, 1 if until else None)])
             with suppress(InvalidProfile):
-                return loads(text.partition(until)[0] + b"}}" if until else text)["devheap"]
+                return _parse_key(text.partition(until)[0] + b"}}" if until else text)
             break
     return None
+
+
+def _parse_key(text: bytes) -> Any:
+    """The stacks are half of the work, so C parses them into tuples that share their numbers."""
+    start = text.find(_STACKS) + len(_STACKS) - 2
+    frames = text.count(b"],[", 0, start) + 1  # Or a few more.
+    if found := start > len(_STACKS) and core.parse_stacks(text, start, list(range(frames))):
+        key = loads(text[: start + 1] + text[found[1] :])["devheap"]
+        if isinstance(key, dict) and key.get("stacks") == []:
+            return key | {"stacks": found[0]}
+    return loads(text)["devheap"]
 
 
 def read_tree(chunks: Iterator[bytes]) -> Profile | None:

@@ -2,9 +2,10 @@
 
 import math
 import struct
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
-from itertools import filterfalse
+from itertools import count, filterfalse
 from typing import Any
 
 from devheap.model.builder import shared_start
@@ -12,7 +13,6 @@ from devheap.model.combining import merge
 from devheap.model.frames import CodeType, synthetic
 from devheap.model.ownership import Ownership
 from devheap.model.profile import Profile, Stack
-from devheap.model.selecting import without_unused_frames
 from devheap.questions.answer import Place
 from devheap.render.escaping import printable
 from devheap.render.sources import Sources
@@ -28,19 +28,23 @@ def for_page(profile: Profile) -> tuple[Profile, int]:
     """The profile as the page shows it, and the number of stacks that were folded into one."""
     # Each import puts half a dozen of these between the two lines that matter.
     hidden = {i for i, f in enumerate(profile.frames) if f.url.startswith("<frozen importlib")}
-    shorten = cache(lambda stack: (*filterfalse(hidden.__contains__, stack[:-1]), stack[-1]))
-    stacks: list[Stack] = [(len(profile.frames),)] * len(profile.stacks)
+    numbers: dict[int, int] = defaultdict(count().__next__)
+
+    @cache
+    def shorten(stack: Stack) -> Stack:
+        shown = *filterfalse(hidden.__contains__, stack[:-1]), stack[-1]
+        return tuple(map(numbers.__getitem__, shown))
+
+    stacks: list[Stack] = [()] * len(profile.stacks)
     room, folded = MOST_FRAMES, 0
     for rank, index in enumerate(_heaviest_first(profile)):
-        if (
-            rank < MOST_STACKS
-            and (room := room - len(short := shorten(profile.stacks[index]))) >= 0
-        ):
-            stacks[index] = short
-        else:
-            folded += 1
-    shown = replace(profile, frames=[*profile.frames, _FOLDED], stacks=stacks, pprof=None)
-    return without_unused_frames(merge([shown], lambda label: isinstance(label.value, str))), folded
+        stack = profile.stacks[index]
+        fits = rank < MOST_STACKS and (room := room - len(shorten(stack))) >= 0
+        stacks[index] = shorten(stack if fits else (-1,))
+        folded += not fits
+    frames = [profile.frames[index] if index >= 0 else _FOLDED for index in numbers]
+    shown = replace(profile, frames=frames, stacks=stacks, pprof=None)
+    return merge([shown], lambda label: isinstance(label.value, str)), folded
 
 
 def _heaviest_first(profile: Profile) -> list[int]:
