@@ -25,7 +25,7 @@ def _start(folder):  # type: (str) -> None
             __import__("devheap")
         finally:
             del sys.path[: len(home)]
-        from devheap.run.agent.start import start_session
+        from devheap.run.agent import start_session
 
         start_session(is_main)
     except Exception as error:

@@ -114,9 +114,9 @@ def arrange_ending(
 ) -> None: ...
 def ending_is_arranged() -> bool: ...
 def call_at_program_end(
-    function: Callable[[], None], posix: ModuleType, signal: ModuleType, threading: ModuleType, /
+    function: Callable[[], None], posix: ModuleType, signal: ModuleType, atexit: ModuleType, /
 ) -> None:
-    """Replaces `_exit`, `exec*` and `fork*`, `_signal.signal` and `threading._shutdown`."""
+    """Puts stand-ins in those modules, and in `threading` if that is loaded."""
 
 def dump(path: bytes, /) -> int:
     """The finisher's exit status, or a negated errno if it did not run."""

@@ -9,6 +9,8 @@ from devheap.errors import Error
 try:
     from devheap._native import core
 except ImportError as error:
+    if not getattr(__import__("_thread"), "_is_main_interpreter", lambda: True)():
+        raise Error("cannot sample from a subinterpreter; start in the main one") from error
     raise Error(
         "cannot sample, because devheap's C extension was not built for this Python; "
         + (
@@ -16,7 +18,6 @@ except ImportError as error:
             if sys.platform == "linux" and sys.implementation.name == "cpython"
             else "it needs CPython on Linux"
         )
-        + " (reading and converting files works without it)"
     ) from error
 
 __all__ = ["core", "unobserved"]

@@ -13,10 +13,10 @@ def start() -> None:
     """Raises if the options are wrong. The .pth file then says so, and the program runs on."""
     global _has_run
     # Python may read one folder's .pth files twice. Under `devheap run`, its own options win.
-    if _has_run or BOOT_FOLDER in sys.path or not _is_main_interpreter():
+    if _has_run or BOOT_FOLDER in sys.path:
         return
     _has_run = True
-    from devheap.run.agent.start import start_session
+    from devheap.run.agent import start_session
     from devheap.run.launcher.commands import name_of_command
 
     name = name_of_command(sys.orig_argv)
@@ -30,10 +30,6 @@ def start() -> None:
         forget_run(os.environ)  # Or each child would say it again.
         raise
     start_session(True)
-
-
-def _is_main_interpreter() -> bool:
-    return bool(getattr(__import__("_thread"), "_is_main_interpreter", lambda: True)())
 
 
 def _read_options(program_name: str) -> Settings:

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -195,3 +196,36 @@ def test_a_limit_on_file_size_does_not_kill_the_program(run, ending):
             {ending}
     """
     assert "cannot write" in run(program, "--snapshot=a.heapsnapshot", "--cpu=a.cpuprofile").stderr
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "atexit.register(kept.clear)",
+        "import threading; atexit.register(kept.clear)",
+        "atexit.register(kept.clear); import threading",
+        "atexit._clear()",
+        "atexit._run_exitfuncs()",
+    ],
+)
+def test_the_profile_ends_after_the_last_line_and_before_exit_handlers(run, statement):
+    program = f"""
+        import atexit, sys
+        kept = []
+        print("threading" in sys.modules)
+        {statement}
+        kept.append(bytes(8 << 20))  # kept
+    """
+    assert run(program, "--view=live").stdout == python("-c", ALREADY_THREADING).stdout
+    assert size_at(run.output, "kept") // MIB == 8
+
+
+ALREADY_THREADING = "import sys; print('threading' in sys.modules)"
+
+
+def test_a_subinterpreter_under_devheap_options_says_nothing(tmp_path):
+    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+    program = f"import {name} as m; m.run_string(one := m.create(), 'print(1)'); m.destroy(one)"
+    done = python("-c", program, cwd=tmp_path, env={"DEVHEAP_OPTIONS": "-q -o out.heapprofile"})
+    assert (done.stdout, done.stderr) == ("1\n", "")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.heapprofile"]

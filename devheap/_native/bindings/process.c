@@ -16,7 +16,7 @@
 
 static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv,
     *real_execve;
-static PyObject *real_fork, *real_forkpty;
+static PyObject *real_fork, *real_forkpty, *real_register, *real_clear, *real_run;
 
 /* A copy, because the finisher may run after Python has shut down. */
 static char **copy_strings(PyObject *list)
@@ -187,23 +187,75 @@ static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
     return result;
 }
 
+#define WITH_KEYWORDS(name, function)                                                              \
+    {name, (PyCFunction)(void (*)(void))function, METH_VARARGS | METH_KEYWORDS, NULL}
+
+/* The program may also run the handlers itself, and go on. */
+static PyObject *end_at_exit(PyObject *module, PyObject *unused)
+{
+    if (real_shutdown == NULL && PyEval_GetGlobals() == NULL)
+        end_program();
+    Py_RETURN_NONE;
+}
+
+/* The program ends after its threads and before its `atexit` handlers, a moment that has no public
+ * hook. Python then calls `threading._shutdown`; but `threading` is slow to import, so where it
+ * is not loaded we keep a handler of our own registered last, which makes it the first to run. */
+static int watch_for_end(PyObject *atexit)
+{
+    static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
+    static PyMethodDef handler_method = {"end_profile", end_at_exit, METH_NOARGS, NULL};
+    static PyObject *handler;
+    if (real_shutdown != NULL)
+        return 0;
+    PyObject *result = handler ? PyObject_CallMethod(atexit, "unregister", "O", handler)
+                               : Py_XNewRef(handler = PyCFunction_New(&handler_method, NULL));
+    if (result == NULL)
+        return -1;
+    PyObject *threading = PyDict_GetItemString(PyImport_GetModuleDict(), "threading");
+    Py_DECREF(result);
+    if (threading && PyModule_Check(threading) && PyObject_HasAttrString(threading, "_shutdown"))
+        return stand_in(threading, &shutdown_method, &real_shutdown);
+    result = PyObject_CallOneArg(real_register, handler);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *then_watch(PyObject *atexit, PyObject *result)
+{
+    if (result != NULL && watch_for_end(atexit) < 0)
+        PyErr_Clear();
+    return result;
+}
+
+static PyObject *register_then_watch(PyObject *atexit, PyObject *arguments, PyObject *keywords)
+{
+    return then_watch(atexit, PyObject_Call(real_register, arguments, keywords));
+}
+
+static PyObject *clear_then_watch(PyObject *atexit, PyObject *unused)
+{
+    return then_watch(atexit, PyObject_CallNoArgs(real_clear));
+}
+
+static PyObject *run_then_watch(PyObject *atexit, PyObject *unused)
+{
+    return then_watch(atexit, PyObject_CallNoArgs(real_run));
+}
+
 static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
 {
-    static PyMethodDef exit_method = {"_exit", (PyCFunction)(void (*)(void))exit_after_finishing,
-                                      METH_VARARGS | METH_KEYWORDS, NULL};
-    static PyMethodDef signal_method = {"signal",
-                                        (PyCFunction)(void (*)(void))set_handler_then_watch,
-                                        METH_VARARGS | METH_KEYWORDS, NULL};
-    static PyMethodDef execv_method = {"execv", (PyCFunction)(void (*)(void))execv_after_finishing,
-                                       METH_VARARGS | METH_KEYWORDS, NULL};
-    static PyMethodDef execve_method = {"execve",
-                                        (PyCFunction)(void (*)(void))execve_after_finishing,
-                                        METH_VARARGS | METH_KEYWORDS, NULL};
+    static PyMethodDef exit_method = WITH_KEYWORDS("_exit", exit_after_finishing);
+    static PyMethodDef signal_method = WITH_KEYWORDS("signal", set_handler_then_watch);
+    static PyMethodDef execv_method = WITH_KEYWORDS("execv", execv_after_finishing);
+    static PyMethodDef execve_method = WITH_KEYWORDS("execve", execve_after_finishing);
+    static PyMethodDef register_method = WITH_KEYWORDS("register", register_then_watch);
+    static PyMethodDef clear_method = {"_clear", clear_then_watch, METH_NOARGS, NULL};
+    static PyMethodDef run_method = {"_run_exitfuncs", run_then_watch, METH_NOARGS, NULL};
     static PyMethodDef fork_method = {"fork", fork_quietly, METH_NOARGS, NULL};
     static PyMethodDef forkpty_method = {"forkpty", forkpty_quietly, METH_NOARGS, NULL};
-    static PyMethodDef shutdown_method = {"_shutdown", shut_down_then_end, METH_NOARGS, NULL};
-    PyObject *function, *posix, *signal, *threading;
-    if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &threading))
+    PyObject *function, *posix, *signal, *atexit;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &atexit))
         return NULL;
     at_program_end = Py_NewRef(function);
     if (stand_in(posix, &exit_method, &real_exit) < 0 ||
@@ -212,7 +264,9 @@ static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
         stand_in(posix, &fork_method, &real_fork) < 0 ||
         stand_in(posix, &forkpty_method, &real_forkpty) < 0 ||
         stand_in(signal, &signal_method, &real_signal) < 0 ||
-        stand_in(threading, &shutdown_method, &real_shutdown) < 0)
+        stand_in(atexit, &register_method, &real_register) < 0 ||
+        stand_in(atexit, &clear_method, &real_clear) < 0 ||
+        stand_in(atexit, &run_method, &real_run) < 0 || watch_for_end(atexit) < 0)
         return NULL;
     Py_RETURN_NONE;
 }

@@ -89,9 +89,11 @@ static void visit_table(const Elf *elf, int table_tag, int size_tag, size_t firs
         uint32_t type = ELF64_R_TYPE(table[i].r_info), index = ELF64_R_SYM(table[i].r_info);
         void **place = (void **)(elf->base + table[i].r_offset);
         if ((type != CALL_SLOT && type != ADDRESS_SLOT && type != DATA_SLOT) ||
-            (uintptr_t)place % sizeof *place != 0)
+            (uintptr_t)place % sizeof *place != 0 || table[i].r_addend != 0)
             continue;
         const ElfW(Sym) *symbol = (ElfW(Sym) *)elf->entries[DT_SYMTAB] + index;
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT) /* Most of libpython's are. */
+            continue;
         visit(&(ImportSlot){place, elf_string(elf, symbol->st_name), index, type == CALL_SLOT,
                             symbol->st_shndx != SHN_UNDEF},
               context);

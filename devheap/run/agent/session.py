@@ -1,9 +1,9 @@
 """The part of a run that lives in a profiled process, from before its first line to its end."""
 
 import _signal  # type: ignore[import-not-found]
+import atexit
 import os
 import posix
-import threading
 
 from devheap.capture.extension import core
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
@@ -24,6 +24,7 @@ class Session:
     def __init__(self, settings: Settings, is_main: bool) -> None:
         self.settings = settings
         self.is_main = is_main
+        self._pid = os.getpid()
         self.at_end: list[Callable[[], object]] = []
         """Called last to first as the program ends, while the sampler still runs."""
         seed = int(settings.seed) if settings.seed else None
@@ -38,8 +39,7 @@ class Session:
         self.recorder = self.sampler._begin()
         core.arrange_ending(self.recorder, *_finisher(settings), settings.main_pid)
         self._keep_in_file()
-        # The moment after non-daemon threads and before atexit handlers has no public hook.
-        core.call_at_program_end(self.end, posix, _signal, threading)
+        core.call_at_program_end(self.end, posix, _signal, atexit)
         if os.execve in os.supports_fd:
             os.supports_fd.add(posix.execve)
         for name in ("_exit", "execv", "execve", "fork", "forkpty"):
@@ -83,7 +83,7 @@ class Session:
             )
 
     def _forked(self) -> None:
-        self.is_main = False
+        self.is_main, self._pid = False, os.getpid()
         self.at_end.clear()
         core.stop_deferring_gc_after_fork()
         if self.settings.no_children:
@@ -91,6 +91,8 @@ class Session:
             self.sampler.stop()
 
     def end(self) -> None:
+        if self._pid != os.getpid():  # C code forked without telling Python, as uWSGI does.
+            self._forked()
         try:
             if self.settings.snapshot and self.sampler.running:
                 self.recorder.measure_rss(True)
