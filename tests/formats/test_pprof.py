@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import devheap
+from devheap.formats.loading import read_profile
 from devheap.formats.support.pprof_messages import ProfileMessage
 from devheap.model.frames import CallFrame
 from tests.support.commands import python
@@ -166,3 +167,18 @@ def test_reading_again_after_a_collection():
     """protobuf before 4.25 crashes if a message's class has been collected."""
     source = "import devheap, gc, sys\nfor _ in range(3): devheap.load(sys.argv[1]); gc.collect()"
     python("-c", source, FIXTURES / "pprof/queue-heap.pb.gz")
+
+
+def test_each_place_has_an_address_of_its_own_that_stays(tmp_path):
+    """Pyroscope's agent tells stacks apart by their addresses, from one scrape to the next."""
+
+    def addresses(*lines):
+        (tmp_path / "a.folded").write_text("".join(f"{line} 10\n" for line in lines))
+        devheap.save(devheap.load(tmp_path / "a.folded"), tmp_path / "a.pb.gz")
+        frames = read_profile(tmp_path / "a.pb.gz").frames
+        return {(frame.function_name, frame.line): frame.address for frame in frames}
+
+    first = addresses("main (a.py:1);f (a.py:5)", "main (a.py:1);f (a.py:6)")
+    later = addresses("g (b.py:2)", "main (a.py:1);f (a.py:6)", "main (a.py:1);f (a.py:5)")
+    assert len({0, *later.values()}) == 5
+    assert first.items() < later.items()

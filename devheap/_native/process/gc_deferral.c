@@ -15,7 +15,11 @@ static PyMutex mutex;
 
 bool gc_deferral_set_up(void)
 {
+    PyObject *modules = PyImport_GetModuleDict();
+    bool was_imported = PyDict_GetItemString(modules, "gc") != NULL;
     PyObject *gc = set_threshold ? NULL : PyImport_ImportModule("gc");
+    if (gc && !was_imported && PyDict_DelItemString(modules, "gc") < 0)
+        PyErr_Clear();
     if (gc && (get_threshold = PyObject_GetAttrString(gc, "get_threshold")))
         set_threshold = PyObject_GetAttrString(gc, "set_threshold");
     Py_XDECREF(gc);
