@@ -1,6 +1,5 @@
 """Picks a command, and turns our errors into one line and an exit status."""
 
-import gc
 import os
 import sys
 
@@ -52,6 +51,8 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
     if name in _SHORT_LIVED:
+        import gc
+
         gc.disable()
     status: int = __import__(f"devheap.cli.{name}", fromlist=["main"]).main(arguments[1:])
     sys.stdout.flush()
