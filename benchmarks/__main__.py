@@ -7,6 +7,7 @@ NAMES = [
     "overhead",
     "costs",
     "libraries",
+    "middleware",
     "processes",
     "converters",
     "readers",

@@ -1,15 +1,13 @@
-"""What sampling costs the data libraries, and what the middlewares add to an empty request."""
+"""What sampling costs the data libraries."""
 
-import asyncio
 import io
 import sys
-from collections.abc import Callable, Sequence
 from statistics import mean
 
 from benchmarks.pairs import Job, mean_with_error, run_rounds, serve
 from benchmarks.support import print_table
 
-ROWS, REQUESTS, ROUNDS = 1_000_000, 3000, 10
+ROWS, ROUNDS = 1_000_000, 10
 
 
 def orders() -> object:
@@ -66,74 +64,25 @@ def duckdb_job() -> Job:
     return lambda: [connection.execute(query) for _ in range(3)]
 
 
-def fastapi_job(wrap: Callable[[object], object]) -> Job:
-    """The application is called directly: a server and a socket would only hide our part."""
-    import fastapi
-
-    app = fastapi.FastAPI()
-
-    @app.get("/orders/{id}")
-    async def order(id: int) -> None: ...
-
-    async def send(message: object) -> None: ...
-
-    async def load(application: Callable[..., object]) -> None:
-        scope = {"type": "http", "method": "GET", "path": "/orders/7", "query_string": b""}
-        for _ in range(REQUESTS):
-            await application({**scope, "headers": []}, None, send)
-
-    return lambda: asyncio.run(load(wrap(app)))
-
-
-def flask_job(wrap: Callable[[object], object]) -> Job:
-    import flask
-    import werkzeug.test
-
-    app = flask.Flask(__name__)
-    app.get("/orders/<int:id>")(lambda id: "")
-    application, environ = wrap(app), werkzeug.test.create_environ("/orders/7")
-
-    def load() -> None:
-        for _ in range(REQUESTS):
-            body = application(dict(environ), lambda status, headers: None)
-            list(body)
-            body.close()
-
-    return load
-
-
-def measured_process(kind: str, side: str) -> None:
+def measured_process(side: str) -> None:
     import devheap
 
-    if kind == "data":
-        if side == "ours":
-            devheap.Sampler(seed=1).start()
-        jobs = {"pyarrow": pyarrow_job(), "polars": polars_job(), "duckdb": duckdb_job()}
-    else:
-        asgi, wsgi = devheap.ASGIMiddleware, devheap.WSGIMiddleware
-        jobs = {
-            "FastAPI": fastapi_job(asgi if side == "ours" else lambda app: app),
-            "Flask": flask_job(wsgi if side == "ours" else lambda app: app),
-        }
+    if side == "ours":
+        devheap.Sampler(seed=1).start()
+    jobs = {"pyarrow": pyarrow_job(), "polars": polars_job(), "duckdb": duckdb_job()}
     for job in jobs.values():
         job()
     serve(jobs)
 
 
-def rows(kind: str, jobs: Sequence[str]) -> list[tuple[str, str, str]]:
-    commands = [["-m", __name__, kind, side] for side in ("plain", "ours")]
-    rounds = run_rounds(*commands, jobs, ROUNDS)
+def main() -> None:
+    jobs = ["pyarrow", "polars", "duckdb"]
+    rounds = run_rounds(*(["-m", __name__, side] for side in ("plain", "ours")), jobs, ROUNDS)
     table = []
     for job in jobs:
         ratio = mean_with_error([ours[job] / plain[job] for plain, ours in rounds])
         table.append((job, f"{mean(plain[job] for plain, _ in rounds):.2f} s", ratio))
-    return table
-
-
-def main() -> None:
-    print_table(["CPU time", "plain", "sampled"], rows("data", ["pyarrow", "polars", "duckdb"]))
-    titles = [f"{REQUESTS:,} empty requests", "plain", "with the middleware"]
-    print_table(titles, rows("web", ["FastAPI", "Flask"]))
+    print_table(["CPU time", "plain", "sampled"], table)
 
 
 if __name__ == "__main__":
