@@ -12,7 +12,7 @@ from tests.support.docs import examples, write_examples
 from tests.support.profiles import ROOT
 
 
-@pytest.mark.parametrize("page", ["observers.md", "reference.md", "validating.md"])
+@pytest.mark.parametrize("page", ["observers.md", "reading.md", "reference.md", "validating.md"])
 def test_examples_that_check_themselves(page, tmp_path):
     sources = examples(page)
     assert sources
@@ -28,7 +28,7 @@ def test_the_example_of_labels(tmp_path):
 
 
 def test_links_lead_to_a_file_and_a_heading():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"

@@ -8,7 +8,7 @@ from devheap.errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):
-    """Reports a wrong call in one line."""
+    """Reports a usage error in one line."""
 
     def __init__(self, command: str, usage: str | None = None) -> None:
         summary = COMMANDS[command]

@@ -58,7 +58,9 @@ def read(source: Source) -> Profile:
         two_columns += stack.rpartition(" ")[2].isdecimal()
     notes = list(unitless.notes_for(source))
     if two_columns == lines > 1:
-        notes.append("every line ends in two numbers; the last is read, the first joins the name")
+        notes.append(
+            "every line ends in two numbers; the last is the value, the first part of the name"
+        )
     return unitless.scaled(builder.build(notes=notes), source.microseconds_per_count)
 
 

@@ -96,7 +96,7 @@ def detect(source: Source) -> Format:
     if source.json is None and any(
         line.startswith(('{"', "[{")) or line == "{" for line in source.head_lines[1:5]
     ):
-        raise InvalidProfile("other text comes before its JSON; remove that")
+        raise InvalidProfile("other text comes before its JSON; remove that text")
     what = "it is not" if source.json is None else "it is JSON, but not"
     raise InvalidProfile(f"{what} a profile in a format that we read: {', '.join(READABLE)}")
 

@@ -80,7 +80,7 @@ def _spans(events: list[dict[str, Any]]) -> Iterator[tuple[Any, Any]]:
     previous = None
     for index, event in enumerate(events):
         if previous is not None and event["at"] < previous:
-            raise InvalidProfile(f"event {index} comes before the one in front of it")
+            raise InvalidProfile(f"event {index} has an earlier time than the event before it")
         if stack and event["at"] != previous:
             yield stack[-MAX_DEPTH - 1 :], event["at"] - previous
         previous = event["at"]
@@ -98,7 +98,7 @@ def _read_time(source: Source, frames: dict[int, CallFrame]) -> Profile:
     for profile in _profiles(source, set(_MICROSECONDS)):
         for stack, weight in _weighted_stacks(profile, frames):
             if weight < 0:
-                raise InvalidProfile("a sample lasts less than no time")
+                raise InvalidProfile("a sample has a negative duration")
             # Rounding the clock, and not each sample, keeps very short ones in the total.
             elapsed += weight * _MICROSECONDS[profile["unit"]]
             node = ordered.node_for(map(frames.__getitem__, stack))

@@ -16,7 +16,7 @@ from devheap.capture.unpatched import thread, time
 from devheap.inspector.address import DEFAULT_PORT, LOOPBACK, Address
 from devheap.inspector.requirements import check_requirements
 
-# All is imported now: in our thread, beside a busy program, it would take many seconds.
+# Import everything now: on our thread, beside a busy program, it would take many seconds.
 with unobserved(), hiding_imports():
     check_requirements()
     from devheap.inspector.transport import Connection, Site
@@ -92,7 +92,9 @@ class Server:
             except OSError as error:
                 if error.errno == errno.EBADF and self in running_servers:
                     self.close()
-                    self._say(f"the program closed our socket, so port {self.port} is shut")
+                    self._say(
+                        f"the program closed our socket, so port {self.port} is no longer served"
+                    )
                 time.sleep(0.2)  # The program may be out of file descriptors for now.
                 continue
             try:
@@ -107,7 +109,7 @@ class Server:
         self._connections.append(connection)
         try:
             if self in running_servers:
-                # Whatever a client does, the program must not hear of it.
+                # No error that a client causes may reach the program.
                 with suppress(Exception):
                     connection.serve()
         finally:

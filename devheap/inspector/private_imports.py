@@ -1,7 +1,7 @@
-"""Imports the server's libraries before the program starts, without taking their names from it.
+"""Imports the server's libraries before the program starts, without shadowing its modules.
 
 The program may have a `token.py` or an `email` package of its own, which Python would never look
-for while ours is in `sys.modules`. So our modules wait outside. When the program imports one of
+for while ours is in `sys.modules`. So we keep ours out of it. When the program imports one of
 their names and its path leads to the same file, it gets our copy: loading a second one would break
 the C modules that remember the first.
 """
@@ -86,7 +86,7 @@ class _HandOver:
 
 
 class private_imports:
-    """What is first imported within it leaves `sys.modules` at its end. For one thread only."""
+    """Modules first imported in the block leave `sys.modules` when it ends. Single-threaded."""
 
     def __enter__(self) -> None:
         self._before = set(sys.modules)

@@ -1,4 +1,4 @@
-"""The messages of the live DevTools protocol, as far as we speak it."""
+"""The messages of the live DevTools protocol, as far as we implement it."""
 
 from typing import Annotated, Any, Literal
 

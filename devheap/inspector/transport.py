@@ -32,9 +32,9 @@ _HANDSHAKE_SECONDS = 5
 _STALL_SECONDS = 120
 _TICK_SECONDS = 0.2
 
-# No origin is a tool or chrome://inspect. The last is DevTools on a browser's debugging port.
+# Tools and chrome://inspect send no origin. The last is DevTools on a browser's debugging port.
 _ORIGINS = [None, re.compile(r"devtools://devtools|http://127\.0\.0\.1:\d+")]
-# Not from `getLogger`, so that the program's handlers never hear from it.
+# Not from `getLogger`, so that it never logs to the program's handlers.
 _SILENT = logging.Logger("devheap", logging.CRITICAL + 1)
 
 
@@ -75,7 +75,7 @@ class Connection:
             self._session.close()
 
     def _receive(self, deadline: float) -> bool:
-        """False once the client has gone, or has taken too long to say what it wants."""
+        """False once the client has gone, or has taken too long to send its request."""
         if self._session is None:
             seconds = max(deadline - time.monotonic(), 1e-3)
         else:
@@ -127,7 +127,7 @@ class Connection:
 
     def _discovery(self, path: str, host: str) -> object:
         if path in ("/json", "/json/list"):
-            # By the client's name for us, which is right through a tunnel too.
+            # Uses the client's Host header, which is right through a tunnel too.
             address = f"{host.lower().replace('localhost', LOOPBACK)}/{self._site.id}"
             target = Target(
                 id=self._site.id,

@@ -15,7 +15,7 @@ class ClassCounts:
     dead_count: int = 0
     dead_size: int = 0
     generations: list[int] = field(default_factory=lambda: [0] * AGE_COUNT)
-    """The live, by how many full collections they had survived before. The last is open."""
+    """Live objects, by how many full collections they had survived. The last has all older."""
 
 
 class Space(NamedTuple):

@@ -156,7 +156,7 @@ class Profile:
         return self.labels[index] if self.labels else ()
 
     def choose_view(self, wanted: str | None = None) -> str:
-        """The key in `views` that answers to `wanted`."""
+        """The key in `views` to use when the user asks for `wanted`."""
         if wanted is not None and wanted not in HEAP_VIEWS:
             raise UsageError(f"there is no view {wanted!r}; choose {', '.join(HEAP_VIEWS)}")
         if UNLABELLED in self.views:

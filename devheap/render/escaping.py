@@ -43,12 +43,12 @@ def _relative(path: str) -> str:
 
 
 def explanation(file: str | None) -> str:
-    """What goes on in a file that has no source to show, where we know."""
+    """A stand-in for the source line of a file that has none."""
     return "(importing modules)" if file and file.startswith("<frozen importlib") else ""
 
 
 def for_encoding(text: str, encoding: str) -> str:
-    """`text` with only what `encoding` has: our drawing goes plain, and the rest is escaped."""
+    """`text` with only what `encoding` has: drawings become ASCII, and the rest is escaped."""
     if _DRAWING.encode(encoding, errors="replace").decode(encoding) != _DRAWING:
         text = text.translate(_PLAIN_DRAWING)
     return text.encode(encoding, errors="backslashreplace").decode(encoding)

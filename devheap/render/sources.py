@@ -12,7 +12,7 @@ from devheap.render.escaping import explanation, location, printable
 _LONGEST_SOURCE = 100
 _LARGEST_FILE = 2**22
 _CLOCK_SLACK_NS = 2 * 10**9
-# A profile can name any file, and what we quote may be sent on.
+# A profile can name any file, and our output may be shared, so quote only source code.
 _SOURCE_ENDINGS = (
     *(".py", ".pyw", ".pyx", ".pxd", ".js", ".mjs", ".cjs", ".ts", ".go", ".rs"),
     *(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"),

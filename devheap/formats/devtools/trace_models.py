@@ -132,7 +132,7 @@ class SizeClass(WireSpace):
 
 
 class WireClassCounts(WireModel):
-    """`generations` has the live, by the full collections that they had survived before."""
+    """`generations` counts the live objects by how many full collections they had survived."""
 
     name: str
     live_count: Count

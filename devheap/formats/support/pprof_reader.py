@@ -146,7 +146,7 @@ def _choose_views(profile: Profile, source: PprofSource, per_count: float | None
     else:
         listed = ", ".join(f"{column.name} ({column.unit})" for column in columns[:5])
         raise InvalidProfile(
-            f"it counts {listed}, neither bytes nor time; for CPU samples pass, say, --unit 10ms"
+            f"it counts {listed}, not bytes or time; for CPU samples, give a unit: --unit 10ms"
         )
     profile.unit = "microseconds"
     profile.views[UNLABELLED] = View([round(value * factor) for value in column.values])

@@ -37,7 +37,7 @@ class Client:
         )
 
     def announce_scripts(self, frames: Iterable[CallFrame] = ()) -> None:
-        """A frame is a link only if DevTools has heard of its script."""
+        """A frame is a link only if DevTools has been told about its script."""
         news = self.scripts.news({frame.url for frame in frames})
         self.send(protocol.event("Debugger.scriptParsed", script.wire()) for script in news)
 
@@ -48,7 +48,7 @@ class Command(NamedTuple):
 
 
 class Domain:
-    """Its class has the protocol's name for it."""
+    """A subclass is named as the protocol names the domain."""
 
     EVENTS: ClassVar[tuple[str, ...]] = ()
     needs_ticks = False

@@ -101,7 +101,7 @@ class HeapProfiler(Domain):
     def tick(self) -> None:
         if self._timeline and (began := time.monotonic()) >= self._next_tick:
             self._report(*self._timeline.tick())
-            # A tick visits every live block. However many, the program keeps most of the time.
+            # A tick visits every live block, so space ticks to leave the program most of the time.
             self._next_tick = began + max(_SHORTEST_TICK_SECONDS, 5 * (time.monotonic() - began))
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ class Scripts:
         self._announced = None
 
     def news(self, running: Iterable[str]) -> list[ScriptParsed]:
-        """Those to announce, of the loaded modules and of the files in which code was `running`."""
+        """The scripts to announce: loaded modules, and files in which code was `running`."""
         files = [
             namespace.get("__file__")
             for name, namespace in sorted(module_namespaces().items(), key=_main_first)

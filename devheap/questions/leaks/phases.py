@@ -1,4 +1,4 @@
-"""Tells a process's start-up from its work."""
+"""Separates a process's start-up from its work."""
 
 from collections.abc import Iterable
 from itertools import accumulate, compress, count, pairwise
@@ -53,9 +53,9 @@ def imported_once(profile: Profile, history: History) -> set[int]:
 
 
 def working_points(profile: Profile, history: History, imported: set[int]) -> list[int]:
-    """Those in which the program did its job. Empty if they are too few to judge."""
+    """The points at which the program was working. Empty if they are too few to judge."""
     activity = history.activity
-    # A recording's last point comes after the program has torn its work down.
+    # A recording's last point comes after the program has begun to shut down.
     length = len(activity) - (not history.is_from_dumps)
     reached = list(accumulate(activity, max, initial=-1))
     points = [at for at in range(length) if activity[at] > reached[at]]
@@ -72,7 +72,7 @@ def working_points(profile: Profile, history: History, imported: set[int]) -> li
 
 
 def _after_loading(history: History, points: list[int]) -> list[int]:
-    """A long load, in which the program keeps most of what it allocates, would dwarf the work."""
+    """A long load, in which the program keeps most of what it allocates, would hide the work."""
     live, activity = history.live, history.activity
     kept = [
         live[at] - live[before] > (activity[at] - activity[before]) / 2

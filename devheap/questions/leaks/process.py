@@ -30,7 +30,7 @@ class RowHistory:
     levels: list[int]
     """At every point of the history."""
     series: Series
-    """The part and the measure of it that are judged."""
+    """What is judged: its floors or its levels, at the working points."""
     live: int
     held: int
     """What it kept through the last third of the work or, if it was then freed, at its end."""
@@ -104,7 +104,7 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
             process.tracks[key] = RowHistory(
                 [], Series([], [], 0, 0), live, live, Counter(), "startup"
             )
-    # Whatever fills a table takes memory too. If nothing else grows, the table is full.
+    # A table's items take memory too, so it is still filling only if another row grows.
     if any(track.verdict == "growing" for track in process.tracks.values()):
         for track in process.tracks.values():
             if track.verdict != "growing" and trend.doubles(track.series):
@@ -131,7 +131,7 @@ def _track(
     gains = Counter({e: history.levels[e][last] - history.levels[e][middle] for e in working})
     sample = _sample_size(process.profile, history, working)
     own_levels = process.series(added(history.levels, working, count), sample)
-    # Floors leave out whatever came and went between two points.
+    # Floors leave out what was allocated and freed between two points.
     lowest = added(history.floors, working, count)
     floors = process.series(lowest, sample, _mean_block(process.profile, working))
     gone = (own_levels.sizes[at] - floor for at, floor in enumerate(floors.sizes[1:]))
@@ -160,7 +160,7 @@ def _track(
 
 def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:
     never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
-    # A buffer that `realloc` extends is freed each time, so its floor stays at nothing.
+    # A buffer that `realloc` extends is freed each time, so its floor stays at zero.
     if trend.keeps_growing(track.series) or (
         has_large_blocks and never_fell and trend.keeps_growing(levels)
     ):
@@ -187,7 +187,7 @@ def _churns(process: JudgedProcess, entries: list[int], held: int) -> bool:
 
 
 def _moves_late(process: JudgedProcess, entries: list[int]) -> bool:
-    """Unlike a load. A cache of large, equal blocks may turn over without showing it."""
+    """A load does not. A cache of large, equal blocks may turn over without its size moving."""
     history, late = process.history, process.work[len(process.work) // 2 :]
     is_moving = any(history.floors[e][at] != history.levels[e][at] for e in entries for at in late)
     return is_moving or _has_large_blocks(process.profile, entries)

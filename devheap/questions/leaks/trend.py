@@ -95,7 +95,7 @@ def may_be_growing(series: Series) -> bool:
 
 
 def doubles(series: Series) -> bool:
-    """Like the table of a dict or set that gains items at an even pace, and is not yet overdue."""
+    """Like the table of a dict or set that gains items at an even pace, and is not overdue."""
     least = max(series.negligible, SIGNIFICANT**2 * series.sample)
     jumps = [
         at
@@ -164,7 +164,7 @@ def _error(series: Series, first: int) -> float:
 
 
 def _least_significant(series: Series, first: int) -> float:
-    """What neither sampling nor the series' own ups and downs would give."""
+    """The least rise that neither sampling nor the series' own fluctuation explains."""
     sizes, steps = series.sizes[first:], series.steps(first)
     falls = _falls(series, first)
     # Where blocks come and go, a few more large ones may be chance too.
@@ -187,7 +187,7 @@ def _least_significant(series: Series, first: int) -> float:
 
 
 def _has_stopped(series: Series, first: int) -> bool:
-    """Whether some last stretch rose far less than the pace before it promised."""
+    """Whether some final stretch rose far less than the slope before it predicts."""
     progress, sizes = series.progress, series.sizes
     mean_pace = (sizes[-1] - sizes[first]) / (1 - progress[first])
     rises = [

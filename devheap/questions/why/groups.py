@@ -1,4 +1,4 @@
-"""The classes that retain the most, as stretches of the dominator tree."""
+"""The classes that retain the most, as ranges of the dominator tree."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -160,7 +160,7 @@ class Heap:
         return order, before_item, columns.gather(before_item, ends, "Q")
 
     def allocation_probes(self, group: Group) -> Iterator[tuple[int, int, int]]:
-        """The same over the bytes that have a stack: a position, a trace id and a share."""
+        """Like `probes`, over the bytes that have a stack: a position, a trace id and a share."""
         if not self.selection.allocations.nodes:
             return
         order, before_item, before_position = self._allocations
@@ -175,7 +175,7 @@ class Heap:
             yield position, self.selection.allocations.traces[order[item]], size
 
     def _bytes_before(self, group: Group, before_position: Column) -> Column:
-        """For each outermost member, those that the members before it retain."""
+        """For each outermost member, the bytes that the members before it retain."""
         return columns.running_totals(self._outermost(group.outermost, before_position)[1], "Q")
 
     def nested_members(self, group: Group) -> Iterator[tuple[int, Column]]:

@@ -65,7 +65,7 @@ def bound_above(retention: Retention, node: int) -> int | None:
         if (bound := graph.facts.bounds.get(node)) is not None:
             return bound if collections == 0 else None
         if (bound := _bound_attribute(graph, node)) is not None:
-            return bound if collections == 1 else None  # That one is its own store.
+            return bound if collections == 1 else None  # That one is the container's own storage.
         collections += _is_large_collection(graph, node)
     return None
 

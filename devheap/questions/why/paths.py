@@ -8,7 +8,7 @@ from devheap.questions.why.retention import UNREACHED, Retention
 
 LONGEST_PATH = 32
 _LONGEST_WAY = 200
-"""Past so many steps, the rest of a chain counts as more of the same."""
+"""Past this many steps, the rest of a chain gets the same pattern."""
 
 
 class Step(NamedTuple):

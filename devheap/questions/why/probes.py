@@ -14,7 +14,7 @@ def spread_over(total: int, item_at: Callable[[int], tuple[Item, int]]) -> dict[
     """The bytes that each picked item stands for, in the items' order.
 
     `item_at` gives the item that holds an offset below `total`, and its size. Each of many equal
-    stretches gets a probe at a random place, since a fixed place would fall in step with a heap
+    stretches gets a probe at a random place, since a fixed place would be biased on a heap
     that repeats itself. An item too large to be missed counts exactly; the others share the rest.
     """
     stride, choose = -(-total // _PROBES) or 1, random.Random(0).randrange

@@ -25,7 +25,7 @@ class Reachability(StrEnum):
 
 class Cause(StrEnum):
     """Why an object that no root reaches is still there, as _native/snapshot/strays.c names the
-    root's children. Each has a claim on what it reaches before those after it."""
+    root's children. An object that several reach goes to the first."""
 
     LEAKED_REFERENCE = "(leaked references)"
     LEAKED_CYCLE = "(leaked cycles)"

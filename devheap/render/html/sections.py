@@ -1,4 +1,4 @@
-"""The parts of the page that need no script. Each is None if there is nothing to tell."""
+"""The parts of the page that need no script. Each is None if there is nothing to show."""
 
 from collections.abc import Iterable
 from dataclasses import replace

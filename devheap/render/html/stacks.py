@@ -59,7 +59,7 @@ def _heaviest_first(profile: Profile) -> list[int]:
 def pack(
     profile: Profile, view: str, sources: Sources, ownership: Ownership
 ) -> tuple[dict[str, Any], bytes]:
-    """The stacks come apart, as binary numbers: in JSON they would take twice as long to load."""
+    """The stacks are separate and binary: in JSON they would take twice as long to load."""
     order = sorted(range(len(profile.stacks)), key=profile.stacks.__getitem__)
     label_sets = {labels: n for n, labels in enumerate(dict.fromkeys(profile.labels or [()]))}
 
@@ -94,7 +94,7 @@ def _frames(profile: Profile, sources: Sources, ownership: Ownership) -> dict[st
     """Each is its line, then indexes of its function, file, source, package and kind."""
     texts: dict[str, int] = {}
     frames = []
-    # Another language's frames are all native, which would tell nothing.
+    # Another language's frames are all native, so marking them would be no help.
     has_python = any(frame.code_type == CodeType.PYTHON for frame in profile.frames)
     for frame in profile.frames:
         origin = sources.of(Place.of(frame))
