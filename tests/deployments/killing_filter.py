@@ -9,7 +9,8 @@ KILL_PROCESS, ALLOW = 0x80000000, 0x7FFF0000
 
 
 def allowed_calls():
-    listing = subprocess.check_output(["systemd-analyze", "syscall-filter"], text=True)
+    command = ["systemd-analyze", "syscall-filter"]
+    listing = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
     groups = {}
     for block in listing.split("\n\n"):
         name, *members = [line.strip() for line in block.splitlines()] or [""]
