@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from devheap.errors import Error
@@ -43,7 +42,7 @@ def find_inputs(
     found: list[Input] = []
     for given in named:
         if isinstance(given, int) or is_pid(given):
-            found += _running(int(str(given)), with_workers)
+            found += _running(int(str(given)), with_workers, warnings)
         elif given != "-" and os.path.isdir(given):
             found += _newest(_in_folder(os.fspath(given), warnings))
         else:
@@ -84,20 +83,15 @@ def _newest(inputs: Iterable[Input]) -> list[Input]:
     return [each for _, each in newest.values()]
 
 
-def _running(pid: int, with_workers: bool) -> list[Input]:
+def _running(pid: int, with_workers: bool, warnings: list[str]) -> list[Input]:
     """The first process need not be recorded itself: it may be a shell or a supervisor."""
-    from devheap.processes.finding import find_process
+    from devheap.processes.finding import take_census
     from devheap.processes.workers import descendants
 
-    workers = []
-    for worker in descendants(pid)[1:] if with_workers else ():
-        with suppress(Error, OSError):  # It is not recorded, or has just ended.
-            if find_process(worker).state():  # One below --child-floor has no file.
-                workers.append(Input(f"process {worker}", pid=worker, is_optional=True))
-    try:
-        find_process(pid)
-    except Error:
-        if not workers:
-            raise
-        return workers
-    return [Input(f"process {pid}", pid=pid), *workers]
+    census = take_census(descendants(pid) if with_workers else [pid])
+    readable = [each.pid for each in census.processes if each.recording_path()]
+    if census.hidden:
+        listed = ", ".join(map(str, census.hidden[:8]))
+        warnings.append(f"left out workers that you may not read: {listed}; try as root")
+    # With nothing else to read, reading the first gives the error that says why.
+    return [Input(f"process {p}", pid=p, is_optional=p != pid) for p in readable or [pid]]

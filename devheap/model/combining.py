@@ -157,8 +157,10 @@ class Sum:
         if total.pprof and profile.pprof:
             both = zip(total.pprof.columns, profile.pprof.columns, strict=True)
             pairs += [(ours.values, _signed(theirs.values, sign)) for ours, theirs in both]
-        rows = zip(*(amounts for _, amounts in pairs), strict=True)
-        is_used = list(map(and_, map(any, rows), map(bool, profile.stacks)))
+        is_used = list(map(bool, profile.stacks))
+        if not any(all(amounts) for _, amounts in pairs):
+            rows = zip(*(amounts for _, amounts in pairs), strict=True)
+            is_used = list(map(and_, is_used, map(any, rows)))
         is_all_used = all(is_used)
         entries = self._entries_of(profile, is_used)
         for column, amounts in pairs:
@@ -227,12 +229,14 @@ class Sum:
             numbers[at] = self._number_of(profile.frames[at])
         stacks = columns.renumbered(list(compress(profile.stacks, is_used)), numbers)
         given = list(compress(profile.labels or repeat(()), is_used))
-        tables = {each: self._entries.setdefault(self._kept(each), {}) for each in set(given)}
-        entries = list(map(dict.get, map(tables.__getitem__, given), stacks, repeat(-1)))
+        # Entries share a few sets of labels, and hashing an id is faster than hashing a set.
+        sets = dict(zip(ids := list(map(id, given)), given, strict=True))
+        tables = {key: self._entries.setdefault(self._kept(sets[key]), {}) for key in sets}
+        entries = list(map(dict.get, map(tables.__getitem__, ids), stacks, repeat(-1)))
         for at in compress(count(), map((-1).__eq__, entries)):
             # The entries of one stack share its tuple.
             stack = self._distinct.setdefault(stacks[at], stacks[at])
-            entries[at] = tables[given[at]].setdefault(stack, len(self._labels))
+            entries[at] = tables[ids[at]].setdefault(stack, len(self._labels))
             if entries[at] == len(self._labels):
                 self._total.stacks.append(stack)
                 self._labels.append(self._kept(given[at]))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from devheap import columns
 from devheap.formats.devtools.faults import Fault
 from devheap.model.profile import Blocks
 
@@ -11,10 +10,9 @@ from devheap.model.profile import Blocks
 def faults(key: dict[str, Any]) -> Iterator[Fault]:
     if key["view"] not in key["views"]:
         yield Fault("$.devheap.view", f"{key['view']!r} is not among the views")
-    bounds = columns.bounds(key["stacks"], 2)
-    is_sound = bounds and bounds[1] < len(key["frames"])
-    for index, stack in () if is_sound else enumerate(key["stacks"]):
-        if max(stack) >= len(key["frames"]):
+    for index, stack in enumerate(key["stacks"]):
+        # A tuple is from `core.parse_stacks`, which has checked it.
+        if type(stack) is not tuple and max(stack) >= len(key["frames"]):
             yield Fault(f"$.devheap.stacks[{index}]", f"there is no frame {max(stack)}")
     for name, view in key["views"].items():
         yield from _view_faults(view, len(key["stacks"]), f"$.devheap.views.{name}")

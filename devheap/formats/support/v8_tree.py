@@ -54,11 +54,12 @@ def read_own_key(chunks: Iterator[bytes], until: bytes = b"") -> Any:
 def _parse_key(text: bytes) -> Any:
     """The stacks are half of the work, so C parses them into tuples that share their numbers."""
     start = text.find(_STACKS) + len(_STACKS) - 2
-    frames = text.count(b"],[", 0, start) + 1  # Or a few more.
-    if found := start > len(_STACKS) and core.parse_stacks(text, start, list(range(frames))):
-        key = loads(text[: start + 1] + text[found[1] :])["devheap"]
-        if isinstance(key, dict) and key.get("stacks") == []:
-            return key | {"stacks": found[0]}
+    if start > len(_STACKS) and (end := text.find(b"]]", start) + 1):
+        key = loads(text[: start + 1] + text[end:])["devheap"]
+        if isinstance(key, dict) and key.get("stacks") == [] and type(key.get("frames")) is list:
+            found = core.parse_stacks(text, start, list(range(len(key["frames"]))))
+            if found and found[1] == end:
+                return key | {"stacks": found[0]}
     return loads(text)["devheap"]
 
 
