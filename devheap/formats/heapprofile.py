@@ -21,7 +21,9 @@ write = write_heap_profile
 
 
 def detect(source: "Source") -> bool:
-    return bool(v8_tree.START.match(source.head)) or source.json_has("head")
+    return bool(v8_tree.START.match(source.head)) or (
+        not source.is_snapshot and source.json_has("head")
+    )
 
 
 def read(source: "Source") -> Profile:

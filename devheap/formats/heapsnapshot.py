@@ -15,7 +15,7 @@ from devheap.units import format_size
 
 
 def detect(source: Source) -> bool:
-    return source.json_has("snapshot")
+    return source.is_snapshot or source.json_has("snapshot")
 
 
 def read(source: Source) -> Profile:

@@ -152,6 +152,12 @@ class Source:
         start = b"".join(self.head[:4096].removeprefix(b"\xef\xbb\xbf").split())
         return start.startswith((b'{"', b"{}", b"[{", b"[]", b"[[")) or start in (b"{", b"[")
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether it begins as a snapshot does, which spares parsing it whole to find out."""
+        start = b"".join(self.head[:64].removeprefix(b"\xef\xbb\xbf").split())
+        return start.startswith(b'{"snapshot":')
+
     @cached_property
     def json(self) -> Any:
         """The document as readers want it, with `1.0` read as 1; None if this is not JSON."""

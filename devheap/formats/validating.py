@@ -38,7 +38,7 @@ def find_faults(profile: Any, progress: Progress | None = None) -> tuple[str, li
 
 def _parse(source: Source) -> Any:
     """A snapshot is read piece by piece. If that fails, the JSON parser gives the exact place."""
-    if source.is_json and b'"snapshot"' in source.head[:64]:
+    if source.is_snapshot:
         with suppress(InvalidProfile):
             document = parse_snapshot(source.chunks(MAX_SNAPSHOT_SIZE), strict=True)
             if kind_of(document) == "heapsnapshot":

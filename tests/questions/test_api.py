@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from devheap import models
 from devheap.model.run import RunInfo, RunKind
 from tests.support.commands import devheap, devheap_json, write_program
 from tests.support.profiles import FIXTURES, full_profile, make_profile
+from tests.support.runs import in_own_group
 
 PROGRAM = """
     import devheap, gc, json
@@ -157,3 +159,22 @@ def test_memory_does_not_grow_with_the_number_of_files(tmp_path, question):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.25 * peaks[1]
+
+
+WORKER = """
+    import os, time
+    kept = bytearray(30_000_000)
+    os.write(1, b"ready\\n")
+    time.sleep(60)
+"""
+
+
+def test_a_pid_includes_workers_behind_a_shell(tmp_path):
+    write_program(tmp_path, WORKER, "worker.py")
+    shell = f"{sys.executable} worker.py & {sys.executable} worker.py; wait"
+    write_program(tmp_path, f"import os; os.system({shell!r})")
+    command = [sys.executable, "-m", "devheap", "run", "-q", "-o", OURS, "app.py"]
+    with in_own_group(command, cwd=tmp_path) as master:
+        master.stdout.readline(), master.stdout.readline()
+        assert library.top(master.pid).rows[0].self == pytest.approx(60_000_000, rel=0.001)
+        assert library.leaks(master.pid).processes == 3

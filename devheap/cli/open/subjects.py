@@ -96,13 +96,11 @@ def _as_devtools_file(path: str, scratch: Path) -> tuple[str | None, Path | None
     Returns the kind, the file, and the new order of a snapshot's keys if they had to be moved.
     """
     with open_source(path) as source:
-        # A snapshot can be huge, and DevTools itself demands that this key comes first.
-        is_snapshot = b"".join(source.head[:64].split()).startswith(b'{"snapshot":')
-        kind = "heapsnapshot" if is_snapshot else kind_of(source.json)
+        kind = "heapsnapshot" if source.is_snapshot else kind_of(source.json)
         if kind is None:
             return None, None, []
         endings = _PLACES[kind][1:]
-        is_misordered = kind == "heapsnapshot" and not is_snapshot
+        is_misordered = kind == "heapsnapshot" and not source.is_snapshot
         order = [key for key in _SNAPSHOT_KEYS if is_misordered and key in source.json]
         is_plain = source.is_plain_file and source.head[:1] in b"{["
         if path.endswith(endings) and is_plain and not order:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from devheap.model.object_graph import EdgeType, ObjectGraph
 from devheap.questions.why.retention import UNREACHED, Retention
 
+_ELEMENT = EdgeType.ELEMENT
 LONGEST_PATH = 32
 _LONGEST_WAY = 200
 """Past this many steps, the rest of a chain gets the same pattern."""
@@ -119,12 +120,19 @@ class PathPatterns:
             if distance >= _LONGEST_WAY:
                 self._of_node.update(dict.fromkeys(way[:-distance], number))
                 break
-            step = _step_to(self.retention, node)
-            key = number, _ANY_ITEM if step and step.text.startswith("[") else step
+            key = number, self._pattern_step(node)
             if key not in self._longer:
                 self._longer[key] = self._extend(*key)
             number = self._of_node[node] = self._longer[key]
         return number
+
+    def _pattern_step(self, node: int) -> Step | None:
+        retention, graph = self.retention, self.retention.graph
+        owner, type = retention.parents[node], graph.edge_types[retention.arrivals[node]]
+        if type == _ELEMENT and owner and graph.type_of(owner) != "synthetic":
+            return _ANY_ITEM  # By far the commonest, so its index is not even looked up.
+        step = _step_to(retention, node)
+        return _ANY_ITEM if step and step.text.startswith("[") else step
 
     def _extend(self, number: int, step: Step | None) -> int:
         path = self.paths[number]
