@@ -16,7 +16,11 @@ except Exception:
     pass
 """
 _START_THREAD = """\
-import _imp, _thread, gc
+import _imp, _thread, gc, sys
+if "_signal" not in sys.modules:  # In an embedded Python, the import would take over SIGINT.
+    import _signal
+    if _signal.getsignal(2) is _signal.default_int_handler:
+        _signal.signal(2, _signal.SIG_DFL)
 thread = _imp.create_builtin(_thread.__spec__)
 _imp.exec_builtin(thread)
 threshold = gc.get_threshold()[0]

@@ -111,7 +111,8 @@ def test_a_program_that_waits_inside_malloc_is_left_alone_until_it_comes_out(run
     program = """
         import contextlib, ctypes, os, threading
         (thread := threading.Thread()).start()  # From here on, malloc takes its locks.
-        thread.join()
+        while len(os.listdir("/proc/self/task")) > 1:
+            thread.join()
         os.set_blocking(2, False)
         with contextlib.suppress(BlockingIOError):
             while True:

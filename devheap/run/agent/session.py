@@ -1,9 +1,9 @@
 """The part of a run that lives in a profiled process, from before its first line to its end."""
 
-import _signal  # type: ignore[import-not-found]
 import atexit
 import os
 import posix
+import sys
 
 from devheap.capture.extension import core
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
@@ -12,6 +12,7 @@ from devheap.run.settings import OPTIONS_VARIABLE, Settings, forget_run, is_devi
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
 _FINISHER = (
     "import os, sys; sys.path[:] = os.environ['DEVHEAP_RUN_PYTHON_PATH'].split(os.pathsep); "
@@ -37,9 +38,10 @@ class Session:
             native_frames=settings.native_frames,
         )
         self.recorder = self.sampler._begin()
+        signal = _import_signal()
         core.arrange_ending(self.recorder, *_finisher(settings), settings.main_pid)
         self._keep_in_file()
-        core.call_at_program_end(self.end, posix, _signal, atexit)
+        core.call_at_program_end(self.end, posix, signal, atexit)
         if os.execve in os.supports_fd:
             os.supports_fd.add(posix.execve)
         for name in ("_exit", "execv", "execve", "fork", "forkpty"):
@@ -103,6 +105,14 @@ class Session:
                     self.say(error)
         finally:
             self.sampler.stop()
+
+
+def _import_signal() -> "ModuleType":
+    """The first import takes over SIGINT, which an application that embeds Python may not want."""
+    was_loaded, module = "_signal" in sys.modules, __import__("_signal")
+    if not was_loaded and module.getsignal(module.SIGINT) is module.default_int_handler:
+        module.signal(module.SIGINT, module.SIG_DFL)
+    return module
 
 
 def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
