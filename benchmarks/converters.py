@@ -57,8 +57,9 @@ def record_heaptrack(folder: Path, rounds: int) -> Path:
     """All of a Python's allocations, whose stacks are many and deep."""
     job = "json.loads(json.dumps([{'a': [str(n)]} for n in range(1000)]))"
     program = f"import flask, json\nfor _ in range({rounds}): {job}"
-    command = ["heaptrack", "-o", folder / f"python-{rounds}", sys.executable, "-c", program]
-    environment = {**os.environ, "PYTHONMALLOC": "malloc"}
+    command = ["heaptrack", "-o", folder / f"python-{rounds}", sys.executable, "-B", "-c", program]
+    # With no cached bytecode, the compiler's recursion adds millions of distinct stacks.
+    environment = {**os.environ, "PYTHONMALLOC": "malloc", "PYTHONPYCACHEPREFIX": str(folder)}
     subprocess.run(command, env=environment, check=True, capture_output=True)
     return next(folder.glob(f"python-{rounds}.*"))
 

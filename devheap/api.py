@@ -133,7 +133,7 @@ def rss(*given: Given, status: Status | None = None) -> "Rss":
         inputs, runs = Inputs(given, options={"status": status}, with_workers=False), []
         for each, profile in inputs.processes(quiet_if_empty=True):
             runs.append(profile.run)
-            failure = not_measured(each.name, profile)
+            failure = not_measured(each.name, profile, each.pid)
     if not (answer := find_rss(runs)):
         raise failure
     return replace(answer, warnings=inputs.skipped)

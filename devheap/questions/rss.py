@@ -85,9 +85,13 @@ def find_rss(runs: Iterable[RunInfo]) -> Rss | None:
     )
 
 
-def not_measured(name: str, profile: Profile) -> Error:
-    if profile.run.kind is RunKind.PROCESS and profile.duration_ns is not None:
-        cause = "its RSS was never read: the process grew too little, or was killed or stuck first"
+def not_measured(name: str, profile: Profile, running_pid: int | None) -> Error:
+    if running_pid:
+        cause = f"its RSS has not been measured yet; `devheap dump {running_pid} -o FILE` does that"
+    elif profile.run.kind is RunKind.PROCESS and profile.duration_ns is not None:
+        cause = (
+            "its RSS was never measured: the process grew too little, or was killed or stuck first"
+        )
     else:
         cause = "it does not say what RSS was made of; record one process with `devheap run`"
     return Error(f"{name}: {cause}")

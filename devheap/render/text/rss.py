@@ -62,7 +62,7 @@ def whose(answer: Rss) -> str:
 
 
 def rss_as_text(answer: Rss) -> list[str]:
-    heading = f"RSS{whose(answer)} {format_size(answer.rss)}"
+    heading = f"RSS{whose(answer)}{' was' * (answer.processes > 1)} {format_size(answer.rss)}"
     heading += f" (peak {format_size(answer.peak_rss)})" if answer.peak_rss else ""
     heading += f", as last known, {answer.seconds:.1f} s after the start" * answer.is_outdated
     heading += f"; RSS was later {format_size(answer.later_rss)}" if answer.later_rss else ""
