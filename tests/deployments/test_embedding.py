@@ -99,4 +99,8 @@ def test_uwsgi(tmp_path, layout, options):
         server.send_signal(signal.SIGINT)
         assert "devheap:" not in server.communicate(timeout=30)[1]
     devheap.validate(tmp_path / "out.heapprofile")
-    assert sum(size_at(path, "kept") // MIB for path in tmp_path.glob("out.*")) == 24
+    files = list(tmp_path.glob("out.*"))
+    if "--mount" in layout and sys.version_info < (3, 12):  # It hides a subinterpreter's frames.
+        assert [devheap.load(path).total_size >= 24 * MIB for path in files] == [True]
+    else:
+        assert sum(size_at(path, "kept") // MIB for path in files) == 24
