@@ -6,7 +6,6 @@ import os
 from devheap.capture.extension import core, unobserved
 from devheap.capture.facts import process_facts
 from devheap.errors import Error, UsageError
-from devheap.units import parse_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +32,14 @@ def check_depth(depth: object) -> int:
     return depth
 
 
+def _read_interval(interval: int | str) -> int:
+    if type(interval) is int and 0 < interval < 2**32:  # This saves each child an import.
+        return interval
+    from devheap.units import parse_size
+
+    return parse_size(interval, "interval")
+
+
 class Sampler:
     """Samples the allocations of every thread, from `start` to `stop`.
 
@@ -55,7 +62,7 @@ class Sampler:
             raise UsageError(f"seed {seed!r} is not a whole number")
         if native_frames and not native:
             raise UsageError("native frames need native memory too; leave that on")
-        self.interval = parse_size(interval, "interval")
+        self.interval = _read_interval(interval)
         self.depth = check_depth(depth)
         self.seed = seed
         self.native = native

@@ -75,10 +75,11 @@ class Settings:
     @classmethod
     def from_environment(cls) -> "Settings":
         settings = cls()
-        for variable, text in os.environ.items():
-            name = variable.removeprefix(PREFIX).lower()
-            if variable.startswith(PREFIX) and hasattr(cls, name):
-                kind = type(getattr(cls, name))
+        for variable in os.environ:
+            if variable.startswith(PREFIX) and hasattr(
+                cls, name := variable[len(PREFIX) :].lower()
+            ):
+                kind, text = type(getattr(cls, name)), os.environ[variable]
                 setattr(settings, name, bool(int(text)) if kind is bool else kind(text))
         return settings
 

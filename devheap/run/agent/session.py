@@ -117,9 +117,10 @@ def _import_signal() -> "ModuleType":
 
 def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
     command = [settings.python, "-S", "-P", "-c", _FINISHER]
+    left_out = (b"PYTHON", OPTIONS_VARIABLE.encode())
     environment = [
-        f"{name}={value}"
-        for name, value in os.environ.items()
-        if not name.startswith(("PYTHON", OPTIONS_VARIABLE)) or name in _FINISHER_KEEPS
+        name + b"=" + value
+        for name, value in posix.environ.items()  # Decoding them all would slow each start.
+        if not name.startswith(left_out) or name.decode("latin-1") in _FINISHER_KEEPS
     ]
-    return list(map(os.fsencode, command)), list(map(os.fsencode, environment))
+    return list(map(os.fsencode, command)), environment
