@@ -18,7 +18,7 @@ from devheap.recording.heap import read_recording
 from devheap.render.escaping import location, shell_word
 from devheap.render.messages import report
 from devheap.render.text.lines import heavy_lines, render_lines
-from devheap.run.launcher.outputs import check_writable
+from devheap.run.launcher.outputs import check_is_no_recording, check_writable
 from devheap.units import format_size, parse_seconds, parse_size
 
 _DEFAULT_SECONDS = 30
@@ -98,6 +98,7 @@ def _profile(options: argparse.Namespace) -> None:
             "--redact applies to snapshots; a profile holds none of the program's data"
         )
     check_writable(options.output)
+    check_is_no_recording(options.output)
     seconds = options.duration or _DEFAULT_SECONDS
     request = {"task": "profile", "seconds": seconds, "interval": options.interval}
     with visiting(options.pid, request, options.timeout) as visit:

@@ -1,6 +1,5 @@
 """`devheap dump`: a profile or a snapshot of a process that devheap is recording."""
 
-import os
 import shutil
 
 from devheap.cli.arguments import Parser
@@ -14,6 +13,7 @@ from devheap.processes.finding import Process, find_process
 from devheap.processes.reading import dump_process
 from devheap.render.escaping import location, shell_word
 from devheap.render.messages import report
+from devheap.run.launcher.outputs import check_is_no_recording
 
 _SECONDS_TO_BEGIN = 20
 
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     if not is_snapshot and output_format(path).only_unit not in (None, "bytes"):
         raise UsageError(f"{path}: that format cannot hold memory; write a .heapprofile")
     process = find_process(options.pid)
-    _check_not_its_recording(process, path)
+    check_is_no_recording(path)
     if is_snapshot:
         _write_snapshot(process, path, options.redact)
     else:
@@ -52,12 +52,6 @@ def main(arguments: list[str]) -> int:
     )
     print(f"{next_step} {shell_word(path)}")
     return 0
-
-
-def _check_not_its_recording(process: Process, path: str) -> None:
-    recording = process.recording_path()
-    if recording and os.path.exists(path) and os.path.samefile(path, recording):
-        raise UsageError(f"{path} is where process {process.pid} is recording; choose another name")
 
 
 def _write_snapshot(process: Process, path: str, redact: bool) -> None:

@@ -34,6 +34,16 @@ def test_a_restart_keeps_the_killed_run_s_recording(tmp_path, command):
     assert name in done.stderr
 
 
+def test_dump_and_attach_do_not_overwrite_a_killed_run_s_recording(run):
+    run(KILLED, arguments=["8", "die"], status=-signal.SIGKILL)
+    killed = run.output.rename(run.folder / "killed.heapprofile")
+    with run.started(KILLED, arguments=["16"]) as process:
+        process.stdout.readline()
+        for command in ("dump", "attach"):
+            assert "was killed" in devheap(command, process.pid, "-o", killed, status=2).stderr
+    assert size_at(killed, "kept") // MIB == 8
+
+
 def test_a_second_run_leaves_a_running_one_its_file(run):
     with run.started(KILLED, "-q", arguments=["8"]) as first:
         first.stdout.readline()

@@ -72,6 +72,15 @@ def check_writable(path: str) -> int:
         raise Error(f"cannot write {path}: {error.strerror}; choose another path") from error
 
 
+def check_is_no_recording(path: str) -> None:
+    from devheap.formats.recording import is_unfinished
+
+    if is_unfinished(path):
+        raise UsageError(
+            f"a process is recording to {path}, or was killed while it did; choose another name"
+        )
+
+
 def set_recording_aside(settings: Settings) -> None:
     """A restart must not overwrite what a killed run has left, nor take a running one's file."""
     if not os.path.isfile(path := os.path.realpath(settings.output)):
