@@ -49,8 +49,6 @@ setup(
             libraries=["m", "dl"],
             extra_compile_args=COMPILE,
             extra_link_args=LINK,
-            # Without the extension, reading and converting files still works.
-            optional=not os.environ.get("DEVHEAP_REQUIRE_EXTENSION"),
         )
     ],
 )
