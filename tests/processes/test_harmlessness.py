@@ -109,15 +109,11 @@ def test_a_handler_that_was_set_behind_our_back_gets_one_signal_at_most(run):
 @pytest.mark.real_allocator
 def test_a_program_that_waits_inside_malloc_is_left_alone_until_it_comes_out(run):
     program = """
-        import contextlib, ctypes, os, threading
+        import ctypes, fcntl, os, threading
         (thread := threading.Thread()).start()  # From here on, malloc takes its locks.
         while len(os.listdir("/proc/self/task")) > 1:
             thread.join()
-        os.set_blocking(2, False)
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                os.write(2, b"x" * 4096)
-        os.set_blocking(2, True)
+        os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))
         print(flush=True)
         ctypes.CDLL(None).malloc_stats()
         print("done", flush=True)

@@ -167,12 +167,8 @@ def test_a_program_that_closed_standard_error_still_gets_its_profile(run):
 
 
 FILLS_STANDARD_ERROR = """
-    import contextlib, os
-    os.set_blocking(2, False)
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            os.write(2, b"x" * 4096)
-    os.set_blocking(2, True)
+    import fcntl, os
+    os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ)))
     print(flush=True)
     input()
 """

@@ -6,7 +6,8 @@
     X(fastapi, "fastapi") X(included, "effective_route_context") X(mounted, "app_root_path")       \
     X(flask, "werkzeug.request") X(url_rule, "url_rule") X(bottle, "bottle.route") X(rule, "rule") \
     X(wsgi_method, "REQUEST_METHOD")
-#define FROM_PYTHON(X) X(texts) X(route_text) X(of_nested_route) X(of_calling_django_handler) X(NO_ROUTE)
+#define FROM_PYTHON(X)                                                                             \
+    X(texts) X(route_text) X(of_nested_route) X(of_calling_django_handler) X(NO_ROUTE)
 
 #define DECLARE(name, ...) PyObject *name;
 static struct { NAMES(DECLARE) } names;
@@ -19,7 +20,7 @@ int routes_set_up(PyObject *module)
     return NAMES(INTERN) FROM_PYTHON(FETCH) true ? 0 : -1;
 }
 
-/* These three return new references, and NULL with no exception for what is missing. */
+/* These return new references, and NULL with no exception for what is missing. */
 static PyObject *item(PyObject *dict, PyObject *key)
 {
     PyObject *value = NULL;
@@ -71,10 +72,11 @@ PyObject *route_of_asgi_scope(PyObject *scope, bool is_last_chance)
     if (template == NULL || (PyUnicode_Check(template) && PyUnicode_GET_LENGTH(template) == 0))
         Py_XSETREF(template, attribute_of(item(scope, names.route), names.path));
     PyObject *mounted = item(scope, names.mounted);
-    if (template == NULL || mounted != NULL)
-        Py_XSETREF(template, PyObject_CallFunctionObjArgs(routes.of_nested_route, scope,
-                                                          template ? template : Py_None,
-                                                          is_last_chance ? Py_True : Py_False, NULL));
+    if (template == NULL || mounted != NULL) {
+        PyObject *arguments[] = {scope, template ? template : Py_None,
+                                 is_last_chance ? Py_True : Py_False};
+        Py_XSETREF(template, PyObject_Vectorcall(routes.of_nested_route, arguments, 3, NULL));
+    }
     Py_XDECREF(mounted);
     if (template == NULL || template == Py_None)
         return template;

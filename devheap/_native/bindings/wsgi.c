@@ -12,8 +12,10 @@ typedef struct {
 
 static bool has_content_length(PyObject *headers)
 {
+    if (!PyList_Check(headers))
+        return false;
     bool is_found = false;
-    for (Py_ssize_t i = 0; PyList_Check(headers) && !is_found && i < PyList_GET_SIZE(headers); i++) {
+    for (Py_ssize_t i = 0; !is_found && i < PyList_GET_SIZE(headers); i++) {
         PyObject *header = PyList_GET_ITEM(headers, i);
         PyObject *name = PyTuple_Check(header) && PyTuple_GET_SIZE(header) > 0
                              ? PyTuple_GET_ITEM(header, 0)

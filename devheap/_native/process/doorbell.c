@@ -59,7 +59,8 @@ static void put_up_sign(int signal_number)
     if (file < 0)
         return;
     bool is_new = sign == MAP_FAILED;
-    sign = mmap(is_new ? NULL : sign, 1, PROT_NONE, MAP_PRIVATE | (is_new ? 0 : MAP_FIXED), file, 0);
+    int flags = MAP_PRIVATE | (is_new ? 0 : MAP_FIXED);
+    sign = mmap(is_new ? NULL : sign, 1, PROT_NONE, flags, file, 0);
     close(file);
 }
 

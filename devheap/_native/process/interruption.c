@@ -71,7 +71,8 @@ static bool holds(const Library *library, uintptr_t address)
 static bool is_harmless(void *context, const Library *library, const FrameRule *rule)
 {
     Walk *walk = context;
-    bool is_libc = holds(library, in_libc) || holds(library, in_threads) || holds(library, in_waits);
+    bool is_libc =
+        holds(library, in_libc) || holds(library, in_threads) || holds(library, in_waits);
     /* A program that links its own malloc cannot be told from it. */
     bool is_allocator = holds(library, in_allocator) && library->role != LIBRARY_INTERPRETER;
     if (holds(library, in_loader) || (is_allocator && !is_libc))

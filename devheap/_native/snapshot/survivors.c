@@ -37,7 +37,8 @@ static inline atomic_uchar *bitmaps_of(const void *block, bool creates)
                              REGIONS_PER_ZONE * sizeof(Slot), creates);
     if (zone == NULL || zone == NO_BITMAPS)
         return (void *)zone;
-    return contents_of(&zone[(address >> REGION_BITS) % REGIONS_PER_ZONE], 2 * BITMAP_SIZE, creates);
+    Slot *region = &zone[(address >> REGION_BITS) % REGIONS_PER_ZONE];
+    return contents_of(region, 2 * BITMAP_SIZE, creates);
 }
 
 static inline size_t byte_of(const void *block, bool which)
