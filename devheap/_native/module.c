@@ -1,6 +1,8 @@
 /* devheap._native.core: gathers the Python bindings of each part. */
 #include "bindings/bindings.h"
 
+#include "cpython/proofs.h"
+
 static int add_bindings(PyObject *module)
 {
     static int (*const parts[])(PyObject *) = {
@@ -41,6 +43,7 @@ PyMODINIT_FUNC PyInit_core(void)
 #ifdef Py_GIL_DISABLED
     PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif
+    layouts_prove();
     if (add_bindings(module) < 0)
         Py_CLEAR(module);
     return module;

@@ -4,6 +4,8 @@
 
 #include "cpython/labels.h"
 
+#include "cpython/proofs.h"
+
 static PyTypeObject *text_type, *request_type;
 
 typedef struct {
@@ -27,7 +29,7 @@ static int visit(PyObject *object, void *context)
 void labels_begin(void *of_text, void *of_request)
 {
     request_type = of_request;
-    text_type = of_text;
+    text_type = proven.contexts ? of_text : NULL;
 }
 
 static void append(LabelCopy *copy, const char *text, size_t size)

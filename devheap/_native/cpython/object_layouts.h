@@ -7,6 +7,18 @@
 
 #define SINCE(minor) (PY_VERSION_HEX >= (0x03000000 | (minor) << 16))
 
+#ifndef Py_GIL_DISABLED
+/* The three generations changed names within 3.14, but not places. */
+static inline struct gc_generation *youngest_generation(const struct _gc_runtime_state *state)
+{
+#if SINCE(14)
+    return (struct gc_generation *)&state->permanent_generation - 3;
+#else
+    return (struct gc_generation *)state->generations;
+#endif
+}
+#endif
+
 /* The attribute values of an instance that has no dict for them, or NULL. */
 static inline PyDictValues *bare_values(PyObject *object)
 {

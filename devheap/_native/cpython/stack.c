@@ -2,6 +2,8 @@
 
 #include "cpython/stack.h"
 
+#include "cpython/proofs.h"
+
 enum { GENERATION_COUNT = 4096 };
 
 static uint32_t generations[GENERATION_COUNT];
@@ -65,6 +67,11 @@ bool thread_is_of_main_interpreter(void)
     return thread != NULL && thread->interp == PyInterpreterState_Main() && !Py_IsFinalizing();
 }
 
+bool interpreter_is_alone(void)
+{
+    return PyInterpreterState_Head() == PyInterpreterState_Main();
+}
+
 static bool may_read_detached(void)
 {
     return !detached_reads_forbidden && !Py_IsFinalizing();
@@ -77,7 +84,7 @@ StackTop stack_top(void)
         return (StackTop){.is_python_thread = true};
     if (thread == NULL)
         thread = PyGILState_GetThisThreadState();
-    return (StackTop){thread, thread ? top_frame(thread) : NULL, thread != NULL};
+    return (StackTop){thread, thread && proven.frames ? top_frame(thread) : NULL, thread != NULL};
 }
 
 bool stack_is_own_top(StackTop top)

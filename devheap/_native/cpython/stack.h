@@ -38,6 +38,7 @@ int stack_read_loops(StackTop top, int site_count, EvalLoop *loops, int capacity
 
 bool thread_is_attached(void);
 bool thread_is_of_main_interpreter(void);
+bool interpreter_is_alone(void);
 bool python_is_shutting_down(void);
 
 /* Starts keeping generations. Needs the GIL. */

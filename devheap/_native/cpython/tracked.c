@@ -40,13 +40,7 @@ static bool visit_generation(struct gc_generation *generation, Visit *visit)
 void visit_tracked_objects(bool (*visit)(PyObject *, void *), void *context, bool *are_frozen)
 {
     struct _gc_runtime_state *state = &PyInterpreterState_Get()->gc;
-#if SINCE(14)
-    /* The three generations changed names within 3.14, but not places. */
-    size_t end = offsetof(struct _gc_runtime_state, permanent_generation);
-    struct gc_generation *generations = (struct gc_generation *)((char *)state + end) - 3;
-#else
-    struct gc_generation *generations = state->generations;
-#endif
+    struct gc_generation *generations = youngest_generation(state);
     Visit each = {visit, context};
     if (are_frozen)
         *are_frozen = true;

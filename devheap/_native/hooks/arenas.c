@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "hooks/parts.h"
+#include "hooks/python_hooks.h"
 
 #include "cpython/free_lists.h"
 #include "cpython/stack.h"
@@ -39,7 +39,7 @@ static void *allocate_arena(void *context, size_t size)
 {
     /* A new thread comes here for its first frame, before it has run a line. */
     if (THREADS_HAVE_FREE_LISTS && size < POOL_ARENA_SIZE)
-        free_lists_keep_off();
+        free_lists_keep_closed();
     int64_t left = countdown_suspend();
     void *arena = inner.alloc(context, size);
     countdown_resume(left, arena, size >= POOL_ARENA_SIZE ? 0 : size, MEMORY_FRAMES);

@@ -4,7 +4,9 @@
 
 #include <pthread.h>
 
+#include "cpython/proofs.h"
 #include "hooks/parts.h"
+#include "hooks/python_hooks.h"
 #include "platform/imports.h"
 #include "sampler/recorder.h"
 
@@ -85,12 +87,13 @@ uint64_t hooks_acquire(bool native, bool dense)
     dense_user_seen |= dense;
     install_python_hooks();
     countdown_pause();
-    bool recycles = !python_hooks_stop_recycling();
+    bool recycles = !python_hooks_control_free_lists();
     if (native)
         foreign_call_hooks_install();
     countdown_unpause();
     hooks_unlock();
-    return flags | (recycles ? RECORDING_FREE_LISTS : 0);
+    return flags | (recycles ? RECORDING_FREE_LISTS : 0) |
+           (proven.frames ? 0 : RECORDING_NO_STACKS) | (proven.contexts ? 0 : RECORDING_NO_LABELS);
 }
 
 void hooks_release(bool native)

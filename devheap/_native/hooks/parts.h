@@ -10,16 +10,7 @@
 void hooks_lock(void);
 void hooks_unlock(void);
 
-/* Each `_install` puts back what is missing. These two return false if anything was. */
-bool python_hooks_install(bool dense);
 bool frees_hook_install(void);
-void python_hooks_remove(void);
-
-void arena_hooks_install(void);
-void arena_hooks_remove(void);
-
-/* Has free lists stay off for as long as Python's hooks are in. False if they cannot be. */
-bool python_hooks_stop_recycling(void);
 
 void foreign_call_hooks_install(void);
 void foreign_call_hooks_remove(void);

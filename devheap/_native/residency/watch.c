@@ -231,11 +231,8 @@ void residency_read_with_pools(void)
 static void check_reading(void)
 {
     uint64_t tenth = then.rss / 10;
-    if (residency_reading_is_due)
+    if (can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE))
         take_reading(false);
-    else
-        residency_reading_is_due =
-            can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE);
 }
 
 /* A reading waits for an object that crosses a deadline. After a huge block the program may

@@ -17,6 +17,7 @@ enum { UNLISTED, LISTED, THREAD_ENDED };
 enum { MOST_TASKS = 4 };
 
 THREAD_LOCAL Lane lane;
+Lane shared_lane;
 
 static atomic_bool held;
 static atomic_uint fork_count;
@@ -123,8 +124,14 @@ static void settle(Lane *which)
     __atomic_store_n(&which->left, 0, __ATOMIC_RELAXED);
 }
 
+void countdown_settle_shared(void)
+{
+    settle(&shared_lane);
+}
+
 void countdown_settle(void)
 {
+    settle(&shared_lane);
     settle(&lane);
     for (Lane *other = python_lanes; other; other = other->next)
         settle(other);
@@ -156,38 +163,36 @@ static void list_lane(void)
     countdown_unlock();
 }
 
-static int64_t next_span(void)
+static int64_t next_span(Lane *which)
 {
-    lane.span = LONGEST_SPAN;
-    lane.winner = 0;
+    which->span = LONGEST_SPAN;
+    which->winner = 0;
     for (Observer *observer = observers; observer; observer = observer->next) {
         int64_t step = observer->next_step(observer);
-        if (step < lane.span) {
-            lane.span = step;
-            lane.winner = observer->id;
+        if (step < which->span) {
+            which->span = step;
+            which->winner = observer->id;
         }
     }
-    return lane.span;
+    return which->span;
 }
 
-void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
+/* Returns the lane's next span. */
+static int64_t cross(Lane *which, int64_t left, void *block, size_t size, MemoryKind memory)
 {
-    if (UNLIKELY(block == NULL || left > SUSPENDED / 2 || lane.pauses || lane.locked)) {
-        lane.left = lane.pauses ? SUSPENDED : left;
-        return;
-    }
     int saved_errno = errno;
     if (UNLIKELY(lane.listing == UNLISTED))
         list_lane();
     notice_fork();
-    StackCopy *stack = stack_copy_take();
+    StackCopy *stack = block != NULL ? stack_copy_take() : NULL;
     countdown_lock();
     /* A mapping comes here even if it fits, because every one is recorded. */
     bool crossed = size > (uint64_t)left;
     Crossing crossing = {(uintptr_t)block, size, crossed ? size - (size_t)left : 0, memory,
-                         crossed ? lane.winner : 0, stack};
-    report(&lane, left, &crossing);
-    left = next_span();
+                         crossed ? which->winner : 0, stack};
+    if (block != NULL)
+        report(which, left, &crossing);
+    left = next_span(which);
     void (*tasks[MOST_TASKS])(void);
     int count = task_count;
     if (UNLIKELY(count > 0))
@@ -197,8 +202,28 @@ void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
     stack_copy_return(stack);
     for (int i = 0; i < count; i++)
         tasks[i]();
-    lane.left = left;
     errno = saved_errno;
+    return left;
+}
+
+static bool is_counting(int64_t left)
+{
+    return left <= SUSPENDED / 2 && !lane.pauses && !lane.locked;
+}
+
+void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
+{
+    if (LIKELY(block != NULL && is_counting(left)))
+        left = cross(&lane, left, block, size, memory);
+    lane.left = lane.pauses ? SUSPENDED : left;
+}
+
+void countdown_cross_shared(int64_t own_left, void *block, size_t size)
+{
+    if (LIKELY(!lane.locked))
+        shared_lane.left = cross(&shared_lane, shared_lane.left,
+                                 is_counting(own_left) ? block : NULL, size, MEMORY_PYTHON);
+    lane.left = own_left;
 }
 
 void countdown_afterwards(void (*task)(void))

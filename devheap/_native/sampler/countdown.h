@@ -35,6 +35,9 @@ typedef struct Lane {
 } Lane;
 
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL Lane lane;
+/* For the small blocks of whichever thread has the GIL: one thread may take from a free list what
+ * another has put there. */
+extern __attribute__((visibility("hidden"))) Lane shared_lane;
 
 /* The allocation at which a lane ran out. */
 typedef struct {
@@ -75,6 +78,7 @@ void countdown_add(Observer *observer);
 void countdown_remove(Observer *observer);
 /* Makes the lanes report what has passed, and ask for new steps. */
 void countdown_settle(void);
+void countdown_settle_shared(void);
 /* Has `task` called by this thread once the allocation in hand has let go of the lock. */
 void countdown_afterwards(void (*task)(void));
 
@@ -83,6 +87,8 @@ void countdown_pause(void);
 void countdown_unpause(void);
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
+/* Likewise for the shared lane. It ends a suspension of this thread's own, at `own_left`. */
+void countdown_cross_shared(int64_t own_left, void *block, size_t size);
 
 /* Counts a block that crosses no deadline, before it is allocated. */
 static inline bool countdown_fits(size_t size)

@@ -55,6 +55,9 @@ enum {
     RECORDING_JEMALLOC_UNKNOWN = 1 << 13,
     RECORDING_IN_CALL = 1 << 14, /* `last_call` has not returned. */
     RECORDING_NATIVE_FRAMES = 1 << 15,
+    RECORDING_NO_STACKS = 1 << 16, /* This build of Python failed that check in cpython/proofs.c. */
+    RECORDING_NO_LABELS = 1 << 17,
+    RECORDING_NO_PAGE_MAP = 1 << 18, /* The kernel would not say which pages are resident. */
 };
 
 typedef enum { FRAME_PYTHON, FRAME_INLINED, FRAME_SYNTHETIC, FRAME_NATIVE } FrameKind;
