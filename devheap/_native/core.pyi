@@ -4,6 +4,11 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 
+# module.c
+
+def can_read_objects() -> bool:
+    """Whether this build of Python has passed the checks in cpython/proofs.c."""
+
 # bindings/recorder.c
 
 class Recorder:
@@ -16,6 +21,7 @@ class Recorder:
         facts: bytes,
         native_frames: bool = False,
         only_this_thread: bool = False,
+        thins: bool = False,
         /,
     ) -> None: ...
     def start(self) -> bool:
@@ -64,6 +70,9 @@ class WSGICaller:
 
 def begin_asgi_request(scope: object, /) -> Request:
     """It is the current request until its `end`."""
+
+def count_label(pair: bytes, /) -> None:
+    """Notes that a key and its value, each ended by NUL, have been entered once more."""
 
 def begin_routes(routes: ModuleType, /) -> None: ...
 def begin_labels(text_type: type[bytes], /) -> None:

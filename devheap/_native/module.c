@@ -29,9 +29,15 @@ static int add_bindings(PyObject *module)
     return 0;
 }
 
+static PyObject *can_read_objects(PyObject *module, PyObject *unused)
+{
+    return PyBool_FromLong(proven.frames && proven.collector && proven.containers);
+}
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "devheap._native.core",
+    .m_methods = (PyMethodDef[]){{"can_read_objects", can_read_objects, METH_NOARGS, NULL}, {0}},
     .m_size = -1, /* Allocators belong to the process, and so does our state. */
 };
 

@@ -2,7 +2,7 @@
 
 import atexit
 
-from devheap.capture.extension import core, unobserved
+from devheap.capture.extension import core, require_known_layouts, unobserved
 from devheap.capture.facts import process_facts
 from devheap.errors import Error, UsageError
 from devheap.units import parse_seconds
@@ -59,6 +59,7 @@ class CpuProfiler:
     def _begin(self) -> core.CpuRecorder:
         if self.running:
             raise Error("this profiler is running already; stop it first, or make another")
+        require_known_layouts("a CPU profile")
         with unobserved():
             nanoseconds = round(self.interval * 1e9)
             try:

@@ -20,9 +20,17 @@ except ImportError as error:
         )
     ) from error
 
-__all__ = ["core", "unobserved"]
+__all__ = ["core", "require_known_layouts", "unobserved"]
 
 core.set_own_folder(os.path.join(os.path.dirname(devheap.__file__), ""))
+
+
+def require_known_layouts(feature: str) -> None:
+    if not core.can_read_objects():
+        raise Error(
+            f"cannot take {feature}, because this build of Python does not lay out its objects "
+            "as we expect; build devheap from source for it"
+        )
 
 
 class unobserved:

@@ -5,7 +5,7 @@ import errno
 import os
 import sys
 
-from devheap.capture.extension import core, unobserved
+from devheap.capture.extension import core, require_known_layouts, unobserved
 from devheap.capture.sampler import Sampler, running_samplers
 from devheap.capture.snapshot_scope import scope
 from devheap.errors import Error, UsageError
@@ -40,6 +40,7 @@ class Snapshot:
         sampler: Sampler | None = None,
         moments: "Sequence[Moment]" = (),
     ) -> None:
+        require_known_layouts("a snapshot")
         # Not `with unobserved()`: before 3.14 its `__exit__` would show, as held by C code.
         core.pause()
         try:
@@ -113,6 +114,7 @@ def write_heap_snapshot(path: StrPath, *, redact: bool = False) -> None:
 
 def write_snapshot_from_copy(path: StrPath, redact: bool = False) -> None:
     """The same from a forked copy, so that only this thread waits for longer than the fork."""
+    require_known_layouts("a snapshot")
     core.lend_frames(_FRAMES_NEEDED)
     core.pause()
     try:

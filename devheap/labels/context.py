@@ -1,15 +1,18 @@
 """`devheap.label`, and the context variables in which a sample finds its labels."""
 
-from contextlib import suppress
 from contextvars import ContextVar
 
 from devheap.labels.values import LabelText, pairs_of
 
 # Where the extension cannot load, as in a subinterpreter, a labelled program must still run.
-with suppress(ImportError):
-    from devheap._native.core import begin_labels
+try:
+    from devheap._native.core import begin_labels, count_label
 
     begin_labels(LabelText)
+except ImportError:
+
+    def count_label(pair: bytes, /) -> None: ...
+
 
 _text: ContextVar[LabelText | None] = ContextVar("devheap.label_text", default=None)
 _blocks: ContextVar[tuple[dict[str, bytes], ...]] = ContextVar("devheap.labels", default=())
@@ -26,6 +29,8 @@ class label:
         self._pairs = pairs_of(labels)
 
     def __enter__(self) -> None:
+        for pair in self._pairs.values():
+            count_label(pair)
         blocks = _blocks.get()
         _set((*blocks, blocks[-1] | self._pairs if blocks else self._pairs))
 

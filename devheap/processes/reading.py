@@ -1,7 +1,6 @@
 """Reads a running process's recording from outside, which neither pauses it nor needs it to run."""
 
 import os
-import struct
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,11 +11,10 @@ from devheap.processes import mailboxes
 from devheap.processes.asking import asking
 from devheap.processes.finding import Process, find_process
 from devheap.recording.heap import read_recording
-from devheap.recording.sections import START_SIZE, listings, state_in
-from devheap.recording.tables import NODE_LAYOUT, Kind
+from devheap.recording.sections import state_in
 
 _MOST_TRIES = 200
-_EDIT_MARK = slice(struct.calcsize(f"<{NODE_LAYOUT}") - 4, struct.calcsize(f"<{NODE_LAYOUT}"))
+_HEADER_SIZE = 1024
 _SECONDS_TO_ANSWER = 2
 
 
@@ -81,46 +79,17 @@ def _steady_image(descriptor: int) -> bytes:
     size = os.fstat(descriptor).st_size
     for _ in range(_MOST_TRIES):
         start = _steady_start(descriptor)
-        image = bytearray(start + os.pread(descriptor, size, len(start)))
-        if _history_mark(start) == _history_mark(os.pread(descriptor, START_SIZE, 0)):
+        image = start + os.pread(descriptor, size, len(start))
+        edits = state_in(start).history_edits
+        if edits % 2 == 0 and edits == state_in(_steady_start(descriptor)).history_edits:
             break
-    entry_size, offset, count = listings(start).get(Kind.NODES, (0, 0, 0))
-    second = os.pread(descriptor, entry_size * count, offset)
-    for at in range(0, len(second), entry_size or 1):
-        place = slice(offset + at, offset + at + entry_size)
-        if image[place] != second[at : at + entry_size] or any(image[place][_EDIT_MARK]):
-            image[place] = _steady_node(descriptor, place)
-    return bytes(image)
+    return image
 
 
 def _steady_start(descriptor: int) -> bytes:
-    """Its counts and its reading of RSS are the same twice running, so belong together."""
-
-    def mark(start: bytes) -> tuple[object, bytes]:
-        size, offset, _ = (sections := listings(start)).get(Kind.RSS, (0, 0, 0))
-        return sections, start[offset : offset + size]
-
+    """The same twice running, so it was not being written."""
     for _ in range(_MOST_TRIES):
-        start, again = (os.pread(descriptor, START_SIZE, 0) for _ in range(2))
-        if mark(start) == mark(again):
+        start, again = (os.pread(descriptor, _HEADER_SIZE, 0) for _ in range(2))
+        if start == again:
             break
     return start
-
-
-def _history_mark(start: bytes) -> tuple[int, object]:
-    return state_in(start).history_edits, listings(start).get(Kind.POINTS)
-
-
-def _steady_node(descriptor: int, place: slice) -> bytes:
-    """The same twice running, outside an edit. A process that is stopped inside one has a copy."""
-    size, node = place.stop - place.start, b""
-    for _ in range(_MOST_TRIES):
-        before, node = node, os.pread(descriptor, size, place.start)
-        if node == before and not any(node[_EDIT_MARK]):
-            return node
-    if not any(node[_EDIT_MARK]):
-        return node
-    _, offset, _ = listings(os.pread(descriptor, START_SIZE, 0))[Kind.EDITED_NODE]
-    copy = os.pread(descriptor, size, offset)
-    # The first fields say which node it is.
-    return copy if copy[:16] == node[:16] else _steady_node(descriptor, place)

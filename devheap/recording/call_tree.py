@@ -18,14 +18,11 @@ class Recording:
     def __init__(self, image: bytes) -> None:
         self.sections = sections = Sections(image)
         self.state = sections.state()
+        self.duration = max(self.state.duration, self.state.saved_time)
         self.fields = read_fields(sections)
         self._text = sections.raw(Kind.TEXT)
         self.frames = self._read_frames()
-        self.nodes = [
-            # A kill can come in the middle of a change, whose start the recorder has kept.
-            Node._make(sections.only_entry(Kind.EDITED_NODE, NODE_LAYOUT) if node[-1] else node)
-            for node in sections.entries(Kind.NODES, NODE_LAYOUT)
-        ]
+        self.nodes = list(map(Node._make, sections.entries(Kind.NODES, NODE_LAYOUT)))
         self.parents = [node.parent for node in self.nodes]
         self.node_frames = [node.frame for node in self.nodes]
         is_tree = all(parent < node for node, parent in enumerate(self.parents[1:], 1))

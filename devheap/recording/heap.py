@@ -24,7 +24,7 @@ from devheap.model.variances import derive_variances
 from devheap.recording.call_tree import Recording
 from devheap.recording.history import read_history
 from devheap.recording.rss import read_rss_parts
-from devheap.recording.tables import LARGEST, Flag, Kind, Memory, Node, damaged
+from devheap.recording.tables import LABEL_COUNTER, LARGEST, Flag, Kind, Memory, Node, damaged
 from devheap.units import format_size
 
 _COUNT_UNIT = 256
@@ -50,8 +50,23 @@ _NOTES = {
     ),
     Flag.FREE_LISTS: Note(
         "free-lists",
-        "Python's free lists could not be turned off, so a dict, list, tuple or float may be "
-        "charged to a line that made an earlier one",
+        "this build of Python does not keep its free lists where we expect, so a dict, list, "
+        "tuple or float may be charged to a line that made an earlier one",
+    ),
+    Flag.NO_STACKS: Note(
+        "no-stacks",
+        "this build of Python does not lay out its frames as we expect, so the profile has no "
+        "Python stacks; build devheap from source for it",
+    ),
+    Flag.NO_LABELS: Note(
+        "no-labels",
+        "this build of Python does not lay out its contexts as we expect, so the profile has no "
+        "labels; build devheap from source for it",
+    ),
+    Flag.NO_PAGE_MAP: Note(
+        "no-page-map",
+        "the process could not read /proc/self/pagemap, as under gVisor or after a change of user, "
+        "so it left out allocators that are counted by pages, and took all blocks to be in use",
     ),
     Flag.ARROW_UNKNOWN: Note(
         "allocator",
@@ -88,7 +103,7 @@ def read_recording(image: bytes) -> Profile:
         rss_parts=read_rss_parts(recording.sections),
     )
     profile.period = Period("space", "bytes", state.interval)
-    profile.start_ns, profile.duration_ns = state.start_date or None, state.duration or None
+    profile.start_ns, profile.duration_ns = state.start_date or None, recording.duration or None
     profile.history = read_history(recording, entries)
     if state.flags & Flag.FOLDED:
         profile.notes.append(_about_folded_stacks(profile))
@@ -144,7 +159,7 @@ def _about_untouched_pages(recording: Recording) -> list[Note]:
     untouched: Counter[CallFrame] = Counter()
     for number, node in enumerate(recording.nodes):
         if node.untouched and node.allocated:
-            at_peak = node.peak if node.stamp == recording.state.peak_stamp else node.live
+            at_peak = node.peak if node.stamp >= recording.state.peak_stamp else node.live
             untouched[_python_frame(recording, number)] += (
                 at_peak * node.untouched // node.allocated
             )
@@ -179,14 +194,14 @@ def _read_stacks(recording: Recording) -> tuple[Profile, dict[int, int]]:
             labels=labels_of(node.labels, node.memory),
         )
         for number, node in enumerate(recording.nodes)
-        if node.allocated or node.live
+        if (node.allocated or node.live) and node.memory != LABEL_COUNTER
     }
     return builder.build(), entries
 
 
 def _numbers_of(node: Node, peak_stamp: int) -> list[float]:
     live = node.live, node.live_count, node.live_variance
-    peak = (node.peak, node.peak_count, node.peak_variance) if node.stamp == peak_stamp else live
+    peak = (node.peak, node.peak_count, node.peak_variance) if node.stamp >= peak_stamp else live
     return [
         *(peak[0], live[0], node.allocated),
         *(round(peak[1] / _COUNT_UNIT), round(live[1] / _COUNT_UNIT)),

@@ -39,7 +39,7 @@ class _Figures(NamedTuple):
 
 
 class _Reading:
-    LAYOUT = f"{len(_Figures._fields) + len(Memory) + 3 * len(_Place._fields)}Q"
+    LAYOUT = f"{len(_Figures._fields) + len(Memory) + 3 * len(_Place._fields) + 1}Q"
 
     def __init__(self, numbers: tuple[int, ...]) -> None:
         rest = iter(numbers)
@@ -48,6 +48,8 @@ class _Reading:
         self.heaps, self.reserved, self.elsewhere = (
             _Place(*(next(rest) for _ in _Place._fields)) for _ in range(3)
         )
+        self.just_allocated = next(rest)
+        """Of the untouched bytes, those of blocks that may have been filled a moment later."""
 
     def sampled_python(self) -> int:
         return self.sampled[Memory.PYTHON] + self.sampled[Memory.FRAMES]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from devheap.errors import InvalidProfile
+from devheap.recording import version_1, version_2
 from devheap.recording.tables import (
     LARGEST,
     MAGIC,
@@ -16,7 +17,6 @@ from devheap.recording.tables import (
     damaged,
     part_of,
 )
-from devheap.recording.version_1 import upgrade
 
 _START = struct.Struct("<128x2Q")
 _LISTING = struct.Struct("<IIQQ")
@@ -33,10 +33,12 @@ class Sections:
         self.version, _ = _START.unpack(part_of(whole, 0, _START.size))
         self._sections: dict[int, Section] = {}
         if self.version == 1:
-            self._sections = upgrade(whole)
+            self._sections = version_1.upgrade(whole)
             return
         for kind, (size, offset, entries) in listings(image).items():
             self._sections[kind] = Section(size, part_of(whole, offset, size * entries))
+        if self.version == 2:
+            self._sections = version_2.upgrade(self._sections)
 
     def raw(self, kind: Kind) -> memoryview:
         return self._sections[kind].data if kind in self._sections else memoryview(b"")
@@ -66,7 +68,7 @@ class Sections:
 def listings(start: bytes) -> dict[int, tuple[int, int, int]]:
     """By kind: the entry size, offset and count of each section, from the start of a recording."""
     version, count = _START.unpack(part_of(memoryview(start), 0, _START.size))
-    if version != VERSION:
+    if not 2 <= version <= VERSION:
         raise InvalidProfile(
             f"this recording has format version {version}; upgrade devheap to read it"
         )

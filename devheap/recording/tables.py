@@ -1,12 +1,14 @@
 """What a recording's sections hold, as `_native/sampler/layout.h` lays them out."""
 
+import struct
+from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from devheap.errors import InvalidProfile
 
 MAGIC = b"devheap recording"
-VERSION = 2
+VERSION = 3
 LARGEST = 2**63 - 1
 """The largest number that every file that we write can hold."""
 CUT_OFF = "this recording is cut off; copy the file again"
@@ -21,7 +23,6 @@ class Kind(IntEnum):
     FACTS = 5
     POINTS = 6
     RSS = 7
-    EDITED_NODE = 8
     BLOCKS = 9
     CPU_SUMMARY = 10
     CPU_LOG = 11
@@ -45,6 +46,10 @@ class Flag(IntFlag):
     JEMALLOC_UNKNOWN = 1 << 13
     IN_CALL = 1 << 14
     NATIVE_FRAMES = 1 << 15
+    NO_STACKS = 1 << 16
+    NO_LABELS = 1 << 17
+    NO_PAGE_MAP = 1 << 18
+    THINNED = 1 << 19
 
 
 class Memory(IntEnum):
@@ -54,6 +59,10 @@ class Memory(IntEnum):
     MAPPING = 3
     LIBRARY = 4
     PAGES = 5
+
+
+LABEL_COUNTER = 254
+"""In place of a `Memory`: the node's `live` is how often its one label has been entered."""
 
 
 class State(NamedTuple):
@@ -73,6 +82,12 @@ class State(NamedTuple):
     peak_rss: int
     last_call: int
     history_edits: int
+    point_stamp: int
+    highest: int
+    highest_rss: int
+    dropped_peaks: int
+    highest_dropped: int
+    saved_time: int
 
 
 class Node(NamedTuple):
@@ -91,19 +106,35 @@ class Node(NamedTuple):
     peak_variance: float
     stamp: int
     untouched: int
-    level: int
     floor: int
     next_changed: int
-    is_being_edited: int
+    point_stamp: int
+
+
+class Point(NamedTuple):
+    time: int
+    activity: int
+    live: int
+    rss: int
+    change_end: int
+    highest: int
+    highest_rss: int
+    is_regular: int
 
 
 STATE_LAYOUT = f"{len(State._fields)}Q"
-NODE_LAYOUT = "4I" + "QQd" * 3 + "4Q2I"
+NODE_LAYOUT = "4I" + "QQd" * 3 + "2Q8xQ2I"
+POINT_LAYOUT = f"{len(Point._fields)}Q"
 
 
 class Section(NamedTuple):
     entry_size: int
     data: memoryview
+
+
+def packed(layout: str, entries: Iterable[tuple[int, ...]]) -> Section:
+    entry = struct.Struct(f"<{layout}")
+    return Section(entry.size, memoryview(b"".join(entry.pack(*each) for each in entries)))
 
 
 def part_of(image: memoryview, offset: int, size: int) -> memoryview:

@@ -2,7 +2,15 @@
 
 import struct
 
-from devheap.recording.tables import NODE_LAYOUT, STATE_LAYOUT, Kind, Section, State, part_of
+from devheap.recording.tables import (
+    NODE_LAYOUT,
+    STATE_LAYOUT,
+    Kind,
+    Section,
+    State,
+    packed,
+    part_of,
+)
 
 _HEADER = struct.Struct("<128x21Q")
 _NODE = struct.Struct("<II8Q")
@@ -18,23 +26,19 @@ def upgrade(image: memoryview) -> dict[int, Section]:
         Section(size, part_of(image, header[at], size * header[at + 1]))
         for at, size in [(6, 1), (8, _FRAME_SIZE), (10, _NODE.size), (12, _BLOCK_SIZE)]
     )
-    state = State(
-        flags, pid, 0, interval, depth, 0, 0, 0, live, peak, peak_stamp, 0, rss, peak_rss, 0, 0
+    state = State._make([0] * len(State._fields))._replace(
+        flags=flags, pid=pid, interval=interval, depth=depth, live=live, peak=peak
     )
+    state = state._replace(peak_stamp=peak_stamp, rss=rss, peak_rss=peak_rss)
     new_nodes = [
-        (*n[:2], 0, UNKNOWN_MEMORY, *n[2:4], 0, *n[4:6], 0, *n[6:8], 0, *n[8:], 0, 0, 0, 0)
+        (*n[:2], 0, UNKNOWN_MEMORY, *n[2:4], 0, *n[4:6], 0, *n[6:8], 0, *n[8:], 0, 0, 0)
         for n in (_NODE.iter_unpack(nodes.data) if nodes.data else ())
     ]
     return {
-        Kind.STATE: _packed(STATE_LAYOUT, [state]),
+        Kind.STATE: packed(STATE_LAYOUT, [state]),
         Kind.FACTS: Section(1, part_of(image, _HEADER.size, facts_size)),
         Kind.TEXT: text,
         Kind.FRAMES: frames,
-        Kind.NODES: _packed(NODE_LAYOUT, new_nodes),
+        Kind.NODES: packed(NODE_LAYOUT, new_nodes),
         Kind.BLOCKS: blocks,
     }
-
-
-def _packed(layout: str, entries: list[tuple[int, ...]]) -> Section:
-    entry = struct.Struct(f"<{layout}")
-    return Section(entry.size, memoryview(b"".join(entry.pack(*each) for each in entries)))

@@ -18,7 +18,7 @@ from devheap.questions.rss import find_rss
 from devheap.recording.cpu import CpuRecording
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import listings
-from devheap.recording.tables import NODE_LAYOUT, Kind
+from devheap.recording.tables import Kind
 from devheap.recording.trace import read_trace
 from devheap.render.text.rss import rss_as_text
 from tests.formats.test_fuzzing import LONG_RUN, capped, use
@@ -64,16 +64,6 @@ def images(tmp_path_factory):
     return {name: (folder / name).read_bytes() for name in ("heap", "cpu")}
 
 
-def killed_in_an_edit(image):
-    """Only then is the edited node read."""
-    size, offset, count = listings(image)[Kind.NODES]
-    last, (_, kept_at, _) = offset + size * (count - 1), listings(image)[Kind.EDITED_NODE]
-    edited = bytearray(image)
-    edited[kept_at : kept_at + size] = image[last : last + size]
-    edited[last + struct.calcsize(f"<{NODE_LAYOUT}") - 4] = 1
-    return bytes(edited)
-
-
 def damage(image, kind, random):
     size, offset, count = listing = listings(image)[kind]
     damaged = bytearray(image)
@@ -106,7 +96,7 @@ def use_cpu(image, path):
 def test_damage_gives_a_profile_or_our_error(images, name, kind, tmp_path, monkeypatch):
     if kind is not Kind.TEXT:  # Naming frames starts programs, and only the text says which.
         monkeypatch.setenv("PATH", "")
-    image = killed_in_an_edit(images[name]) if kind is Kind.EDITED_NODE else images[name]
+    image = images[name]
     action = use_heap if name == "heap" else use_cpu
     action(image, tmp_path / "whole")
 

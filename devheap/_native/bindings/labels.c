@@ -18,11 +18,7 @@ static void set_route(RequestObject *self, PyObject *route)
                                      __ATOMIC_SEQ_CST))
         return;
     Py_INCREF(route);
-    if (__atomic_load_n(&self->state.samples_waiting, __ATOMIC_SEQ_CST) > 0) {
-        countdown_lock();
-        requests_settle(&self->state);
-        countdown_unlock();
-    }
+    requests_note_route(&self->state);
 }
 
 /* Whatever went wrong in finding it, the request goes on without a route. */
@@ -196,6 +192,14 @@ static PyObject *begin_labels(PyObject *module, PyObject *type)
     Py_RETURN_NONE;
 }
 
+static PyObject *count_label(PyObject *module, PyObject *pair)
+{
+    if (!PyBytes_Check(pair))
+        return PyErr_Format(PyExc_TypeError, "expected bytes");
+    requests_count_label(PyBytes_AS_STRING(pair), (size_t)PyBytes_GET_SIZE(pair));
+    Py_RETURN_NONE;
+}
+
 static PyObject *begin_routes(PyObject *module, PyObject *routes)
 {
     if (current_request == NULL)
@@ -207,6 +211,7 @@ int bind_labels(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"begin_labels", begin_labels, METH_O, NULL},
+        {"count_label", count_label, METH_O, NULL},
         {"begin_routes", begin_routes, METH_O, NULL},
         {"begin_asgi_request", begin_asgi_request, METH_O, NULL},
         {0},

@@ -28,15 +28,16 @@ Recorder *recorder_of(PyObject *object)
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     unsigned long long interval, depth, seed;
-    int native, native_frames = false, only_this_thread = false;
+    int native, native_frames = false, only_this_thread = false, thins = false;
     PyObject *facts;
-    if (!PyArg_ParseTuple(arguments, "KKKpS|pp", &interval, &depth, &seed, &native, &facts,
-                          &native_frames, &only_this_thread))
+    if (!PyArg_ParseTuple(arguments, "KKKpS|ppp", &interval, &depth, &seed, &native, &facts,
+                          &native_frames, &only_this_thread, &thins))
         return NULL;
     RecorderObject *self = (RecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES : 0, interval, depth,
+    /* Thinning goes by the innermost frame, which must then be Python's. */
+    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES : thins ? RECORDING_THINNED : 0, interval, depth,
                          PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
     self->facts = Py_NewRef(facts);
     self->native = native;
@@ -82,7 +83,7 @@ static PyObject *stop(RecorderObject *self, PyObject *unused)
     if (__atomic_exchange_n(&self->hooked, false, __ATOMIC_ACQ_REL)) {
         hooks_check();
         if (is_worth_measuring(self->recorder))
-            residency_measure();
+            residency_measure(true);
         countdown_lock();
         recorder_stop(self->recorder);
         countdown_unlock();
@@ -107,7 +108,7 @@ static PyObject *image(RecorderObject *self, PyObject *unused)
     size_t size;
     hooks_check();
     if (self->recorder->running)
-        residency_measure();
+        residency_measure(false);
     countdown_lock();
     Header *copy = recorder_image(self->recorder, &size);
     countdown_unlock();
@@ -120,7 +121,7 @@ static PyObject *image(RecorderObject *self, PyObject *unused)
 
 static PyObject *measure_rss(RecorderObject *self, PyObject *is_last)
 {
-    residency_measure();
+    residency_measure(is_last == Py_True);
     self->recorder->has_last_reading = is_last == Py_True;
     Py_RETURN_NONE;
 }
@@ -145,16 +146,19 @@ static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
     int error = strlen(path) < PATH_MAX && strlen(stem) < PATH_MAX ? 0 : ENAMETOOLONG;
     countdown_lock();
     if (error == 0) {
-        *backing = (Backing){.child_floor = floor, .disk_limit = limit};
+        backing->child_floor = floor;
+        backing->disk_limit = limit;
+        backing->pid = getpid();
         strcpy(backing->path, path);
         strcpy(backing->stem, stem);
         strcpy(backing->spare, strlen(spare) < sizeof backing->spare ? spare : "");
+        backing->wants_file = path[0] == '/';
         if (is_child)
             backing_become_child(backing);
-        else if (path[0] == '/')
-            error = backing_attach(backing, &self->recorder->store);
+        error = backing_save(backing, &self->recorder->store, SAVE_ALL);
     }
     countdown_unlock();
+    residency_note_file();
     errno = error;
     return error ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
 }

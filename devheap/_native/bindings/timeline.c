@@ -45,10 +45,7 @@ static PyObject *read_clock(ClockObject *self, PyObject *unused)
 
 static void tally(const Blocks *blocks, const uint64_t *ordinals, size_t count, uint64_t *totals)
 {
-    for (const Block *block = blocks->slots;
-         blocks->count && block < blocks->slots + blocks->capacity; block++) {
-        if (block->address == 0)
-            continue;
+    FOR_EACH_BLOCK(blocks, block) {
         size_t low = 0, high = count;
         while (low < high) {
             size_t middle = (low + high) / 2;

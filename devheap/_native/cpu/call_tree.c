@@ -109,24 +109,6 @@ static uint32_t find_node(CallTree *tree, InterruptedStack *stack, bool in_colle
     return running == NO_ROOM ? NO_ROOM : store_child(store, node, running);
 }
 
-/* Nodes keep their ids, and frames do not. */
-static bool grow(CallTree *tree)
-{
-    if (!store_can_grow(&tree->store))
-        return false;
-    size_t ids_size = tree->store.used[NODES] * sizeof(uint32_t);
-    uint32_t *ids = pages_new(ids_size);
-    Store larger;
-    bool has_grown = ids != NULL && store_rebuild(&tree->store, &larger, ids);
-    pages_free(ids, ids_size);
-    if (has_grown) {
-        store_close(&tree->store);
-        tree->store = larger;
-        memset(tree->cache, 0, sizeof tree->cache);
-    }
-    return has_grown;
-}
-
 uint32_t call_tree_find(CallTree *tree, InterruptedStack *stack, bool in_collector)
 {
     if (stack == NULL || stack->count == 0)
@@ -134,7 +116,7 @@ uint32_t call_tree_find(CallTree *tree, InterruptedStack *stack, bool in_collect
     uint32_t node;
     do
         node = find_node(tree, stack, in_collector);
-    while (node == NO_ROOM && grow(tree));
+    while (node == NO_ROOM && store_grow(&tree->store, tree->store.full));
     if (node != NO_ROOM)
         return node;
     tree->store.header->flags |= RECORDING_FOLDED;

@@ -3,6 +3,7 @@
 #include "cpython/pools.h"
 
 static PyMemAllocatorEx unhooked;
+_Atomic int64_t pools_arena_growth;
 
 void pools_remember_allocator(void)
 {

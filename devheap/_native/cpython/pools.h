@@ -19,3 +19,6 @@ typedef struct {
 } PoolUse;
 
 PoolUse pools_measure(void);
+
+/* The bytes of the arenas that pymalloc has taken under our hook, less those that it gave back. */
+extern __attribute__((visibility("hidden"))) _Atomic int64_t pools_arena_growth;

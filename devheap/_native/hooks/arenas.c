@@ -6,6 +6,7 @@
 #include "hooks/python_hooks.h"
 
 #include "cpython/free_lists.h"
+#include "cpython/pools.h"
 #include "cpython/stack.h"
 #include "sampler/handover.h"
 #include "sampler/recorder.h"
@@ -43,6 +44,8 @@ static void *allocate_arena(void *context, size_t size)
     int64_t left = countdown_suspend();
     void *arena = inner.alloc(context, size);
     countdown_resume(left, arena, size >= POOL_ARENA_SIZE ? 0 : size, MEMORY_FRAMES);
+    if (arena != NULL && size >= POOL_ARENA_SIZE)
+        pools_arena_growth += (int64_t)size;
     if (arena != NULL && size < POOL_ARENA_SIZE && may_be_sampled(arena) && thread_is_attached() &&
         PyThreadState_Get()->datastack_chunk == NULL)
         name_later(arena);
@@ -53,6 +56,8 @@ static void free_arena(void *context, void *arena, size_t size)
 {
     if (UNLIKELY(may_be_sampled(arena)))
         recorders_forget(arena);
+    if (size >= POOL_ARENA_SIZE)
+        pools_arena_growth -= (int64_t)size;
     inner.free(context, arena, size);
 }
 

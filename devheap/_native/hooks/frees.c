@@ -2,7 +2,7 @@
 
 #include "hooks/frees.h"
 
-#include "hooks/parts.h"
+#include "hooks/lock.h"
 
 enum { MOST_WATCHERS = 2 };
 

@@ -10,3 +10,6 @@ typedef void FreeWatcher(const void *block);
 /* Adds the watcher unless it is there. False if it may have missed a block since the last call. */
 bool frees_watch(FreeWatcher *watcher);
 void frees_unwatch(FreeWatcher *watcher);
+
+/* For hooks.c: puts the hook back if it is wanted and missing, and then returns false. */
+bool frees_hook_install(void);

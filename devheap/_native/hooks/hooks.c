@@ -2,9 +2,9 @@
 
 #include "hooks/hooks.h"
 
-#include <pthread.h>
-
 #include "cpython/proofs.h"
+#include "hooks/frees.h"
+#include "hooks/lock.h"
 #include "hooks/parts.h"
 #include "hooks/python_hooks.h"
 #include "platform/imports.h"
@@ -12,36 +12,6 @@
 
 static unsigned users;
 static bool dense_user_seen;
-
-#ifdef Py_GIL_DISABLED
-static PyMutex changing;
-
-/* A fork stops the other threads between two steps of a change, and each step can be done again. */
-static void after_fork_in_child(void)
-{
-    changing = (PyMutex){0};
-}
-
-__attribute__((constructor)) static void watch_for_forks(void)
-{
-    pthread_atfork(NULL, NULL, after_fork_in_child);
-}
-#endif
-
-/* Where there is a GIL, that is enough. */
-void hooks_lock(void)
-{
-#ifdef Py_GIL_DISABLED
-    PyMutex_Lock(&changing);
-#endif
-}
-
-void hooks_unlock(void)
-{
-#ifdef Py_GIL_DISABLED
-    PyMutex_Unlock(&changing);
-#endif
-}
 
 static void flag_recorders(uint64_t flag)
 {

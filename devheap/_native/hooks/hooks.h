@@ -1,4 +1,4 @@
-/* Puts the hooks into the allocators while anyone needs them. All of these need the GIL, and may
+/* Puts the sampling hooks into the allocators while anyone needs them. All of these need the GIL, and may
  * let go of it for a time. */
 #pragma once
 

@@ -6,12 +6,6 @@
 
 #include "platform/imports.h"
 
-/* Held for each change to Python's allocators, so that no two are made at once. */
-void hooks_lock(void);
-void hooks_unlock(void);
-
-bool frees_hook_install(void);
-
 void foreign_call_hooks_install(void);
 void foreign_call_hooks_remove(void);
 

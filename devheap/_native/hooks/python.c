@@ -14,7 +14,6 @@
 #include "cpython/free_lists.h"
 #include "cpython/proofs.h"
 #include "cpython/stack.h"
-#include "residency/watch.h"
 #include "sampler/recorder.h"
 
 enum { DOMAIN_COUNT = 3 };
@@ -186,16 +185,18 @@ static OUT_OF_LINE void *allocate_near_deadline(void *context, size_t size, void
     shared_lane.left += (int64_t)size;
     if (!prepare_shared_lane())
         return allocate(&GENERAL_HOOKS[domain], request, context, old, size);
-    bool crosses = (int64_t)size > shared_lane.left;
-    if (crosses && domain == PYMEM_DOMAIN_OBJ)
-        tend_free_lists();
-    if (!crosses)
+    unsigned thinning = 0;
+    if ((int64_t)size <= shared_lane.left)
         shared_lane.left -= (int64_t)size;
+    else
+        thinning = countdown_screen_shared(size);
+    if (thinning && domain == PYMEM_DOMAIN_OBJ)
+        tend_free_lists();
     int64_t left = countdown_suspend();
     void *block =
-        allocate(&inner[domain], request, context, old, crosses ? LARGEST_POOLED + 1 : size);
-    if (crosses)
-        countdown_cross_shared(left, block, size);
+        allocate(&inner[domain], request, context, old, thinning ? LARGEST_POOLED + 1 : size);
+    if (thinning)
+        countdown_cross_shared(left, block, size, thinning);
     else
         lane.left = left;
     return block;

@@ -8,8 +8,11 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "platform/pages.h"
 
 /* By system calls, since libc's wrappers would let a thread be cancelled under our lock. */
 static void read_small_file(const char *path, char *text, size_t capacity)
@@ -54,11 +57,6 @@ uint64_t system_faulted_bytes(void)
     return (uint64_t)usage.ru_minflt * (uint64_t)getpagesize();
 }
 
-bool system_find_present_pages(uintptr_t address, size_t size, unsigned char *present)
-{
-    return mincore((void *)address, size, present) == 0;
-}
-
 /* The kernel reads the mask before it finds that the request makes no sense. */
 bool system_is_readable(uintptr_t address)
 {
@@ -69,34 +67,45 @@ bool system_is_readable(uintptr_t address)
     return is_readable;
 }
 
-static uint64_t bytes_of_pages(uintptr_t address, size_t size, bool are_present)
+void *system_page_cleared_by_fork(void)
 {
-    unsigned char present[1024];
-    size_t page = (size_t)getpagesize();
-    uintptr_t start = (address + page - 1) & ~(page - 1);
-    uint64_t found = 0;
-    for (size_t left = address + size > start ? (address + size - start) / page : 0; left > 0;) {
-        size_t count = left < sizeof present ? left : sizeof present;
-        if (!system_find_present_pages(start, count * page, present))
-            return 0;
-        size_t resident = 0;
-        for (size_t i = memchr(present, 1, count) ? 0 : count; i < count; i++)
-            resident += present[i] & 1;
-        found += are_present ? resident : count - resident;
-        start += count * page;
-        left -= count;
-    }
-    return found * page;
+    enum { WIPE_ON_FORK = 18 }; /* Linux 4.14 */
+    void *page = pages_new(1);
+    if (page != NULL && madvise(page, 1, WIPE_ON_FORK) == 0)
+        return page;
+    pages_free(page, 1);
+    return NULL;
 }
 
-uint64_t system_resident_bytes(uintptr_t address, size_t size)
+/* The kernel treats a fault on the "local" side as any system call's bad address. */
+static long scatter_in_kernel(const void *bytes, size_t size, const Destination *places, int count)
 {
-    return bytes_of_pages(address, size, true);
+    _Static_assert(sizeof(Destination) == sizeof(struct iovec), "the kernel reads them as such");
+    return syscall(SYS_process_vm_readv, (long)getpid(), places, (long)count,
+                   &(struct iovec){(void *)bytes, size}, 1L, 0L);
 }
 
-uint64_t system_untouched_bytes(uintptr_t address, size_t size)
+bool system_scatter(const void *bytes, size_t size, const Destination *places, int count)
 {
-    return bytes_of_pages(address, size, false);
+    long copied = scatter_in_kernel(bytes, size, places, count);
+    if (copied >= 0 || errno == EFAULT)
+        return copied == (long)size;
+    for (const char *next = bytes; count-- > 0; next += places++->size)
+        memcpy(places->start, next, places->size);
+    return true;
+}
+
+bool system_size_for_scatter(int descriptor, size_t size)
+{
+    char from = 0, to;
+    if (scatter_in_kernel(&from, 1, &(Destination){&to, 1}, 1) == 1)
+        return ftruncate(descriptor, (off_t)size) == 0;
+    return (errno = posix_fallocate(descriptor, 0, (off_t)size)) == 0;
+}
+
+void system_release_pages(void *start, size_t size)
+{
+    madvise(start, size, MADV_DONTNEED);
 }
 
 bool system_drop_pages(void *start, size_t size)

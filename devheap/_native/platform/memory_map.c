@@ -6,13 +6,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "platform/page_map.h"
 #include "platform/pages.h"
+#include "platform/system.h"
 
 enum { BUFFER_SIZE = 64 * 1024, ARENA_SIZE = 64 << 20, LARGEST_GUARD = 64 * 1024 };
+/* The kernel walks the pages of this much RSS in about 3 ms. */
+enum { QUICKLY_WALKED = 384 << 20 };
 
 typedef struct {
     Area area;
-    bool is_inaccessible;
+    bool is_inaccessible, is_writable, has_area;
+    PageMap *pages; /* Only for an estimate. */
+    uint64_t deadline;
     uintptr_t guard_end; /* Of the last area that could be a stack's guard. */
     uintptr_t heap_end, own_file;
     void (*visit)(const Area *, void *);
@@ -31,6 +37,8 @@ static void begin_area(Reader *reader, char *line)
     *area = (Area){.start = strtoull(line, &line, 16)};
     area->end = strtoull(line + 1, &line, 16);
     reader->is_inaccessible = begins_with(line, " ---");
+    reader->is_writable = begins_with(line, " rw");
+    reader->has_area = true;
     const char *name = line + strcspn(line, "/[");
     if (reader->own_file - area->start < area->end - area->start && *name == '/')
         area->kind = AREA_OWN_FILE;
@@ -64,7 +72,10 @@ static void end_area(Reader *reader, const char *flags)
 {
     Area *area = &reader->area;
     uintptr_t size = area->end - area->start;
-    if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
+    reader->has_area = false;
+    if (reader->pages && area->kind == AREA_ANONYMOUS && is_heap_of_arena(area)) {
+        area->kind = AREA_MALLOC_HEAP;
+    } else if (area->kind == AREA_ANONYMOUS && strstr(flags, " nr")) {
         /* What a heap has not grown into yet follows it as an area of its own. */
         bool is_heap = reader->is_inaccessible
                            ? area->start == reader->heap_end && area->start % ARENA_SIZE != 0
@@ -85,10 +96,28 @@ static uint64_t bytes_after(const char *line, const char *name)
     return begins_with(line, name) ? strtoull(line + strlen(name), NULL, 10) * 1024 : 0;
 }
 
+static void estimate_area(Reader *reader)
+{
+    Area *area = &reader->area;
+    if (reader->is_writable) {
+        uint64_t size = area->end - area->start;
+        page_map_ration(reader->pages, size, size <= 2 * ARENA_SIZE ? 32 : 256);
+        PageUse use = page_map_measure(reader->pages, area->start, size);
+        area->resident = use.resident < size ? use.resident : size;
+        area->anonymous = use.anonymous < size ? use.anonymous : size;
+        area->unshared = use.unshared;
+    }
+    end_area(reader, "");
+}
+
 static void read_line(Reader *reader, char *line)
 {
     if (*line < 'A' || *line > 'Z') {
+        if (reader->has_area) /* Under gVisor it may have had no flags. */
+            end_area(reader, "");
         begin_area(reader, line);
+        if (reader->pages != NULL)
+            estimate_area(reader);
     } else if (*line == 'V') {
         end_area(reader, line);
     } else {
@@ -98,25 +127,45 @@ static void read_line(Reader *reader, char *line)
     }
 }
 
-bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintptr_t own_file)
+static bool read_map(Reader *reader, const char *path)
 {
-    Reader reader = {.visit = visit, .context = context, .own_file = own_file};
     char *buffer = pages_new(BUFFER_SIZE);
     long file =
-        buffer ? syscall(SYS_openat, AT_FDCWD, "/proc/self/smaps", O_RDONLY | O_CLOEXEC) : -1;
+        buffer ? syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
     long size = -1;
     for (size_t kept = 0;
          file >= 0 && (size = syscall(SYS_read, file, buffer + kept, BUFFER_SIZE - kept)) > 0;) {
         char *line = buffer, *end = buffer + kept + size;
         for (char *next; (next = memchr(line, '\n', (size_t)(end - line))); line = next + 1) {
             *next = '\0';
-            read_line(&reader, line);
+            read_line(reader, line);
         }
         kept = (size_t)(end - line);
         memmove(buffer, line, kept);
+        if (reader->deadline != 0 && system_time() > reader->deadline)
+            break;
     }
     if (file >= 0)
         syscall(SYS_close, file);
     pages_free(buffer, BUFFER_SIZE);
     return size == 0;
+}
+
+bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintptr_t own_file)
+{
+    Reader reader = {.visit = visit, .context = context, .own_file = own_file};
+    return read_map(&reader, "/proc/self/smaps");
+}
+
+bool memory_map_estimate(void (*visit)(const Area *, void *), void *context, uintptr_t own_file,
+                         uint64_t deadline)
+{
+    Reader reader = {.visit = visit, .context = context, .own_file = own_file, .deadline = deadline};
+    PageMap pages;
+    if (!page_map_open(&pages))
+        return system_rss() < QUICKLY_WALKED && read_map(&reader, "/proc/self/smaps");
+    reader.pages = &pages;
+    bool is_read = read_map(&reader, "/proc/self/maps");
+    page_map_close(&pages);
+    return is_read;
 }

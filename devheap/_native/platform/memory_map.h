@@ -1,5 +1,4 @@
-/* The kernel's account of each mapping of this process, from /proc/self/smaps. Reading it takes
- * a few milliseconds for each GiB of RSS, and allocates nothing. */
+/* The kernel's account of each mapping of this process. Nothing here allocates. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,5 +20,11 @@ typedef struct {
     uint64_t resident, anonymous, unshared; /* Bytes. */
 } Area;
 
-/* `own_file` is an address in our recording, or 0. False if the map cannot be read. */
+/* From /proc/self/smaps, which takes several milliseconds for each GiB of RSS. `own_file` is an
+ * address in our recording, or 0. False if the map cannot be read. */
 bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintptr_t own_file);
+
+/* The same from a few pages of each writable area. It knows no AREA_RESERVED, and not what is
+ * resident of files. False too if it has not finished by `deadline`. */
+bool memory_map_estimate(void (*visit)(const Area *, void *), void *context, uintptr_t own_file,
+                         uint64_t deadline);

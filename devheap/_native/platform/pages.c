@@ -1,20 +1,18 @@
 #include "platform/pages.h"
 
 #include <stdatomic.h>
-
-#include "platform/system.h"
+#include <sys/mman.h>
 
 enum { MOST_LISTED = 256 };
 
-/* Only for `pages_resident`, so a mapping that finds no room here does no harm. */
+/* Only for `pages_visit`, so a mapping that finds no room here does no harm. */
 static struct {
     void *_Atomic start;
     atomic_size_t size;
 } listed[MOST_LISTED];
 
-void *pages_new(size_t size)
+static void *list(void *pages, size_t size)
 {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return NULL;
     for (int i = 0; i < MOST_LISTED; i++) {
@@ -27,10 +25,8 @@ void *pages_new(size_t size)
     return pages;
 }
 
-void pages_free(void *pages, size_t size)
+static void unlist(void *pages)
 {
-    if (pages == NULL)
-        return;
     for (int i = 0; i < MOST_LISTED; i++) {
         if (listed[i].start == pages) {
             listed[i].size = 0;
@@ -38,13 +34,36 @@ void pages_free(void *pages, size_t size)
             break;
         }
     }
+}
+
+void *pages_new(size_t size)
+{
+    return list(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
+}
+
+void *pages_resize(void *pages, size_t old_size, size_t size)
+{
+    if (pages == NULL)
+        return pages_new(size);
+    unlist(pages);
+    void *moved = list(mremap(pages, old_size, size, MREMAP_MAYMOVE), size);
+    if (moved == NULL)
+        list(pages, old_size);
+    return moved;
+}
+
+void pages_free(void *pages, size_t size)
+{
+    if (pages == NULL)
+        return;
+    unlist(pages);
     munmap(pages, size);
 }
 
-uint64_t pages_resident(void)
+void pages_visit(void (*visit)(uintptr_t start, size_t size, void *), void *context)
 {
-    uint64_t total = 0;
-    for (int i = 0; i < MOST_LISTED; i++)
-        total += system_resident_bytes((uintptr_t)listed[i].start, listed[i].size);
-    return total;
+    for (int i = 0; i < MOST_LISTED; i++) {
+        if (listed[i].start != NULL)
+            visit((uintptr_t)listed[i].start, listed[i].size, context);
+    }
 }

@@ -3,12 +3,11 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/mman.h>
 
 /* Zeroed memory, or NULL. */
 void *pages_new(size_t size);
-/* Also takes a mapping that did not come from `pages_new`. */
+/* Keeps the contents, and zeroes the rest. NULL leaves the old memory as it was. */
+void *pages_resize(void *pages, size_t old_size, size_t size);
 void pages_free(void *pages, size_t size);
 
-/* How much of all that is in RSS. */
-uint64_t pages_resident(void);
+void pages_visit(void (*visit)(uintptr_t start, size_t size, void *), void *context);

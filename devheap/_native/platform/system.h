@@ -30,13 +30,26 @@ uint64_t system_rss(void);
 /* The page faults of this process so far, times the size of a page. */
 uint64_t system_faulted_bytes(void);
 
-/* How much of a range is in memory, and how much is not. Both count only whole pages, and are 0
- * for a range that is not mapped. */
-uint64_t system_resident_bytes(uintptr_t address, size_t size);
+/* About how much of a range has no page in memory; 0 where that is unknown. */
 uint64_t system_untouched_bytes(uintptr_t address, size_t size);
+/* From now on, pages may be shared with a child. */
+void system_note_fork(void);
 
-/* Sets the low bit of one byte for each page that is in memory. False if any is not mapped. */
-bool system_find_present_pages(uintptr_t address, size_t size, unsigned char *present);
+/* Memory that reads as zeros in any child, however it was forked. NULL where there is none. */
+void *system_page_cleared_by_fork(void);
+
+typedef struct {
+    void *start;
+    size_t size;
+} Destination;
+
+/* Copies bytes to several places in a mapped file. False, rather than SIGBUS, if the file is too
+ * short or the disk is full, on systems that can tell. */
+bool system_scatter(const void *bytes, size_t size, const Destination *places, int count);
+/* Makes a new file that long, and reserves its space on systems that cannot tell. */
+bool system_size_for_scatter(int descriptor, size_t size);
+/* Takes a mapped file's pages out of RSS. They stay in the file. */
+void system_release_pages(void *start, size_t size);
 
 /* Whether the eight bytes there can be read without a fault. */
 bool system_is_readable(uintptr_t address);

@@ -43,8 +43,8 @@ static void say_why_not_finished(const Backing *backing, int error)
     static char text[2 * PATH_MAX + 512];
     snprintf(text, sizeof text, "devheap: cannot write the profile, for %s did not run: %s; %s%s\n",
              command[0], launch_cause_of(error),
-             backing->mapped ? "`devheap convert` finishes the recording in " : "it is lost",
-             backing->mapped ? backing->path : "");
+             backing->mirror.mapping ? "`devheap convert` finishes the recording in " : "it is lost",
+             backing->mirror.mapping ? backing->path : "");
     launch_say(text);
 }
 
@@ -80,7 +80,7 @@ static void finish(bool to_die, uint64_t extra_flags)
     }
     size_t cpu_size = 0;
     if (recorder->running && !to_die)
-        residency_measure_ledger();
+        residency_measure_ledger(true);
     Header *cpu_image = take_cpu_image ? take_cpu_image(cpu_source, &cpu_size) : NULL;
     countdown_lock();
     Backing *backing = &recorder->backing;
@@ -88,11 +88,11 @@ static void finish(bool to_die, uint64_t extra_flags)
     if (is_recorded) {
         recorder_stop(recorder);
         recorder->store.header->flags |= RECORDING_ENDED | extra_flags;
-        if (geteuid() != first_user)
-            backing_follow_user(backing, &recorder->store);
-        if (backing->is_child && backing->stem[0] && !backing->path[0] &&
-            recorder_is_above_floor(recorder))
-            backing_claim(backing, &recorder->store, false);
+        /* The finisher must be able to replace the file. */
+        recorder->store.needs_new_file |= geteuid() != first_user;
+        backing->wants_file |= backing->is_child && backing->stem[0] && !backing->path[0] &&
+                               recorder_is_above_floor(recorder);
+        backing_save(backing, &recorder->store, SAVE_ALL);
     }
     size_t size = 0;
     bool is_wanted = is_recorded && (!backing->is_child || backing->path[0]);

@@ -4,18 +4,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "platform/page_map.h"
 #include "platform/system.h"
 #include "sampler/recorder.h"
 
 /* Pages are charged in pieces, each to the line that first made any of it resident. */
-enum { PIECE = 256 * 1024, PIECES_AT_ONCE = 256, MOST_OWNERS = 32 };
+enum { PIECE = 256 * 1024, PIECES_AT_ONCE = 64, MOST_OWNERS = 32 };
 /* Some runtimes reserve terabytes, and fill them from the start. */
 #define LARGEST_RANGE (UINT64_C(64) << 30)
+
+/* Past the last page that a range has had, a brief scan looks only this far. */
+#define LOOK_AHEAD (UINT64_C(256) << 20)
 
 bool ledger_has_ranges;
 /* A range's `ordinal` is its owner, and its `node` is how many pieces from its start the last
  * resident one may be. A piece's `size` is its resident bytes at the last scan. */
-static Blocks ranges, pieces = {.is_unfiltered = true};
+static Ranges ranges;
+static Blocks pieces = {.is_unfiltered = true};
+/* What a scan has still to find, of the growth of RSS since the last one. */
+static int64_t unfound;
 static Library *_Atomic owners[MOST_OWNERS];
 
 static uintptr_t end_of_piece(uintptr_t start, uintptr_t limit)
@@ -55,6 +62,7 @@ static void set_piece(uintptr_t start, uint64_t resident, bool is_charged)
     if (change == 0 ||
         (piece == NULL && !blocks_add(&pieces, (Block){.address = key, .size = resident})))
         return;
+    unfound -= change;
     if (piece != NULL && (piece->size = resident) == 0)
         blocks_remove(&pieces, piece);
     FOR_EACH_RECORDER(recorder) {
@@ -63,47 +71,102 @@ static void set_piece(uintptr_t start, uint64_t resident, bool is_charged)
     }
 }
 
-typedef enum { NOTE_ONLY, CHARGE_LOSSES, CHARGE_ALL } Charging;
+typedef enum { NOTE_ONLY, CHARGE_LOSSES, CHARGE_GAINS, CHARGE_FAR_GAINS, PASS_COUNT } Pass;
 
-static void scan_range(Block *range, Charging charging)
+static uint64_t known_size(uintptr_t piece)
 {
-    static unsigned char present[PIECES_AT_ONCE * (PIECE / 4096)];
+    const Block *known = blocks_find(&pieces, piece | PIECE_MARK);
+    return known ? known->size : 0;
+}
+
+/* An empty piece can lose nothing, and a full one can gain nothing. */
+static bool may_have_changed(uintptr_t start, uintptr_t stop, Pass pass)
+{
+    for (uintptr_t end; start < stop; start = end) {
+        end = end_of_piece(start, stop);
+        if (known_size(start) != (pass == CHARGE_LOSSES ? 0 : end - start))
+            return true;
+    }
+    return false;
+}
+
+static void scan_pieces(PageMap *map, Block *range, uintptr_t start, uintptr_t stop, Pass pass)
+{
+    static unsigned char is_resident[PIECES_AT_ONCE * (PIECE / 4096)];
     size_t page = (size_t)getpagesize();
-    uintptr_t limit = range->address + range->size;
-    for (uintptr_t start = range->address; start < limit;) {
-        uintptr_t stop = end_of_piece(start + (PIECES_AT_ONCE - 1) * PIECE, limit);
-        bool is_mapped = system_find_present_pages(start, stop - start, present);
-        /* Most of a reservation is never touched. */
-        size_t reach = (stop - range->address + PIECE - 1) / PIECE;
-        if (is_mapped && memchr(present, 1, (stop - start) / page) != NULL) {
-            range->node = reach > range->node ? (uint32_t)reach : range->node;
-        } else if ((start - range->address) / PIECE >= range->node) {
-            start = stop;
-            continue;
-        }
-        const unsigned char *next = present;
-        for (uintptr_t end; start < stop; start = end) {
-            end = end_of_piece(start, stop);
-            size_t count = (end - start) / page, resident = 0;
-            for (size_t i = 0; is_mapped && i < count; i++)
-                resident += next[i] & 1;
-            next += count;
-            const Block *known =
-                charging == CHARGE_LOSSES ? blocks_find(&pieces, start | PIECE_MARK) : NULL;
-            if (charging != CHARGE_LOSSES || (known != NULL && resident * page < known->size))
-                set_piece(start, resident * page, charging != NOTE_ONLY);
-        }
+    if (!may_have_changed(start, stop, pass) ||
+        !page_map_list(map, start, (stop - start) / page, is_resident))
+        return;
+    const unsigned char *next = is_resident;
+    for (uintptr_t end; start < stop; start = end) {
+        end = end_of_piece(start, stop);
+        uint64_t resident = 0, reach = (end - range->address + PIECE - 1) / PIECE;
+        for (size_t count = (end - start) / page; count > 0; count--)
+            resident += *next++ * page;
+        if (resident > 0 && reach > range->node)
+            range->node = (uint32_t)reach;
+        if (pass != CHARGE_LOSSES || resident < known_size(start))
+            set_piece(start, resident, pass != NOTE_ONLY);
     }
 }
 
-/* Losses first, or memory that an allocator moved would make a peak that never was. */
-void ledger_scan(void)
+/* From `*cursor` on. False if the time ran out, and then the cursor says where. */
+static bool scan_range(PageMap *map, Block *range, Pass pass, uintptr_t *cursor, uint64_t deadline)
 {
-    for (Charging charging = pieces.count ? CHARGE_LOSSES : CHARGE_ALL; charging <= CHARGE_ALL;
-         charging++) {
-        for (size_t at = 0; at < ranges.count; at++)
-            scan_range(&ranges.slots[at], charging);
+    uintptr_t limit = range->address + range->size;
+    uintptr_t start = *cursor > range->address ? *cursor : range->address;
+    for (uintptr_t stop; start < limit; start = stop) {
+        uintptr_t reach = range->address + (uint64_t)range->node * PIECE;
+        uintptr_t near = (reach + LOOK_AHEAD) & ~(uintptr_t)(PIECE - 1);
+        if (start >= (pass == CHARGE_LOSSES ? reach : near) && pass != CHARGE_FAR_GAINS && pass != NOTE_ONLY)
+            break;
+        if (pass == CHARGE_FAR_GAINS && start < near && (start = near) >= limit)
+            break;
+        if (pass >= CHARGE_GAINS && unfound < PIECE)
+            break;
+        if (system_time() > deadline) {
+            *cursor = start;
+            return false;
+        }
+        stop = end_of_piece(start + (PIECES_AT_ONCE - 1) * PIECE, limit);
+        scan_pieces(map, range, start, stop, pass);
     }
+    *cursor = limit;
+    return true;
+}
+
+/* Goes on from where the last such pass ran out of time, and once round to there. */
+static bool make_pass(PageMap *map, Pass pass, uint64_t deadline)
+{
+    static uintptr_t cursors[PASS_COUNT];
+    uintptr_t *cursor = &cursors[pass];
+    for (int rounds = *cursor ? 2 : 1; rounds > 0; rounds--, *cursor = 0) {
+        for (Block *range; (range = ranges_find(&ranges, *cursor, UINTPTR_MAX)) != NULL;) {
+            if (!scan_range(map, range, pass, cursor, deadline))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Losses first, or memory that an allocator moved would make a peak that never was. */
+bool ledger_scan(LedgerScan scan)
+{
+    static const uint64_t SHARES[PASS_COUNT] = {0, 2000000, 4000000, 300000}; /* Nanoseconds. */
+    PageMap map;
+    if (!page_map_open(&map)) {
+        recorders_flag(RECORDING_NO_PAGE_MAP);
+        return true;
+    }
+    bool is_whole = true;
+    unfound = scan.growth > 0 ? scan.growth : INT64_MAX / 2;
+    for (Pass pass = scan.growth > 0 ? CHARGE_GAINS : CHARGE_LOSSES; pass < PASS_COUNT; pass++) {
+        uint64_t share = scan.is_brief ? SHARES[pass] : pass == CHARGE_FAR_GAINS ? 100 * SHARES[pass] : 0;
+        bool is_done = make_pass(&map, pass, share ? system_time() + share : UINT64_MAX);
+        is_whole &= is_done || pass == CHARGE_FAR_GAINS;
+    }
+    page_map_close(&map);
+    return is_whole;
 }
 
 static void add_owner(Library *owner)
@@ -120,12 +183,15 @@ void ledger_add_range(uintptr_t start, size_t size, Library *owner)
 {
     ledger_remove_range(start, size);
     Block range = {start, size < LARGEST_RANGE ? size : LARGEST_RANGE, (uintptr_t)owner, 0, 0};
-    if (!mappings_add(&ranges, range))
+    if (!ranges_add(&ranges, range))
         return;
     ledger_has_ranges = true;
     if (owner != NULL)
         return add_owner(owner);
-    scan_range(mappings_find(&ranges, start, start + 1), NOTE_ONLY);
+    PageMap map;
+    if (page_map_open(&map))
+        scan_range(&map, ranges_find(&ranges, start, start + 1), NOTE_ONLY, &start, UINT64_MAX);
+    page_map_close(&map);
     for (size_t at = 0; at < libraries_count(); at++) {
         if (library_hides_its_blocks(libraries_get(at)))
             add_owner(libraries_get(at));
@@ -137,20 +203,12 @@ bool ledger_remove_range(uintptr_t start, size_t size)
 {
     bool found = false;
     uintptr_t end = start + size;
-    for (Block *slot; (slot = mappings_find(&ranges, start, end)); found = true) {
-        Block head = *slot, tail = *slot;
-        uintptr_t limit = slot->address + slot->size, first = start & ~(uintptr_t)(PIECE - 1);
-        mappings_remove(&ranges, slot);
-        for (uintptr_t at = first > head.address ? first : head.address; at < end && at < limit;
-             at = end_of_piece(at, limit))
+    for (Block whole, rest[2]; ranges_cut(&ranges, start, end, &whole, rest); found = true) {
+        uintptr_t limit = whole.address + whole.size, first = start & ~(uintptr_t)(PIECE - 1);
+        uintptr_t reach = whole.address + (uint64_t)whole.node * PIECE;
+        for (uintptr_t at = first > whole.address ? first : whole.address;
+             at < end && at < limit && at < reach; at = end_of_piece(at, limit))
             set_piece(at, 0, true);
-        head.size = start > head.address ? start - head.address : 0;
-        tail.address = end;
-        tail.size = end < limit ? limit - end : 0;
-        if (head.size > 0)
-            mappings_add(&ranges, head);
-        if (tail.size > 0)
-            mappings_add(&ranges, tail);
     }
     ledger_has_ranges = ranges.count > 0;
     return found;
@@ -158,26 +216,33 @@ bool ledger_remove_range(uintptr_t start, size_t size)
 
 void ledger_yield_to_block(uintptr_t address)
 {
-    const Block *range = mappings_find(&ranges, address, address + 1);
+    const Block *range = ranges_find(&ranges, address, address + 1);
     if (range != NULL)
         ledger_remove_range(range->address, range->size);
 }
 
 void ledger_yield_to_library(const Library *library)
 {
-    for (size_t at = ranges.count; at-- > 0;) {
-        if (ranges.slots[at].ordinal == (uintptr_t)library)
-            ledger_remove_range(ranges.slots[at].address, ranges.slots[at].size);
+    FOR_EACH_RANGE(&ranges, range) {
+        if (range->ordinal == (uintptr_t)library)
+            ledger_remove_range(range->address, range->size);
     }
+}
+
+bool ledger_has(uintptr_t start, uintptr_t end)
+{
+    return ranges_find(&ranges, start, end) != NULL;
 }
 
 uint64_t ledger_resident_bytes(uintptr_t start, uintptr_t end)
 {
     uint64_t total = 0;
-    for (const Block *range; start < end && (range = mappings_find(&ranges, start, end));) {
-        uintptr_t from = range->address > start ? range->address : start;
-        start = range->address + range->size < end ? range->address + range->size : end;
-        total += system_resident_bytes(from, start - from);
+    for (const Block *range; start < end && (range = ranges_find(&ranges, start, end));) {
+        uintptr_t limit = range->address + range->size;
+        uintptr_t reach = range->address + (uint64_t)range->node * PIECE;
+        for (uintptr_t at = range->address; at < end && at < reach && at < limit; at = end_of_piece(at, limit))
+            total += at >= start ? known_size(at) : 0;
+        start = limit;
     }
     return total;
 }
@@ -193,7 +258,7 @@ bool ledger_may_grow_in(const Library *called)
 
 void ledger_clear(void)
 {
-    blocks_free(&ranges);
+    ranges_free(&ranges);
     blocks_free(&pieces);
     ledger_forked(false);
 }
@@ -203,7 +268,7 @@ void ledger_forked(bool intact)
 {
     if (intact)
         return;
-    ranges = (Blocks){0};
+    ranges = (Ranges){0};
     pieces = (Blocks){.is_unfiltered = true};
     ledger_has_ranges = false;
 }

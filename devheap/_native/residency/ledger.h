@@ -15,8 +15,17 @@ bool ledger_remove_range(uintptr_t start, size_t size);
 void ledger_yield_to_block(uintptr_t address);
 void ledger_yield_to_library(const Library *library);
 
-void ledger_scan(void);
-/* How much of a range was resident in the ledger at this moment. */
+typedef struct {
+    bool is_brief; /* It takes a few milliseconds. */
+    /* If positive: RSS has grown by this much and nothing was given back, so the scan may stop once
+     * it has found as much. */
+    int64_t growth;
+} LedgerScan;
+
+/* False if the next scan must go on with what this one left. */
+bool ledger_scan(LedgerScan scan);
+bool ledger_has(uintptr_t start, uintptr_t end);
+/* How much of a range was resident in the ledger at the last scan. */
 uint64_t ledger_resident_bytes(uintptr_t start, uintptr_t end);
 
 void ledger_clear(void);

@@ -5,8 +5,10 @@
 
 #include "cpython/pools.h"
 #include "platform/system.h"
+#include "residency/allocators.h"
 #include "residency/ledger.h"
 #include "residency/reading.h"
+#include "sampler/history.h"
 
 #define MILLISECOND INT64_C(1000000)
 #define MIB (UINT64_C(1) << 20)
@@ -18,6 +20,8 @@
 /* A private mapping of this size is nearly always a buffer or an arena that is filled bit by
  * bit. */
 #define LARGE_MAPPING (16 * MIB)
+
+enum { MOST_BRIEF_SCANS = 4 };
 
 /* Lets work take one part in `share` of the time, and save up to `most` nanoseconds of it. */
 typedef struct {
@@ -38,16 +42,17 @@ static void pay(Budget *budget, uint64_t began)
     budget->paid_until += (now - (int64_t)began) * budget->share;
 }
 
-bool residency_reading_is_due;
-static unsigned users, short_steps;
+static bool takes_readings;
+static unsigned users, short_steps, scans;
 static bool is_forked_child;
 static uint64_t last_look, next_reading_check, rss_at_scan;
 /* What the last reading saw. */
 static struct {
     uint64_t rss, live, faults;
+    bool is_exact;
 } then;
 static atomic_int calls_under_way;
-static bool has_called_since_scan;
+static bool has_called_since_scan, has_released;
 static THREAD_LOCAL uint64_t call_began;
 
 static uint64_t distance(uint64_t one, uint64_t other)
@@ -55,23 +60,7 @@ static uint64_t distance(uint64_t one, uint64_t other)
     return one > other ? one - other : other - one;
 }
 
-/* Runs `work` with the lock held and this thread's stack at hand. It may interrupt anything. */
-static void with_stack(void (*work)(StackCopy *))
-{
-    if (lane.locked)
-        return;
-    int saved_errno = errno;
-    countdown_notice_fork();
-    StackCopy *stack = stack_copy_take();
-    countdown_lock();
-    if (stack != NULL)
-        work(stack);
-    countdown_unlock();
-    stack_copy_return(stack);
-    errno = saved_errno;
-}
-
-static void set_last_call(StackCopy *stack)
+static void set_last_call(const StackCopy *stack)
 {
     FOR_EACH_RECORDER(recorder) {
         uint32_t node = recorder_wants(recorder, stack, MEMORY_PAGES)
@@ -83,14 +72,18 @@ static void set_last_call(StackCopy *stack)
 }
 
 /* With no call to blame, the pages were touched under the GIL, most likely by the running line. */
-static void scan(StackCopy *stack)
+static void scan(const StackCopy *stack, void *unused)
 {
     uint64_t began = system_time();
     if (stack != NULL && !has_called_since_scan && calls_under_way == 0)
         set_last_call(stack);
     has_called_since_scan = calls_under_way > 0;
-    rss_at_scan = system_rss();
-    ledger_scan();
+    uint64_t rss = system_rss();
+    /* Pages can also go by ways that we do not see, so now and then we look at all. */
+    bool only_grew = stack != NULL && rss_at_scan != 0 && !has_released && ++scans % 16 != 0;
+    has_released = false;
+    LedgerScan wanted = {stack != NULL, only_grew ? (int64_t)(rss - rss_at_scan) : 0};
+    rss_at_scan = ledger_scan(wanted) ? rss : 0;
     pay(&for_scans, began);
 }
 
@@ -99,7 +92,7 @@ static void look_at_ledger(void)
     int saved_errno = errno;
     last_look = system_coarse_time();
     if (can_afford(&for_scans) && distance(system_rss(), rss_at_scan) >= MIB)
-        with_stack(scan);
+        countdown_with_stack(scan, NULL);
     errno = saved_errno;
 }
 
@@ -109,15 +102,15 @@ static void look_if_due(void)
         look_at_ledger();
 }
 
-static void note_call(StackCopy *stack)
+static void note_call(const StackCopy *stack, void *unused)
 {
     set_last_call(stack);
     has_called_since_scan = true;
 }
 
-static void begin_call(StackCopy *stack)
+static void begin_call(const StackCopy *stack, void *unused)
 {
-    note_call(stack);
+    note_call(stack, NULL);
     recorders_flag(RECORDING_IN_CALL);
 }
 
@@ -126,7 +119,7 @@ void residency_call_begins(void)
     look_if_due();
     calls_under_way += call_began == 0;
     call_began = system_time();
-    with_stack(begin_call);
+    countdown_with_stack(begin_call, NULL);
 }
 
 /* A call that made the library's first reservation ends here without having begun. */
@@ -141,8 +134,10 @@ void residency_call_ends(void)
     if (!was_last || lane.locked)
         return;
     countdown_lock();
-    FOR_EACH_RECORDER(recorder)
+    FOR_EACH_RECORDER(recorder) {
         recorder->store.header->flags &= ~(uint64_t)RECORDING_IN_CALL;
+        recorder_save_soon(recorder);
+    }
     countdown_unlock();
 }
 
@@ -154,6 +149,11 @@ bool residency_note_mapping(void *start, size_t size, bool only_reserves, Librar
                     (caller->manages_memory || size >= LARGE_MAPPING);
     if (!only_reserves && !is_arena)
         return false;
+    if (only_reserves && !is_python && !lane.locked) {
+        countdown_lock();
+        reading_note_reservation((uintptr_t)start, size);
+        countdown_unlock();
+    }
     /* Under a suspended lane, this is an allocator whose blocks we count. */
     if (is_python || caller->is_counted_by_blocks || lane.left > SUSPENDED / 2 || lane.locked ||
         users == 0)
@@ -163,16 +163,18 @@ bool residency_note_mapping(void *start, size_t size, bool only_reserves, Librar
     ledger_add_range((uintptr_t)start, size, caller);
     countdown_unlock();
     if (calls_under_way == 0)
-        with_stack(thread_is_attached() ? note_call : begin_call);
+        countdown_with_stack(thread_is_attached() ? note_call : begin_call, NULL);
     return true;
 }
 
 bool residency_note_unmapping(void *start, size_t size)
 {
-    if (!ledger_has_ranges || lane.locked)
+    if (!(ledger_has_ranges || reading_knows_reservations) || lane.locked)
         return false;
     look_if_due();
     countdown_lock();
+    reading_note_unmapping((uintptr_t)start, size);
+    has_released = true;
     bool found = ledger_remove_range((uintptr_t)start, size);
     countdown_unlock();
     return found;
@@ -181,6 +183,7 @@ bool residency_note_unmapping(void *start, size_t size)
 void residency_before_release(void)
 {
     look_if_due();
+    has_released = true;
 }
 
 static uint64_t live_bytes(void)
@@ -194,21 +197,20 @@ static uint64_t live_bytes(void)
 }
 
 /* A forked child that writes to its parent's pages gains no RSS, only page faults. */
-static bool has_moved_by(uint64_t amount)
+static bool has_moved_by(uint64_t rss, uint64_t amount)
 {
-    return distance(system_rss(), then.rss) >= amount ||
+    return distance(rss, then.rss) >= amount ||
            distance(live_bytes(), then.live) >= amount ||
            (is_forked_child && system_faulted_bytes() - then.faults >= amount);
 }
 
-static void take_reading(bool with_pools)
+static void take_reading(Thoroughness thoroughness)
 {
     int saved_errno = errno;
     int64_t left = countdown_suspend();
     uint64_t began = system_time();
-    residency_reading_is_due = false;
-    uint64_t private = reading_take(with_pools);
-    then = (__typeof__(then)){system_rss(), live_bytes(), system_faulted_bytes()};
+    uint64_t private = reading_take(thoroughness);
+    then = (__typeof__(then)){system_rss(), live_bytes(), system_faulted_bytes(), thoroughness == READ_EXACTLY};
     countdown_lock();
     FOR_EACH_RECORDER(recorder) {
         recorder->private_bytes = private;
@@ -220,23 +222,20 @@ static void take_reading(bool with_pools)
     errno = saved_errno;
 }
 
-void residency_read_with_pools(void)
-{
-    if (!lane.locked && !lane.pauses && thread_is_of_main_interpreter())
-        take_reading(true);
-}
-
-/* A due reading is taken at the next sampled object, when pymalloc's pools can be read. If none
- * has come since the last check, the pools have hardly changed, so we read all but them. */
 static void check_reading(void)
 {
-    uint64_t tenth = then.rss / 10;
-    if (can_afford(&for_readings) && has_moved_by(tenth > LEAST_MOVE ? tenth : LEAST_MOVE))
-        take_reading(false);
+    uint64_t rss = system_rss(), tenth = then.rss / 10;
+    countdown_lock();
+    FOR_EACH_RECORDER(recorder)
+        history_note_rss(recorder->store.header, rss);
+    countdown_unlock();
+    if (takes_readings && can_afford(&for_readings) &&
+        has_moved_by(rss, tenth > LEAST_MOVE ? tenth : LEAST_MOVE))
+        take_reading(READ_QUICKLY);
 }
 
-/* A reading waits for an object that crosses a deadline. After a huge block the program may
- * allocate very little, so the next few blocks all do. */
+/* A huge block is filled after it is allocated, and the program may then allocate very little. So
+ * the next few blocks all cross a deadline. */
 static int64_t next_step(Observer *observer)
 {
     return short_steps > 0 && short_steps-- ? 0 : SUSPENDED;
@@ -252,33 +251,34 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
         if (now != last_look)
             countdown_afterwards(look_if_due);
     }
-    /* A mapping may be made under an allocator's own lock, which a reading would ask for. */
-    if (crossing->size >= LEAST_MOVE && crossing->memory != MEMORY_MAPPING)
+    bool is_huge = crossing->size >= LEAST_MOVE;
+    if (is_huge && takes_readings) {
         short_steps = 8;
-    bool is_time = now >= next_reading_check || crossing->size >= LEAST_MOVE;
-    if (is_time && crossing->memory != MEMORY_MAPPING && !lane.forking) {
+        if (thread_is_attached())
+            countdown_settle_shared();
+    } else if ((now >= next_reading_check || short_steps > 0) && !lane.forking) {
         next_reading_check = now + BETWEEN_READING_CHECKS;
         countdown_afterwards(check_reading);
     }
 }
 
-static void forked(Observer *observer, bool intact)
+static void forked(Observer *observer, Fork fork)
 {
-    ledger_forked(intact);
-    reading_forked();
+    ledger_forked(fork.is_intact);
+    reading_forked(fork.is_intact);
     is_forked_child = true;
-    residency_reading_is_due = false;
     calls_under_way = 0;
     call_began = then.live = then.faults = 0;
     then.rss = system_rss();
     for_scans.paid_until = for_readings.paid_until = 0;
 }
 
-static Observer observer = {.next_step = next_step, .advance = advance, .forked = forked};
+static Observer observer = {.next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
 
 void residency_watch_begin(Recorder *recorder)
 {
-    reading_prepare();
+    if (users == 0)
+        allocators_begin();
     bool sees_native = recorder->settings.flags & RECORDING_NATIVE;
     if (sees_native && (libraries_manage_memory() || !allocator_was_pymalloc()))
         recorder->reserved_at_start = reading_find_reservations();
@@ -289,8 +289,13 @@ void residency_watch_begin(Recorder *recorder)
     }
     /* What has grown so far belongs to the recorders that were there. */
     if (ledger_has_ranges)
-        scan(NULL);
+        scan(NULL, NULL);
     countdown_unlock();
+}
+
+void residency_note_file(void)
+{
+    takes_readings = true;
 }
 
 void residency_watch_end(void)
@@ -299,27 +304,32 @@ void residency_watch_end(void)
     if (--users == 0) {
         countdown_remove(&observer);
         ledger_clear();
-        residency_reading_is_due = false;
+        takes_readings = false;
     }
     countdown_unlock();
 }
 
-void residency_measure_ledger(void)
+void residency_measure_ledger(bool is_last)
 {
-    countdown_lock();
-    if (ledger_has_ranges)
-        scan(NULL);
-    countdown_unlock();
+    /* Each brief scan lets go of the lock, and of the processor. */
+    for (int scans = 0; ledger_has_ranges && scans < MOST_BRIEF_SCANS; scans++) {
+        countdown_lock();
+        bool is_whole = ledger_scan((LedgerScan){.is_brief = !is_last});
+        countdown_unlock();
+        if (is_whole)
+            break;
+        system_nap(1000);
+    }
 }
 
-void residency_measure(void)
+void residency_measure(bool is_last)
 {
-    residency_measure_ledger();
+    residency_measure_ledger(is_last);
     bool has_none = false;
     countdown_lock();
     FOR_EACH_RECORDER(recorder)
         has_none |= recorder->store.header->sections[SECTION_RSS].count == 0;
     countdown_unlock();
-    if (users > 0 && (has_none || has_moved_by(MIB)))
-        take_reading(thread_is_of_main_interpreter());
+    if (users > 0 && (has_none || has_moved_by(system_rss(), MIB) || (is_last && !then.is_exact)))
+        take_reading(is_last ? READ_EXACTLY : READ_QUICKLY);
 }

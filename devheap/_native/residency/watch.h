@@ -12,15 +12,14 @@
 /* Around a recorder's run. These two need the GIL. */
 void residency_watch_begin(Recorder *recorder);
 void residency_watch_end(void);
+/* A recorder has a file, which may be read at any time, so it needs readings as it runs. */
+void residency_note_file(void);
 
-/* Brings the ledger and the reading up to date, whatever that costs. Needs the GIL. */
-void residency_measure(void);
+/* Brings the ledger and the reading up to date: roughly and in a few milliseconds, or for the last
+ * time, exactly and whatever that costs. Needs the GIL. */
+void residency_measure(bool is_last);
 /* Only what is safe in a signal handler. */
-void residency_measure_ledger(void);
-
-/* A reading waits for a moment when pymalloc is at rest. Its hook calls this at such a moment. */
-extern __attribute__((visibility("hidden"))) bool residency_reading_is_due;
-void residency_read_with_pools(void);
+void residency_measure_ledger(bool is_last);
 
 /* Around a call, without the GIL, into a library whose pages the ledger counts. */
 void residency_call_begins(void);

@@ -5,7 +5,7 @@
 #include "platform/pages.h"
 #include "platform/system.h"
 
-enum { FIRST_CAPACITY = 512 };
+enum { FIRST_CAPACITY = 512, SLOTS_MOVED_AT_ONCE = 16 };
 
 _Alignas(4096) uint8_t block_filter[FILTER_SIZE];
 
@@ -19,10 +19,8 @@ static void filter_count(uintptr_t address, int change)
 
 void filter_remove_all(const Blocks *blocks)
 {
-    for (size_t i = 0; i < blocks->capacity; i++) {
-        if (blocks->slots[i].address)
-            filter_count(blocks->slots[i].address, -1);
-    }
+    FOR_EACH_BLOCK(blocks, block)
+        filter_count(block->address, -1);
 }
 
 void filter_clear(void)
@@ -31,54 +29,92 @@ void filter_clear(void)
         memset(block_filter, 0, FILTER_SIZE);
 }
 
+static void free_table(BlockTable *table)
+{
+    pages_free(table->slots, table->capacity * sizeof(Block));
+    *table = (BlockTable){0};
+}
+
 void blocks_free(Blocks *blocks)
 {
-    pages_free(blocks->slots, blocks->capacity * sizeof(Block));
-    *blocks = (Blocks){0};
+    free_table(&blocks->table);
+    free_table(&blocks->old);
+    blocks->count = 0;
 }
 
-static Blocks larger_than(const Blocks *blocks)
+static size_t home_of(const BlockTable *table, uintptr_t address)
 {
-    size_t capacity = blocks->capacity ? blocks->capacity * 2 : FIRST_CAPACITY;
-    return (Blocks){pages_new(capacity * sizeof(Block)), capacity, blocks->count,
-                    blocks->is_unfiltered};
+    return (size_t)(address * UINT64_C(0x9E3779B97F4A7C15) >> 32) & (table->capacity - 1);
 }
 
-static size_t home_of(const Blocks *blocks, uintptr_t address)
+static Block *slot_for(const BlockTable *table, uintptr_t address)
 {
-    return (size_t)(address * UINT64_C(0x9E3779B97F4A7C15) >> 32) & (blocks->capacity - 1);
-}
-
-static Block *slot_for(const Blocks *blocks, uintptr_t address)
-{
-    size_t at = home_of(blocks, address);
-    while (blocks->slots[at].address && blocks->slots[at].address != address)
-        at = (at + 1) & (blocks->capacity - 1);
-    return &blocks->slots[at];
+    size_t at = home_of(table, address);
+    while (table->slots[at].address && table->slots[at].address != address)
+        at = (at + 1) & (table->capacity - 1);
+    return &table->slots[at];
 }
 
 Block *blocks_find(const Blocks *blocks, uintptr_t address)
 {
     if (blocks->count == 0)
         return NULL;
-    Block *slot = slot_for(blocks, address);
+    Block *slot = slot_for(&blocks->table, address);
+    if (slot->address == 0 && blocks->old.slots != NULL)
+        slot = slot_for(&blocks->old, address);
     return slot->address ? slot : NULL;
+}
+
+static bool is_in(const BlockTable *table, const Block *block)
+{
+    return ((uintptr_t)block - (uintptr_t)table->slots) / sizeof(Block) < table->capacity;
+}
+
+size_t blocks_slot_number(const Blocks *blocks, const Block *block)
+{
+    return is_in(&blocks->table, block) ? (size_t)(block - blocks->table.slots)
+                                        : blocks->table.capacity + (size_t)(block - blocks->old.slots);
+}
+
+/* Closes the gap with each later block that probed past it. */
+static void empty_slot(BlockTable *table, Block *block)
+{
+    size_t mask = table->capacity - 1, gap = (size_t)(block - table->slots);
+    for (size_t at = (gap + 1) & mask; table->slots[at].address; at = (at + 1) & mask) {
+        if (((at - home_of(table, table->slots[at].address)) & mask) >= ((at - gap) & mask)) {
+            table->slots[gap] = table->slots[at];
+            gap = at;
+        }
+    }
+    table->slots[gap].address = 0;
+}
+
+static void move_some(Blocks *blocks)
+{
+    for (int i = 0; i < SLOTS_MOVED_AT_ONCE; i++, blocks->moved++) {
+        for (Block *block = &blocks->old.slots[blocks->moved]; block->address;) {
+            *slot_for(&blocks->table, block->address) = *block;
+            empty_slot(&blocks->old, block);
+        }
+    }
+    if (blocks->moved == blocks->old.capacity)
+        free_table(&blocks->old);
 }
 
 bool blocks_add(Blocks *blocks, Block block)
 {
-    if (blocks->count >= blocks->capacity / 8 * 5) {
-        Blocks larger = larger_than(blocks);
-        if (larger.slots == NULL)
+    if (blocks->old.slots != NULL) {
+        move_some(blocks);
+    } else if (blocks->count >= blocks->table.capacity / 8 * 5) {
+        size_t capacity = blocks->table.capacity ? blocks->table.capacity * 2 : FIRST_CAPACITY;
+        Block *slots = pages_new(capacity * sizeof(Block));
+        if (slots == NULL)
             return false;
-        for (size_t i = 0; i < blocks->capacity; i++) {
-            if (blocks->slots[i].address)
-                *slot_for(&larger, blocks->slots[i].address) = blocks->slots[i];
-        }
-        blocks_free(blocks);
-        *blocks = larger;
+        blocks->old = blocks->table;
+        blocks->table = (BlockTable){slots, capacity};
+        blocks->moved = 0;
     }
-    *slot_for(blocks, block.address) = block;
+    *slot_for(&blocks->table, block.address) = block;
     blocks->count++;
     if (!blocks->is_unfiltered)
         filter_count(block.address, +1);
@@ -90,57 +126,5 @@ void blocks_remove(Blocks *blocks, Block *block)
     if (!blocks->is_unfiltered)
         filter_count(block->address, -1);
     blocks->count--;
-    /* Close the gap with each later block that probed past it. */
-    size_t mask = blocks->capacity - 1, gap = (size_t)(block - blocks->slots);
-    for (size_t at = (gap + 1) & mask; blocks->slots[at].address; at = (at + 1) & mask) {
-        if (((at - home_of(blocks, blocks->slots[at].address)) & mask) >= ((at - gap) & mask)) {
-            blocks->slots[gap] = blocks->slots[at];
-            gap = at;
-        }
-    }
-    blocks->slots[gap].address = 0;
-}
-
-static size_t first_ending_after(const Blocks *mappings, uintptr_t address)
-{
-    size_t low = 0, high = mappings->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (mappings->slots[middle].address + mappings->slots[middle].size <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-Block *mappings_find(const Blocks *mappings, uintptr_t start, uintptr_t end)
-{
-    size_t at = first_ending_after(mappings, start);
-    return at < mappings->count && mappings->slots[at].address < end ? &mappings->slots[at] : NULL;
-}
-
-bool mappings_add(Blocks *mappings, Block mapping)
-{
-    if (mappings->count == mappings->capacity) {
-        Blocks larger = larger_than(mappings);
-        if (larger.slots == NULL)
-            return false;
-        if (mappings->count)
-            memcpy(larger.slots, mappings->slots, mappings->count * sizeof(Block));
-        blocks_free(mappings);
-        *mappings = larger;
-    }
-    size_t at = first_ending_after(mappings, mapping.address);
-    Block *slot = &mappings->slots[at];
-    memmove(slot + 1, slot, (mappings->count++ - at) * sizeof(Block));
-    *slot = mapping;
-    return true;
-}
-
-void mappings_remove(Blocks *mappings, Block *mapping)
-{
-    Block *last = &mappings->slots[--mappings->count];
-    memmove(mapping, mapping + 1, (size_t)(last - mapping) * sizeof(Block));
-    last->address = 0;
+    empty_slot(is_in(&blocks->table, block) ? &blocks->table : &blocks->old, block);
 }

@@ -1,4 +1,4 @@
-/* A recorder's live samples: blocks by their address, and mappings by their range. */
+/* A recorder's live samples, by their address. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,12 +26,33 @@ static inline Tally block_tally(const Block *block)
                    (double)bytes * (double)(uint64_t)block->excess};
 }
 
-/* A hash table, or for mappings an array in order of address. Empty when zeroed. */
+/* A hash table. Empty when zeroed. Moving all the blocks to a larger table at once would stop a
+ * large program for too long, so a few move with each that is added. */
 typedef struct {
     Block *slots;
-    size_t capacity, count;
-    bool is_unfiltered; /* No `free` needs to find these. */
+    size_t capacity;
+} BlockTable;
+
+typedef struct {
+    BlockTable table, old;
+    size_t count, moved; /* The old table's slots before `moved` are empty. */
+    bool is_unfiltered;  /* No `free` needs to find these. */
 } Blocks;
+
+#define FOR_EACH_SLOT(slots, count, block) \
+    for (Block *block = (slots); block != NULL && block < (slots) + (count); block++) \
+        if (block->address)
+
+#define FOR_EACH_BLOCK(blocks, block) \
+    for (const BlockTable *each_ = &(blocks)->table; each_ <= &(blocks)->old; each_++) \
+        FOR_EACH_SLOT(each_->slots, each_->capacity, block)
+
+/* Numbers the slots from 0, up to `blocks_slot_count`. */
+size_t blocks_slot_number(const Blocks *blocks, const Block *block);
+static inline size_t blocks_slot_count(const Blocks *blocks)
+{
+    return blocks->table.capacity + blocks->old.capacity;
+}
 
 void blocks_free(Blocks *blocks);
 
@@ -39,11 +60,6 @@ Block *blocks_find(const Blocks *blocks, uintptr_t address);
 /* The address must not be there yet. False without memory. */
 bool blocks_add(Blocks *blocks, Block block);
 void blocks_remove(Blocks *blocks, Block *block);
-
-/* The first mapping that overlaps the range. */
-Block *mappings_find(const Blocks *mappings, uintptr_t start, uintptr_t end);
-bool mappings_add(Blocks *mappings, Block mapping);
-void mappings_remove(Blocks *mappings, Block *mapping);
 
 /* How many sampled blocks, of all recorders, hash to each place. `free` reads it without the
  * lock, and nearly always learns that it has nothing to do. */

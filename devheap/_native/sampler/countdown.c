@@ -21,27 +21,32 @@ Lane shared_lane;
 
 static atomic_bool held;
 static atomic_uint fork_count;
-static Observer *observers;
+static Observer *observers, *screener;
 static Lane *python_lanes;
 static void (*afterwards[MOST_TASKS])(void);
 static int task_count;
 static pthread_key_t thread_end;
 static pid_t own_pid;
+/* Where the system can: a byte that any fork clears in the child. */
+static volatile bool always_set = true, *is_same_process = &always_set;
+static void (*before_unlock)(void);
 
 /* The lock is not held across fork: another library's fork handler may wait for a thread that
  * is waiting for us. The child starts its tables afresh instead. */
 static void become_child(void)
 {
+    Fork fork = {.is_intact = !atomic_exchange(&held, true), .is_bare = !lane.forking};
     lane.forking = false;
+    *is_same_process = true;
     own_pid = getpid();
-    bool intact = !atomic_exchange(&held, true);
     lane.locked = true;
     lane.next = NULL;
     python_lanes = lane.listing == LISTED ? &lane : NULL;
     task_count = 0;
+    before_unlock = NULL;
     stack_copies_reset_after_fork();
     for (Observer *observer = observers; observer; observer = observer->next)
-        observer->forked(observer, intact);
+        observer->forked(observer, fork);
     countdown_settle();
     countdown_unlock();
 }
@@ -50,6 +55,7 @@ static void before_fork(void)
 {
     lane.forking = true;
     atomic_fetch_add(&fork_count, 1);
+    system_note_fork();
 }
 
 unsigned countdown_fork_count(void)
@@ -69,22 +75,16 @@ static void after_fork_in_child(void)
         become_child();
 }
 
-/* Other libraries' fork handlers may allocate in the child before ours has run. */
+/* Other libraries' fork handlers may allocate in the child before ours has run, and `_Fork` and
+ * `clone` run none. */
 static inline void notice_fork(void)
 {
-    if (UNLIKELY(lane.forking) && own_pid != getpid())
+    if (UNLIKELY(!*is_same_process || (lane.forking && own_pid != getpid())))
         become_child();
 }
 
-void countdown_notice_fork(void)
+void countdown_take_back(void)
 {
-    notice_fork();
-}
-
-void countdown_lock(void)
-{
-    notice_fork();
-    lane.locked = true;
     for (unsigned tries = 0; atomic_exchange_explicit(&held, true, memory_order_acquire);) {
         while (atomic_load_explicit(&held, memory_order_relaxed)) {
             if (++tries > 4096)
@@ -93,9 +93,31 @@ void countdown_lock(void)
     }
 }
 
-void countdown_unlock(void)
+void countdown_lock(void)
+{
+    notice_fork();
+    lane.locked = true;
+    countdown_take_back();
+}
+
+void countdown_let_go(void)
 {
     atomic_store_explicit(&held, false, memory_order_release);
+}
+
+void countdown_before_unlock(void (*task)(void))
+{
+    before_unlock = task;
+}
+
+void countdown_unlock(void)
+{
+    if (UNLIKELY(before_unlock != NULL)) {
+        void (*task)(void) = before_unlock;
+        before_unlock = NULL;
+        task();
+    }
+    countdown_let_go();
     atomic_signal_fence(memory_order_seq_cst);
     lane.locked = false;
     int deferred = lane.deferred_signal;
@@ -103,6 +125,21 @@ void countdown_unlock(void)
         lane.deferred_signal = 0;
         raise(deferred);
     }
+}
+
+void countdown_with_stack(void (*work)(const StackCopy *, void *), void *context)
+{
+    if (lane.locked)
+        return;
+    int saved_errno = errno;
+    notice_fork();
+    StackCopy *stack = stack_copy_take();
+    countdown_lock();
+    if (stack != NULL)
+        work(stack, context);
+    stack_copy_return(stack);
+    countdown_unlock();
+    errno = saved_errno;
 }
 
 static void report(const Lane *from, int64_t left, const Crossing *crossing)
@@ -177,20 +214,47 @@ static int64_t next_span(Lane *which)
     return which->span;
 }
 
+/* The one observer that may pass over allocations, if no other needs to hear of them. */
+static void choose_screener(void)
+{
+    int active = 0;
+    for (Observer *observer = observers; observer; observer = observer->next) {
+        if (!observer->is_passive && active++ == 0)
+            screener = observer;
+    }
+    if (active != 1 || screener->screen == NULL)
+        screener = NULL;
+}
+
+/* Gives 0, and the lane's next span in `left`, for an allocation that is passed over. */
+static unsigned screen(Lane *which, int64_t *left, size_t size)
+{
+    if (screener == NULL || size <= (uint64_t)*left)
+        return 1;
+    unsigned thinning = 1;
+    countdown_lock();
+    if (screener != NULL && which->winner == screener->id &&
+        (thinning = screener->screen(screener, size - (size_t)*left)) == 0)
+        *left = next_span(which);
+    countdown_unlock();
+    return thinning;
+}
+
 /* Returns the lane's next span. */
-static int64_t cross(Lane *which, int64_t left, void *block, size_t size, MemoryKind memory)
+static int64_t cross(Lane *which, int64_t left, Crossing crossing)
 {
     int saved_errno = errno;
     if (UNLIKELY(lane.listing == UNLISTED))
         list_lane();
     notice_fork();
-    StackCopy *stack = block != NULL ? stack_copy_take() : NULL;
+    crossing.stack = crossing.address ? stack_copy_take() : NULL;
     countdown_lock();
     /* A mapping comes here even if it fits, because every one is recorded. */
-    bool crossed = size > (uint64_t)left;
-    Crossing crossing = {(uintptr_t)block, size, crossed ? size - (size_t)left : 0, memory,
-                         crossed ? which->winner : 0, stack};
-    if (block != NULL)
+    if (crossing.size > (uint64_t)left) {
+        crossing.overshoot = crossing.size - (size_t)left;
+        crossing.winner = which->winner;
+    }
+    if (crossing.address)
         report(which, left, &crossing);
     left = next_span(which);
     void (*tasks[MOST_TASKS])(void);
@@ -198,8 +262,8 @@ static int64_t cross(Lane *which, int64_t left, void *block, size_t size, Memory
     if (UNLIKELY(count > 0))
         memcpy(tasks, afterwards, sizeof tasks);
     task_count = 0;
+    stack_copy_return(crossing.stack);
     countdown_unlock();
-    stack_copy_return(stack);
     for (int i = 0; i < count; i++)
         tasks[i]();
     errno = saved_errno;
@@ -213,16 +277,28 @@ static bool is_counting(int64_t left)
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
 {
-    if (LIKELY(block != NULL && is_counting(left)))
-        left = cross(&lane, left, block, size, memory);
+    if (LIKELY(block != NULL && is_counting(left))) {
+        unsigned thinning = memory == MEMORY_MAPPING ? 1 : screen(&lane, &left, size);
+        Crossing crossing = {(uintptr_t)block, size, .memory = memory, .thinning = thinning};
+        left = thinning ? cross(&lane, left, crossing) : left;
+    }
     lane.left = lane.pauses ? SUSPENDED : left;
 }
 
-void countdown_cross_shared(int64_t own_left, void *block, size_t size)
+unsigned countdown_screen_shared(size_t size)
 {
-    if (LIKELY(!lane.locked))
-        shared_lane.left = cross(&shared_lane, shared_lane.left,
-                                 is_counting(own_left) ? block : NULL, size, MEMORY_PYTHON);
+    if (lane.locked)
+        return 0;
+    if (is_counting(lane.left))
+        return screen(&shared_lane, &shared_lane.left, size);
+    shared_lane.left = cross(&shared_lane, shared_lane.left, (Crossing){0});
+    return 0;
+}
+
+void countdown_cross_shared(int64_t own_left, void *block, size_t size, unsigned thinning)
+{
+    Crossing crossing = {(uintptr_t)block, size, .memory = MEMORY_PYTHON, .thinning = thinning};
+    shared_lane.left = cross(&shared_lane, shared_lane.left, crossing);
     lane.left = own_left;
 }
 
@@ -244,6 +320,7 @@ void countdown_add(Observer *observer)
     observer->next = observers;
     atomic_thread_fence(memory_order_release); /* A fork may copy the list at any moment. */
     observers = observer;
+    choose_screener();
 }
 
 void countdown_remove(Observer *observer)
@@ -255,6 +332,7 @@ void countdown_remove(Observer *observer)
             break;
         }
     }
+    choose_screener();
 }
 
 void countdown_pause(void)
@@ -277,6 +355,11 @@ int countdown_init(void)
     if (own_pid != 0)
         return 0;
     own_pid = getpid();
+    bool *cleared_by_fork = system_page_cleared_by_fork();
+    if (cleared_by_fork != NULL) {
+        *cleared_by_fork = true;
+        is_same_process = cleared_by_fork;
+    }
     errno = pthread_key_create(&thread_end, unlist_lane);
     if (errno == 0)
         errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);

@@ -46,8 +46,14 @@ typedef struct {
     size_t overshoot; /* How many of its bytes lie past the deadline. */
     MemoryKind memory;
     uint32_t winner;
+    unsigned thinning; /* The winner's answer to `screen`, or 1. */
     StackCopy *stack; /* NULL while no recorder runs. */
 } Crossing;
+
+typedef struct {
+    bool is_intact; /* No other thread was changing our tables. */
+    bool is_bare;   /* The fork ran no handlers. */
+} Fork;
 
 /* Its functions run under the lock, inside an allocator, with or without the GIL. */
 typedef struct Observer {
@@ -55,8 +61,13 @@ typedef struct Observer {
     int64_t (*next_step)(struct Observer *);
     /* `bytes` have passed on one lane. `crossing` is the last of them, or NULL. */
     void (*advance)(struct Observer *, uint64_t bytes, const Crossing *crossing);
-    /* Runs in a forked child. `intact` is false if another thread was changing our tables. */
-    void (*forked)(struct Observer *, bool intact);
+    /* Optional. May pass over the allocation at its own deadline, before the stack is copied, by
+     * giving 0. Otherwise gives how many times rarer than usual such samples now are. */
+    unsigned (*screen)(struct Observer *, size_t overshoot);
+    /* It need not hear of an allocation that another has passed over. */
+    bool is_passive;
+    /* Runs in a forked child. */
+    void (*forked)(struct Observer *, Fork fork);
     struct Observer *next;
     uint32_t id;
 } Observer;
@@ -66,14 +77,20 @@ int countdown_init(void);
 /* Tells forked siblings apart in the same way on every run, which their pids do not. */
 unsigned countdown_fork_count(void);
 
-/* Must come before a stack is copied outside `countdown_cross`. */
-void countdown_notice_fork(void);
+/* Runs `work` with the lock held and this thread's stack at hand, unless there is no recorder or
+ * the thread has the lock already. It may interrupt anything. */
+void countdown_with_stack(void (*work)(const StackCopy *, void *), void *context);
 
 /* The lock guards the observers and all their tables. Nothing is allocated under it. */
 void countdown_lock(void);
 void countdown_unlock(void);
 
 /* These need the lock. */
+/* Between the two, other threads may take it, and this one still counts as inside devheap. */
+void countdown_let_go(void);
+void countdown_take_back(void);
+/* Has `task` called as the last thing before the lock is released, so that it may let go. */
+void countdown_before_unlock(void (*task)(void));
 void countdown_add(Observer *observer);
 void countdown_remove(Observer *observer);
 /* Makes the lanes report what has passed, and ask for new steps. */
@@ -87,8 +104,10 @@ void countdown_pause(void);
 void countdown_unpause(void);
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
-/* Likewise for the shared lane. It ends a suspension of this thread's own, at `own_left`. */
-void countdown_cross_shared(int64_t own_left, void *block, size_t size);
+/* The same for the shared lane, in two steps. The first comes before the block is allocated, and
+ * gives 0 if it is to be no sample after all. The second ends a suspension of this thread's lane. */
+unsigned countdown_screen_shared(size_t size);
+void countdown_cross_shared(int64_t own_left, void *block, size_t size, unsigned thinning);
 
 /* Counts a block that crosses no deadline, before it is allocated. */
 static inline bool countdown_fits(size_t size)

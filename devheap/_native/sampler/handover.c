@@ -1,51 +1,43 @@
 #include "sampler/handover.h"
 
-#include <errno.h>
-
 #include "sampler/recorder.h"
-#include "sampler/requests.h"
 
-static void hand_over(Recorder *recorder, uintptr_t address, size_t least, size_t most,
-                      const StackCopy *stack)
+typedef struct {
+    uintptr_t address;
+    size_t least, most;
+} Wanted;
+
+static void hand_over(Recorder *recorder, const Wanted *wanted, const StackCopy *stack)
 {
-    Block *block = blocks_find(&recorder->blocks, address);
-    if (block == NULL || block->size < least || block->size > most)
+    Block *block = blocks_find(&recorder->blocks, wanted->address);
+    if (block == NULL || block->size < wanted->least || block->size > wanted->most)
         return;
     Store *store = &recorder->store;
     MemoryKind memory = store->nodes[block->node].memory;
     uint32_t node = recorder_wants(recorder, stack, memory)
                         ? recorder_find_node(recorder, stack, memory)
                         : OWN_WORK;
+    waiting_drop(&recorder->waiting, block);
     if (node == OWN_WORK) {
         store_subtract(store, block->node, block_tally(block));
-        blocks_remove(&recorder->blocks, block);
-        return;
+        return blocks_remove(&recorder->blocks, block);
     }
-    requests_drop_sample(recorder, block);
     if (node != block->node)
-        store_transfer(store, block->node, node, block_tally(block), true,
-                       store->header->peak_stamp);
+        store_transfer(store, block->node, node, block_tally(block), true, false);
     block->node = node;
     block->ordinal = ++recorder->last_ordinal;
-    RequestState *request = stack->labels.request;
-    if (request != NULL)
-        requests_note_sample(recorder, request, block);
-    requests_settle_if_routed(request);
+    if (stack->labels.request != NULL)
+        waiting_add(&recorder->waiting, stack->labels.request, block, store->header->peak_stamp + 1);
+}
+
+static void hand_over_in_all(const StackCopy *stack, void *wanted)
+{
+    FOR_EACH_RECORDER(recorder)
+        hand_over(recorder, wanted, stack);
 }
 
 void handover_to_this_line(uintptr_t address, size_t least, size_t most)
 {
-    if (lane.locked || lane.pauses)
-        return;
-    int saved_errno = errno;
-    countdown_notice_fork();
-    StackCopy *stack = stack_copy_take();
-    countdown_lock();
-    FOR_EACH_RECORDER(recorder) {
-        if (stack != NULL)
-            hand_over(recorder, address, least, most, stack);
-    }
-    countdown_unlock();
-    stack_copy_return(stack);
-    errno = saved_errno;
+    if (!lane.pauses)
+        countdown_with_stack(hand_over_in_all, &(Wanted){address, least, most});
 }

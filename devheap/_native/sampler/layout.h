@@ -4,29 +4,25 @@
  * longer than it expects. So a new table, or a new field at the end of an entry, needs no new
  * version. All numbers are little-endian.
  *
- * An entry is whole before its section's count rises, so the file can be read whenever we die.
+ * mirror.h says how the file stays readable whenever the process dies.
  */
 #pragma once
 
 #include <stdint.h>
 
-enum { RECORDING_VERSION = 2 };
+enum { RECORDING_VERSION = 3 };
 
 typedef enum {
-    /* The tables that grow. */
-    TEXT,    /* Bytes. A string is a 16-bit size, then its UTF-8. */
-    FRAMES,  /* Frame */
-    NODES,   /* Node */
-    CHANGES, /* Change */
-    TABLE_COUNT,
-
-    SECTION_STATE = TABLE_COUNT, /* The fields of Header from `flags` to `before_edit`. */
-    SECTION_FACTS,               /* Bytes: `name=value` fields, each ended by NUL. */
-    SECTION_POINTS,              /* Point */
-    SECTION_RSS,                 /* RssReading */
-    SECTION_EDITED_NODE,         /* Node: see `is_being_edited`. */
+    SECTION_TEXT,    /* Bytes. A string is a 16-bit size, then its UTF-8. */
+    SECTION_FRAMES,  /* Frame */
+    SECTION_NODES,   /* Node */
+    SECTION_CHANGES, /* Change */
+    SECTION_STATE,   /* The fields of Header from `flags` to `rss_reading`. */
+    SECTION_FACTS,   /* Bytes: `name=value` fields, each ended by NUL. */
+    SECTION_POINTS,  /* Point */
+    SECTION_RSS,     /* RssReading */
     /* Only in an image, which is a copy that is taken under the lock. */
-    SECTION_BLOCKS,      /* Block, in blocks.h */
+    SECTION_BLOCKS = 9,  /* Block, in blocks.h */
     SECTION_CPU_SUMMARY, /* In cpu/profiler.c */
     SECTION_CPU_LOG,     /* LogEntry, in cpu/sample_log.h */
     SECTION_TRACE,       /* Bytes, in trace/tracer.c */
@@ -48,7 +44,7 @@ enum {
     RECORDING_ENDED = 64,       /* The program ended in an orderly way. */
     RECORDING_EXEC = 128,       /* It ended by replacing itself with another. */
     RECORDING_FORKED = 256,     /* The process began as a copy of its parent. */
-    RECORDING_FREE_LISTS = 512, /* Python's free lists could not be turned off. */
+    RECORDING_FREE_LISTS = 512, /* Python's free lists could not be found. */
     RECORDING_ARROW = 1 << 10,  /* These allocators are hooked, */
     RECORDING_JEMALLOC = 1 << 11,
     RECORDING_ARROW_UNKNOWN = 1 << 12, /* and these were not as we expected. */
@@ -58,6 +54,7 @@ enum {
     RECORDING_NO_STACKS = 1 << 16, /* This build of Python failed that check in cpython/proofs.c. */
     RECORDING_NO_LABELS = 1 << 17,
     RECORDING_NO_PAGE_MAP = 1 << 18, /* The kernel would not say which pages are resident. */
+    RECORDING_THINNED = 1 << 19,     /* See thinning.h. */
 };
 
 typedef enum { FRAME_PYTHON, FRAME_INLINED, FRAME_SYNTHETIC, FRAME_NATIVE } FrameKind;
@@ -80,6 +77,8 @@ typedef enum {
     MEMORY_LIBRARY, /* An allocator that is built into a library, block by block. */
     MEMORY_PAGES,   /* Any other such allocator, by resident pages. */
     MEMORY_KIND_COUNT,
+    /* No memory: the node's live bytes are how often its labels have been entered. */
+    LABEL_COUNTER = 254,
 } MemoryKind;
 
 typedef struct {
@@ -99,16 +98,17 @@ typedef struct {
     Tally at_peak;
     uint64_t stamp;
     uint64_t untouched; /* Of `allocated`, the bytes of huge blocks that never had a page. */
-    /* While `next_changed` is not 0: its live bytes at the last point, and the least since. */
-    uint64_t level, floor;
-    uint32_t next_changed;
-    /* While this is set, SECTION_EDITED_NODE has the node as it was before. */
-    uint32_t is_being_edited;
+    float level;           /* Its live bytes at the last point, while `next_changed` is not 0. */
+    uint32_t next_unsaved; /* In a list of those that the file lacks. */
+    uint64_t floor;        /* The least since the last point, if `point_stamp` is the header's. */
+    uint32_t next_changed, point_stamp;
 } Node;
 
 /* A moment in the history. Its changes follow those of the point before, up to `change_end`. */
 typedef struct {
     uint64_t time, activity, live, rss, change_end;
+    uint64_t highest, highest_rss; /* Since the point before. */
+    uint64_t is_regular;           /* One of those that are evenly spaced in `activity`. */
 } Point;
 
 /* A node's live bytes at a point, and the least since the point before. Where a point has no
@@ -118,7 +118,8 @@ typedef struct {
     float level, floor;
 } Change;
 
-enum { MOST_POINTS = 66 };
+/* devheap/recording/spikes.py has the same bound on a spike. */
+enum { MOST_POINTS = 320, LEAST_SPIKE = 32 << 20 };
 
 typedef enum { IN_MALLOC_HEAP, IN_RESERVATION, ELSEWHERE, PLACE_COUNT } BlockPlace;
 
@@ -137,6 +138,7 @@ typedef struct {
     struct {
         uint64_t resident, sampled, python, untouched;
     } places[PLACE_COUNT];
+    uint64_t just_allocated; /* Of the untouched bytes, those of the last few blocks. */
 } RssReading;
 
 /* Times are nanoseconds since `start_date`, unless they say otherwise. */
@@ -154,9 +156,11 @@ typedef struct {
     uint64_t rss, peak_rss;
     uint64_t last_call;        /* The node of a call into a library whose pages we count, or 0. */
     uint64_t history_edits;    /* Odd while the history is being thinned. */
+    uint64_t point_stamp;      /* Rises with each new point. */
+    uint64_t highest, highest_rss;           /* Since the last point. */
+    uint64_t dropped_peaks, highest_dropped; /* See outline.h. */
+    uint64_t saved_time;                     /* When the file was last brought up to date. */
     uint64_t history_step, next_point_at, first_changed;
 
-    Node before_edit;
     RssReading rss_reading;
-    Point points[MOST_POINTS];
 } Header;

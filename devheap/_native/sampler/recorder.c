@@ -7,11 +7,12 @@
 #include "platform/pages.h"
 #include "platform/system.h"
 #include "sampler/history.h"
-#include "sampler/requests.h"
+#include "sampler/thinning.h"
 
-/* Blocks of this size or more are checked for pages that were never touched. */
-#define HUGE_BLOCK (8 << 20)
 #define SAMPLES_BETWEEN_FOLDS (1 << 15)
+/* The file may lag by this many nanoseconds of a program's work, and by this many intervals. */
+#define LONGEST_LAG UINT64_C(10000000)
+enum { LARGEST_LAG = 12, MOST_SAVES_IN_A_ROW = 3 };
 
 Recorder *recorders;
 
@@ -53,72 +54,68 @@ static double excess_of(double size, double interval)
 static uint64_t untouched_bytes(const Block *block)
 {
     bool is_aside = block->address & ASIDE_MARK;
-    if (LIKELY(block->size < HUGE_BLOCK) || is_aside)
-        return 0;
-    int saved_errno = errno;
-    uint64_t bytes = system_untouched_bytes(block->address, block->size);
-    errno = saved_errno;
-    return bytes;
+    return LIKELY(block->size < HUGE_BLOCK) || is_aside
+               ? 0
+               : system_untouched_bytes(block->address, block->size);
 }
 
-static void release(Recorder *recorder, const Block *block)
+static void release(Recorder *recorder, const Block *block, const Block *gone, Tally amount)
 {
-    recorder->store.nodes[block->node].untouched += untouched_bytes(block);
-    store_subtract(&recorder->store, block->node, block_tally(block));
+    Store *store = &recorder->store;
+    if (UNLIKELY(gone->size >= HUGE_BLOCK))
+        store->nodes[block->node].untouched += untouched_bytes(gone);
+    if (UNLIKELY(recorder->waiting.count > 0))
+        waiting_note_end(&recorder->waiting, block, store->header->peak_stamp);
+    store_subtract(store, block->node, amount);
+    recorder_keep_up(recorder);
 }
 
 static void forget(Recorder *recorder, uintptr_t address)
 {
-    Block *block = blocks_find(&recorder->blocks, address);
-    if (block != NULL) {
-        release(recorder, block);
-        blocks_remove(&recorder->blocks, block);
-    }
+    Block *block = blocks_find(&recorder->blocks, address), *huge;
+    if (block == NULL)
+        return;
+    if (block->size >= HUGE_BLOCK && (huge = blocks_find(&recorder->huge, address)) != NULL)
+        blocks_remove(&recorder->huge, huge);
+    release(recorder, block, block, block_tally(block));
+    blocks_remove(&recorder->blocks, block);
+}
+
+static bool add_block(Recorder *recorder, Block block)
+{
+    if (UNLIKELY(block.size >= HUGE_BLOCK))
+        blocks_add(&recorder->huge, block);
+    return blocks_add(&recorder->blocks, block);
 }
 
 static bool unmap(Recorder *recorder, uintptr_t start, uintptr_t end)
 {
     bool found = false;
-    for (Block *slot; (slot = mappings_find(&recorder->mappings, start, end)); found = true) {
-        Block whole = *slot, gone = whole, head = whole, tail = whole;
-        mappings_remove(&recorder->mappings, slot);
-        head.size = start > whole.address ? start - whole.address : 0;
-        tail.size = end < whole.address + whole.size ? whole.address + whole.size - end : 0;
-        tail.address = end;
-        gone.address += head.size;
-        gone.size -= head.size + tail.size;
-        recorder->store.nodes[whole.node].untouched += untouched_bytes(&gone);
-        Tally released = block_tally(&whole);
-        for (Block *part = &head; part; part = part == &head ? &tail : NULL) {
-            if (part->size && mappings_add(&recorder->mappings, *part)) {
-                released.bytes -= part->size;
-                released.count -= block_tally(part).count; /* Wraps when one becomes two. */
-            }
-        }
-        store_subtract(&recorder->store, whole.node, released);
+    for (Block whole, rest[2]; ranges_cut(&recorder->mappings, start, end, &whole, rest);
+         found = true) {
+        Block gone = {.address = whole.address + rest[0].size,
+                      .size = whole.size - rest[0].size - rest[1].size};
+        Tally released = {gone.size, block_tally(&whole).count, 0};
+        for (int side = 0; side < 2; side++) /* Wraps when one becomes two. */
+            released.count -= rest[side].size ? block_tally(&rest[side]).count : 0;
+        release(recorder, &whole, &gone, released);
     }
     return found;
 }
 
-bool recorder_rebuild(Recorder *recorder)
+static bool fold(Recorder *recorder)
 {
     size_t ids_size = recorder->store.used[NODES] * sizeof(uint32_t);
     uint32_t *new_ids = pages_new(ids_size);
-    Store new;
-    bool rebuilt = new_ids != NULL && store_rebuild(&recorder->store, &new, new_ids);
-    if (rebuilt) {
-        if (!store_can_grow(&recorder->store)) {
-            FOR_EACH_SAMPLE(recorder, block)
-                block->node = new_ids[block->node];
-            requests_renumber(recorder, new_ids);
-        }
-        backing_follow(&recorder->backing, &recorder->store, &new);
-        store_close(&recorder->store);
-        recorder->store = new;
+    bool is_folded = new_ids != NULL && store_fold(&recorder->store, new_ids);
+    if (is_folded) {
+        FOR_EACH_SAMPLE(recorder, block)
+            block->node = new_ids[block->node];
+        waiting_renumber(&recorder->waiting, new_ids);
         stacks_forget_frames(recorder->stacks);
     }
     pages_free(new_ids, ids_size);
-    return rebuilt;
+    return is_folded;
 }
 
 __attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder,
@@ -126,30 +123,17 @@ __attribute__((cold)) static uint32_t make_room_for_stack(Recorder *recorder,
 {
     Store *store = &recorder->store;
     uint32_t node = NO_ROOM;
-    if (recorder->samples_until_fold > 0) {
+    while (node == NO_ROOM && store_grow(store, store->full))
+        node = stacks_find_node(recorder->stacks, store, stack, memory);
+    if (node == NO_ROOM && recorder->samples_until_fold > 0) {
         recorder->samples_until_fold--;
-    } else {
-        for (bool growing = true; growing && node == NO_ROOM;) {
-            growing = store_can_grow(store);
-            if (!recorder_rebuild(recorder))
-                break;
+    } else if (node == NO_ROOM) {
+        if (fold(recorder))
             node = stacks_find_node(recorder->stacks, store, stack, memory);
-            if (!growing && store_is_crowded(store))
-                recorder->samples_until_fold = SAMPLES_BETWEEN_FOLDS;
-        }
-        if (node == NO_ROOM)
+        if (node == NO_ROOM || store_is_crowded(store))
             recorder->samples_until_fold = SAMPLES_BETWEEN_FOLDS;
     }
     return node == NO_ROOM ? stacks_fallback_node(recorder->stacks, store, memory) : node;
-}
-
-__attribute__((cold)) static void add_point(Recorder *recorder)
-{
-    Store *store = &recorder->store;
-    for (int tries = 0; tries < 16 && !history_add_point(store); tries++) {
-        if (!store_can_grow(store) || !recorder_rebuild(recorder))
-            history_thin(store);
-    }
 }
 
 inline uint32_t recorder_find_node(Recorder *recorder, const StackCopy *stack, MemoryKind memory)
@@ -158,12 +142,41 @@ inline uint32_t recorder_find_node(Recorder *recorder, const StackCopy *stack, M
     return UNLIKELY(node == NO_ROOM) ? make_room_for_stack(recorder, stack, memory) : node;
 }
 
-inline void recorder_keep_up(Recorder *recorder)
+/* The list of recorders may change during a save. */
+static void save_recorders(void)
 {
-    if (UNLIKELY(history_point_is_due(&recorder->store)))
-        add_point(recorder);
-    if (UNLIKELY(recorder->backing.awaits_floor) && recorder_is_above_floor(recorder))
-        backing_claim(&recorder->backing, &recorder->store, true);
+    for (int saves = 0; saves < MOST_SAVES_IN_A_ROW; saves++) {
+        Recorder *due = recorders;
+        while (due != NULL && (!due->save_is_due || due->backing.is_saving))
+            due = due->next;
+        if (due == NULL)
+            return;
+        due->save_is_due = false;
+        due->store.header->saved_time = system_time() - due->store.header->start_time;
+        backing_save(&due->backing, &due->store, SAVE_BRIEFLY);
+    }
+}
+
+void recorder_save_soon(Recorder *recorder)
+{
+    if (recorder->backing.wants_file) {
+        recorder->save_is_due = true;
+        countdown_before_unlock(save_recorders);
+    }
+}
+
+void recorder_keep_up(Recorder *recorder)
+{
+    Backing *backing = &recorder->backing;
+    uint64_t now = system_coarse_time(), live = recorder->store.header->live;
+    history_keep_up(&recorder->store, now);
+    if (UNLIKELY(backing->awaits_floor) && recorder_is_above_floor(recorder)) {
+        backing->awaits_floor = false;
+        backing->wants_file = true;
+    }
+    uint64_t lag = live > backing->saved_live ? live - backing->saved_live : backing->saved_live - live;
+    if (now >= backing->saved_at + LONGEST_LAG || lag >= 4096 + LARGEST_LAG * recorder->settings.interval)
+        recorder_save_soon(recorder);
 }
 
 bool recorder_is_above_floor(const Recorder *recorder)
@@ -190,18 +203,32 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     if (node == OWN_WORK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
-    int64_t interval = (int64_t)recorder->settings.interval;
+    double interval = (double)(int64_t)recorder->settings.interval * crossing->thinning;
     if (interval > 1 && !is_mapping)
-        block.excess = (float)(excess_of((double)(int64_t)block.size, (double)interval) + 0.5);
-    if (!(is_mapping ? mappings_add(&recorder->mappings, block)
-                     : blocks_add(&recorder->blocks, block)))
+        block.excess = (float)(excess_of((double)(int64_t)block.size, interval) + 0.5);
+    if (!(is_mapping ? ranges_add(&recorder->mappings, block) : add_block(recorder, block)))
         return;
-    RequestState *request = crossing->stack->labels.request;
-    if (UNLIKELY(request != NULL))
-        requests_note_sample(recorder, request, &block);
+    uint64_t next_peak = recorder->store.header->peak_stamp + 1;
     store_add(&recorder->store, node, block_tally(&block));
-    requests_settle_if_routed(request);
+    if (UNLIKELY(crossing->stack->labels.request != NULL))
+        waiting_add(&recorder->waiting, crossing->stack->labels.request, &block, next_peak);
     recorder_keep_up(recorder);
+}
+
+/* Keeps one in THINNING of the deadlines: this one, or a later one in the same block. */
+static unsigned screen(Observer *observer, size_t overshoot)
+{
+    Recorder *recorder = (Recorder *)observer;
+    Site site;
+    if (recorder->store.header == NULL || stack_read_from(stack_top(), &site, 1) == 0)
+        return 1;
+    uint32_t frame = stacks_known_frame(recorder->stacks, &site);
+    if (frame == FRAME_ROOT ||
+        !thinning_applies(store_line_use(&recorder->store, frame), recorder->settings.interval))
+        return 1;
+    bool is_kept = next_uniform(recorder) * THINNING <= 1 ||
+                   (uint64_t)next_step(observer) < (overshoot + THINNING - 1) / THINNING;
+    return is_kept ? THINNING : 0;
 }
 
 /* A lane remembers only the nearest deadline. The exponential distribution has no memory, so
@@ -231,20 +258,29 @@ static void close_tables(Recorder *recorder)
     store_close(&recorder->store);
     stacks_free(recorder->stacks);
     blocks_free(&recorder->blocks);
-    blocks_free(&recorder->mappings);
-    requests_forget(recorder);
+    blocks_free(&recorder->huge);
+    ranges_free(&recorder->mappings);
+    waiting_free(&recorder->waiting);
+    if (!recorder->backing.is_saving)
+        backing_close(&recorder->backing);
 }
 
 /* A child reports only what it allocates itself, so that merging counts nothing twice. */
-static void forked(Observer *observer, bool intact)
+static void forked(Observer *observer, Fork fork)
 {
     Recorder *recorder = (Recorder *)observer;
-    if (intact)
+    if (fork.is_intact)
         close_tables(recorder);
     recorder->store = (Store){0};
-    recorder->blocks = recorder->mappings = (Blocks){0};
-    recorder->samples_until_fold = recorder->steps_left = recorder->waiting_count = 0;
-    recorder->private_bytes = recorder->has_last_reading = 0;
+    recorder->blocks = (Blocks){0};
+    recorder->huge = (Blocks){.is_unfiltered = true};
+    recorder->mappings = (Ranges){0};
+    recorder->waiting = (Waiting){0};
+    recorder->samples_until_fold = recorder->steps_left = recorder->counter_count = 0;
+    recorder->private_bytes = recorder->has_last_reading = recorder->save_is_due = 0;
+    /* After a bare fork, the rest of devheap does not know that it is in a child. */
+    if (fork.is_bare)
+        recorder->backing.stem[0] = '\0';
     recorder->settings.flags |= RECORDING_FORKED;
     filter_clear();
     backing_become_child(&recorder->backing);
@@ -258,6 +294,9 @@ Recorder *recorder_new(Settings settings, uint64_t seed)
     if (recorder == NULL)
         return NULL;
     recorder->observer = (Observer){.next_step = next_step, .advance = advance, .forked = forked};
+    if (settings.flags & RECORDING_THINNED)
+        recorder->observer.screen = screen;
+    recorder->huge.is_unfiltered = true;
     recorder->settings = settings;
     recorder->random = seed;
     if (open_store(recorder))
@@ -291,13 +330,17 @@ void recorder_start(Recorder *recorder)
     countdown_add(&recorder->observer);
 }
 
-static void seal(const Recorder *recorder, Header *header)
+static void seal(const Recorder *recorder, Header *header, Node *nodes)
 {
-    Node *nodes = (Node *)((char *)header + header->sections[NODES].offset);
-    FOR_EACH_SAMPLE(recorder, block)
-        nodes[block->node].untouched += untouched_bytes(block);
+    FOR_EACH_BLOCK(&recorder->huge, huge) {
+        const Block *block = blocks_find(&recorder->blocks, huge->address);
+        if (block != NULL)
+            nodes[block->node].untouched += untouched_bytes(block);
+    }
+    FOR_EACH_RANGE(&recorder->mappings, mapping)
+        nodes[mapping->node].untouched += untouched_bytes(mapping);
     Residency residency = system_residency();
-    header->rss = residency.now;
+    history_note_rss(header, residency.now);
     header->duration = system_time() - header->start_time;
     header->peak_rss = residency.peak;
 }
@@ -315,13 +358,17 @@ void recorder_stop(Recorder *recorder)
     ask_for_stacks();
     filter_remove_all(&recorder->blocks);
     if (recorder->store.header != NULL)
-        seal(recorder, recorder->store.header);
+        seal(recorder, recorder->store.header, recorder->store.nodes);
+    backing_wait(&recorder->backing);
 }
 
 void recorders_flag(uint64_t flag)
 {
-    FOR_EACH_RECORDER(recorder)
+    FOR_EACH_RECORDER(recorder) {
+        if (~recorder->store.header->flags & flag)
+            recorder_save_soon(recorder);
         recorder->store.header->flags |= flag;
+    }
 }
 
 Header *recorder_image(Recorder *recorder, size_t *size)
@@ -336,7 +383,7 @@ Header *recorder_image(Recorder *recorder, size_t *size)
         *next++ = *block;
     image->flags |= RECORDING_SEALED;
     if (recorder->running)
-        seal(recorder, image);
+        seal(recorder, image, store_of_image(image).nodes);
     return image;
 }
 
@@ -369,7 +416,9 @@ void recorders_move(void *block, void *new_address)
             Block moved = *slot;
             moved.address = (uintptr_t)new_address;
             blocks_remove(&recorder->blocks, slot);
-            blocks_add(&recorder->blocks, moved);
+            if ((slot = blocks_find(&recorder->huge, (uintptr_t)block)) != NULL)
+                blocks_remove(&recorder->huge, slot);
+            add_block(recorder, moved);
         }
     }
     countdown_unlock();

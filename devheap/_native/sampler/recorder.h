@@ -10,9 +10,13 @@
 #include "sampler/backing.h"
 #include "sampler/blocks.h"
 #include "sampler/countdown.h"
+#include "sampler/ranges.h"
 #include "sampler/stacks.h"
+#include "sampler/waiting.h"
 
 enum { STEP_BATCH = 32 };
+/* Blocks of this size or more are checked for pages that were never touched. */
+enum { HUGE_BLOCK = 8 << 20 };
 
 typedef struct Recorder {
     Observer observer; /* First, so that one pointer is both. */
@@ -23,24 +27,21 @@ typedef struct Recorder {
     uint32_t samples_until_fold; /* Folding is slow, so it waits for this many that find no room. */
     Store store;
     Stacks *stacks;
-    union {
-        struct {
-            Blocks blocks, mappings;
-        };
-        Blocks tables[2];
-    };
+    Blocks blocks;
+    Blocks huge; /* Has the addresses of those that are, so that they can be found quickly. */
+    Ranges mappings;
+    Waiting waiting;
+    uint32_t counter_count;
     int64_t steps[STEP_BATCH];
-    Backing backing;
     /* What a forked child starts again from. */
     Settings settings;
     int pid;
     uintptr_t only_thread; /* If not 0, other threads' allocations are left out. */
-    /* For requests.c. */
-    struct WaitingSample *waiting;
-    uint32_t waiting_count;
     /* For residency/. */
     uint64_t reserved_at_start, private_bytes;
     bool has_last_reading;
+    bool save_is_due;
+    Backing backing;
 } Recorder;
 
 /* Those that are running. */
@@ -50,11 +51,9 @@ extern __attribute__((visibility("hidden"))) Recorder *recorders;
     for (Recorder *recorder = recorders; recorder != NULL; recorder = recorder->next)              \
         if (recorder->store.header != NULL)
 
-#define FOR_EACH_SAMPLE(recorder, block)                                                           \
-    for (const Blocks *table = (recorder)->tables; table < (recorder)->tables + 2; table++)        \
-        for (Block *block = table->slots; table->count && block < table->slots + table->capacity;  \
-             block++)                                                                              \
-            if (block->address)
+#define FOR_EACH_SAMPLE(recorder, block) \
+    for (BlockTable tables_[] = {(recorder)->blocks.table, (recorder)->blocks.old, {(recorder)->mappings.slots, (recorder)->mappings.used}}, *each_ = tables_; each_ < tables_ + 3; each_++) \
+        FOR_EACH_SLOT(each_->slots, each_->capacity, block)
 
 Recorder *recorder_new(Settings settings, uint64_t seed);
 void recorder_free(Recorder *recorder);
@@ -70,9 +69,10 @@ Header *recorder_image(Recorder *recorder, size_t *size);
 bool recorder_wants(const Recorder *recorder, const StackCopy *stack, MemoryKind memory);
 /* A node, or OWN_WORK. */
 uint32_t recorder_find_node(Recorder *recorder, const StackCopy *stack, MemoryKind memory);
-bool recorder_rebuild(Recorder *recorder);
-/* Must follow any growth: adds to the history, and gives a child its file, when either is due. */
+/* Must follow any change: adds to the history, and has the file saved, when either is due. */
 void recorder_keep_up(Recorder *recorder);
+/* Has the file saved as the lock is released. */
+void recorder_save_soon(Recorder *recorder);
 bool recorder_is_above_floor(const Recorder *recorder);
 
 /* These take the lock. Each comes before the real call, or another thread could be given the

@@ -2,45 +2,9 @@
 
 #include "sampler/requests.h"
 
-#include "platform/pages.h"
-
-enum { MOST_WAITING = 1 << 16, SAMPLES_UNTIL_OVERDUE = 16 };
-
-struct WaitingSample {
-    uint64_t request;
-    uint64_t peak_stamp;
-    Block block;
-};
+enum { SAMPLES_UNTIL_OVERDUE = 16, OVERDUE_BLOCK = 1 << 20, MOST_COUNTERS = 1024 };
 
 static void (*ask_for_route)(RequestState *);
-
-void requests_when_overdue(void (*ask)(RequestState *))
-{
-    ask_for_route = ask;
-}
-
-void requests_note_sample(Recorder *recorder, RequestState *request, const Block *block)
-{
-    if (recorder->waiting == NULL)
-        recorder->waiting = pages_new(MOST_WAITING * sizeof *recorder->waiting);
-    if (recorder->waiting == NULL || recorder->waiting_count == MOST_WAITING)
-        return;
-    recorder->waiting[recorder->waiting_count++] =
-        (struct WaitingSample){request->id, recorder->store.header->peak_stamp, *block};
-    uint32_t count = __atomic_add_fetch(&request->samples_waiting, 1, __ATOMIC_SEQ_CST);
-    if (count % SAMPLES_UNTIL_OVERDUE == 0)
-        ask_for_route(request);
-}
-
-void requests_drop_sample(Recorder *recorder, const Block *block)
-{
-    for (uint32_t at = recorder->waiting_count; at-- > 0;) {
-        if (recorder->waiting[at].block.ordinal == block->ordinal) {
-            recorder->waiting[at] = recorder->waiting[--recorder->waiting_count];
-            return;
-        }
-    }
-}
 
 /* The node's sibling that has the route in place of UNKNOWN_ROUTE. */
 static uint32_t routed_node(Store *store, uint32_t id, PyObject *route)
@@ -63,51 +27,98 @@ static Block *live_block(Recorder *recorder, const Block *sampled)
 {
     Block *block = blocks_find(&recorder->blocks, sampled->address);
     if (block == NULL)
-        block = mappings_find(&recorder->mappings, sampled->address, sampled->address + 1);
+        block = ranges_find(&recorder->mappings, sampled->address, sampled->address + 1);
     return block && block->ordinal == sampled->ordinal && block->size == sampled->size ? block
                                                                                        : NULL;
 }
 
-static void move_sample(Recorder *recorder, const struct WaitingSample *sample, PyObject *route)
+static void move_sample(Recorder *recorder, const WaitingSample *sample, PyObject *route)
 {
     Store *store = &recorder->store;
     uint32_t from = sample->block.node, to;
     while ((to = routed_node(store, from, route)) == NO_ROOM) {
-        if (!store_can_grow(store) || !recorder_rebuild(recorder))
+        if (!store_grow(store, store->full))
             return;
     }
     Block *live = live_block(recorder, &sample->block);
+    uint64_t peak = store->header->peak_stamp;
     if (to != from)
-        store_transfer(store, from, to, block_tally(&sample->block), live, sample->peak_stamp);
+        store_transfer(store, from, to, block_tally(&sample->block), live,
+                       sample->first_peak <= peak && peak <= sample->last_peak);
     if (live != NULL)
         live->node = to;
 }
 
-void requests_settle(RequestState *request)
+static void settle(RequestState *request)
 {
     FOR_EACH_RECORDER(recorder) {
+        Waiting *waiting = &recorder->waiting;
         uint32_t kept = 0;
-        for (uint32_t at = 0; at < recorder->waiting_count; at++) {
-            if (recorder->waiting[at].request == request->id)
-                move_sample(recorder, &recorder->waiting[at], request->route);
-            else
-                recorder->waiting[kept++] = recorder->waiting[at];
+        uint64_t moved = 0;
+        for (uint32_t at = 0; at < waiting->count; at++) {
+            const WaitingSample *sample = &waiting->samples[at];
+            if (sample->request != request->id) {
+                waiting->samples[kept++] = *sample;
+                continue;
+            }
+            move_sample(recorder, sample, request->route);
+            moved += block_tally(&sample->block).bytes;
         }
-        recorder->waiting_count = kept;
+        waiting->count = kept;
+        if (moved >= OVERDUE_BLOCK)
+            recorder_save_soon(recorder);
     }
     request->samples_waiting = 0;
 }
 
-/* A sample whose node was folded goes to the root, which has no labels to change. */
-void requests_renumber(Recorder *recorder, const uint32_t *new_ids)
+/* Another thread may have set the route after the stack was copied. */
+static void review(RequestState *request, const Block *block)
 {
-    for (uint32_t at = 0; at < recorder->waiting_count; at++)
-        recorder->waiting[at].block.node = new_ids[recorder->waiting[at].block.node];
+    if (__atomic_load_n(&request->route, __ATOMIC_SEQ_CST))
+        settle(request);
+    else if (request->samples_waiting % SAMPLES_UNTIL_OVERDUE == 0 || block->size >= OVERDUE_BLOCK)
+        ask_for_route(request);
 }
 
-void requests_forget(Recorder *recorder)
+void requests_when_overdue(void (*ask)(RequestState *))
 {
-    pages_free(recorder->waiting, MOST_WAITING * sizeof *recorder->waiting);
-    recorder->waiting = NULL;
-    recorder->waiting_count = 0;
+    ask_for_route = ask;
+    waiting_set_reviewer(review);
+}
+
+/* A label with endless values gets counters only for those that samples have. */
+static void count_label(const char *text, size_t size)
+{
+    FOR_EACH_RECORDER(recorder) {
+        Store *store = &recorder->store;
+        uint32_t nodes = store->used[NODES];
+        uint32_t labels = recorder->counter_count < MOST_COUNTERS ? store_text(store, text, size)
+                                                                   : store_find_text(store, text, size);
+        uint32_t node = labels == NO_ROOM
+                            ? NO_ROOM
+                            : store_leaf(store, NODE_OTHER, FRAME_OTHER, labels, LABEL_COUNTER);
+        recorder->counter_count += store->used[NODES] - nodes;
+        if (node != NO_ROOM)
+            store_count(store, node);
+    }
+}
+
+void requests_note_route(RequestState *request)
+{
+    if (recorders == NULL || lane.locked)
+        return;
+    countdown_lock();
+    count_label(PyBytes_AS_STRING(request->route), (size_t)PyBytes_GET_SIZE(request->route));
+    if (request->samples_waiting > 0)
+        settle(request);
+    countdown_unlock();
+}
+
+void requests_count_label(const char *text, size_t size)
+{
+    if (recorders == NULL || lane.locked || size > LONGEST_LABELS)
+        return;
+    countdown_lock();
+    count_label(text, size);
+    countdown_unlock();
 }

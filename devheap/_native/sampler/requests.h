@@ -1,25 +1,14 @@
-/* A web framework knows a request's route only after routing, and we can ask only between two
- * instructions. So a request's samples go under "(in progress)", and move once the route is known.
- * These need the lock. */
+/* Gives samples their request's route, and counts how often labels are entered. */
 #pragma once
 
 #include "sampler/recorder.h"
 
-void requests_note_sample(Recorder *recorder, RequestState *request, const Block *block);
-void requests_drop_sample(Recorder *recorder, const Block *block);
-
-/* Moves the samples that wait for this request, whose route has been set. */
-void requests_settle(RequestState *request);
-
-/* After a sample, since another thread may have set the route after the stack was copied. */
-static inline void requests_settle_if_routed(RequestState *request)
-{
-    if (UNLIKELY(request != NULL) && __atomic_load_n(&request->route, __ATOMIC_SEQ_CST))
-        requests_settle(request);
-}
-
-void requests_renumber(Recorder *recorder, const uint32_t *new_ids);
-void requests_forget(Recorder *recorder);
-
-/* `ask` is called, inside the allocator, for a request that has many samples waiting. */
+/* `ask` is called, inside the allocator, for a request that has much waiting for its route. */
 void requests_when_overdue(void (*ask)(RequestState *));
+
+/* These take the lock. */
+
+/* Counts the request, whose route has been set, and moves the samples that wait for it. */
+void requests_note_route(RequestState *request);
+/* The text is one key and its value, each ended by NUL. */
+void requests_count_label(const char *text, size_t size);

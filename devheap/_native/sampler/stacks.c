@@ -4,11 +4,16 @@
 
 #include "platform/pages.h"
 
-enum { CACHE_SIZE = 1 << 13 };
+enum { CACHE_SIZE = 1 << 13, RECENT_COUNT = 256 };
 
 typedef struct {
     uint32_t frame, node;
 } Level;
+
+typedef struct {
+    Site site;
+    uint32_t frame, outer;
+} KnownSite;
 
 struct Stacks {
     size_t size;
@@ -18,10 +23,9 @@ struct Stacks {
     uint32_t *path; /* Frames, innermost first. */
     Level *last; /* The last sample's stack, outermost first. */
     int last_length;
-    struct {
-        Site site;
-        uint32_t frame;
-    } cache[CACHE_SIZE];
+    /* The last site at each distance from the outer end. Unlike the cache, it is read in order. */
+    KnownSite recent[RECENT_COUNT];
+    KnownSite cache[CACHE_SIZE];
     NameBuffers buffers;
 };
 
@@ -48,6 +52,7 @@ void stacks_free(Stacks *stacks)
 
 void stacks_forget_frames(Stacks *stacks)
 {
+    memset(stacks->recent, 0, sizeof stacks->recent);
     memset(stacks->cache, 0, sizeof stacks->cache);
     stacks->last_length = 0;
 }
@@ -74,18 +79,38 @@ __attribute__((noinline)) static uint32_t add_frames(Stacks *stacks, Store *stor
     return stacks->keeps_native_frames ? add_native_frame(store, library, site->index) : FRAME_ROOT;
 }
 
-static inline uint32_t frame_at(Stacks *stacks, Store *store, const Site *site)
+static inline KnownSite *cache_entry(Stacks *stacks, const Site *site)
 {
     uint32_t key = (uint32_t)((uintptr_t)site->code >> 3) + (uint32_t)site->index;
-    __auto_type entry = &stacks->cache[key * 0x9E3779B1u / (UINT32_MAX / CACHE_SIZE + 1)];
-    if (memcmp(&entry->site, site, sizeof *site) != 0) {
+    return &stacks->cache[key * 0x9E3779B1u / (UINT32_MAX / CACHE_SIZE + 1)];
+}
+
+static inline bool is_of(const KnownSite *known, const Site *site)
+{
+    return memcmp(&known->site, site, sizeof *site) == 0;
+}
+
+uint32_t stacks_known_frame(Stacks *stacks, const Site *site)
+{
+    const KnownSite *entry = cache_entry(stacks, site);
+    return is_of(entry, site) && entry->frame < OWN_ENTRY ? entry->frame : FRAME_ROOT;
+}
+
+/* NULL without room. */
+static inline const KnownSite *look_up(Stacks *stacks, Store *store, const Site *site, int level)
+{
+    KnownSite *recent = &stacks->recent[level % RECENT_COUNT];
+    if (is_of(recent, site))
+        return recent;
+    KnownSite *entry = cache_entry(stacks, site);
+    if (!is_of(entry, site)) {
         uint32_t frame = add_frames(stacks, store, site);
         if (frame == NO_ROOM)
-            return NO_ROOM;
-        entry->site = *site;
-        entry->frame = frame;
+            return NULL;
+        *entry = (KnownSite){*site, frame, frame < OWN_ENTRY ? store->frames[frame].outer : 0};
     }
-    return entry->frame;
+    *recent = *entry;
+    return recent;
 }
 
 /* The nearest frame of ours decides whose stack this is. */
@@ -126,7 +151,8 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
     uint32_t *path = stacks->path;
     stacks->innermost = NO_ROOM;
     for (; next < count && length < stacks->depth; next++) {
-        uint32_t frame = frame_at(stacks, store, &stack->sites[next]);
+        const KnownSite *known = look_up(stacks, store, &stack->sites[next], count - next);
+        uint32_t frame = known ? known->frame : NO_ROOM;
         if (frame >= OWN_ENTRY) {
             if (frame != OWN_ENTRY || next == 0)
                 return frame == NO_ROOM ? NO_ROOM : OWN_WORK;
@@ -134,7 +160,9 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
             is_cut = false;
             break;
         }
-        for (; frame != FRAME_ROOT; frame = store->frames[frame].outer)
+        if (frame != FRAME_ROOT)
+            path[length++] = frame;
+        for (frame = known->outer; frame != FRAME_ROOT; frame = store->frames[frame].outer)
             path[length++] = frame;
         stacks->innermost = length > 0 ? path[0] : NO_ROOM;
     }

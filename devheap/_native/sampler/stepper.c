@@ -25,7 +25,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
     countdown_afterwards(announce);
 }
 
-static void forked(Observer *observer, bool intact)
+static void forked(Observer *observer, Fork fork)
 {
     /* The parent delivers these. */
     ((Stepper *)observer)->count = ((Stepper *)observer)->passed = 0;

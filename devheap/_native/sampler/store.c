@@ -1,6 +1,5 @@
 #include "sampler/store.h"
 
-#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,9 +12,10 @@ static const char NOTICE[] = "devheap recording of a process that is running or 
 static const char *const SYNTHETIC_NAMES[] = {
     "(root)", "(other)", "(truncated)", "(no Python frame)", "(native thread)",
 };
-static const uint32_t FIRST_CAPACITY[TABLE_COUNT] = {1 << 15, 1 << 10, 1 << 10, 1 << 11};
-static const uint32_t LAST_CAPACITY[TABLE_COUNT] = {1 << 22, 1 << 16, 1 << 18, 1 << 19};
-static const size_t ENTRY_SIZE[TABLE_COUNT] = {1, sizeof(Frame), sizeof(Node), sizeof(Change)};
+static const uint32_t FIRST_CAPACITY[TABLE_COUNT] = {1 << 15, 1 << 10, 1 << 10, 1 << 11, MOST_POINTS};
+static const uint32_t LAST_CAPACITY[TABLE_COUNT] = {1 << 22, 1 << 16, 1 << 18, 1 << 19, MOST_POINTS};
+static const SectionKind SECTION_OF[TABLE_COUNT] = {SECTION_TEXT, SECTION_FRAMES, SECTION_NODES,
+                                                    SECTION_CHANGES, SECTION_POINTS};
 
 static size_t aligned(size_t size)
 {
@@ -28,12 +28,6 @@ static uint32_t index_size(const Store *store, Table table)
     return table == TEXT ? store->capacity[TEXT] / 8 : store->capacity[table] * 2;
 }
 
-static size_t indexes_size(const Store *store)
-{
-    return sizeof(uint32_t) *
-           (index_size(store, TEXT) + index_size(store, FRAMES) + index_size(store, NODES));
-}
-
 static uint32_t mix(uint64_t key)
 {
     return (uint32_t)(key * UINT64_C(0x9E3779B97F4A7C15) >> 32);
@@ -44,25 +38,29 @@ static void place(Header *header, SectionKind kind, size_t offset, size_t entry_
     header->sections[kind] = (Section){kind, (uint32_t)entry_size, offset, count};
 }
 
-/* A copy of the header and its facts, with room after them for tables of these sizes. */
-static Header *lay_out(const Header *model, const void *facts, const uint32_t entries[],
-                       size_t extra, size_t *size)
+static size_t size_with_facts(const Header *header)
 {
-    size_t facts_size = model->sections[SECTION_FACTS].count;
-    size_t offsets[TABLE_COUNT + 1] = {aligned(sizeof(Header) + facts_size)};
+    return aligned(sizeof(Header) + header->sections[SECTION_FACTS].count);
+}
+
+StoreLayout store_layout(const Store *store, const uint32_t room[TABLE_COUNT])
+{
+    StoreLayout layout = {.size = size_with_facts(store->header)};
+    for (Table table = 0; table < TABLE_COUNT; table++) {
+        layout.room[table] = room[table];
+        layout.offsets[table] = layout.size;
+        layout.size += aligned(room[table] * ENTRY_SIZE[table]);
+    }
+    return layout;
+}
+
+void store_describe(const Store *store, const StoreLayout *layout, Header *header)
+{
     for (Table table = 0; table < TABLE_COUNT; table++)
-        offsets[table + 1] = aligned(offsets[table] + entries[table] * ENTRY_SIZE[table]);
-    *size = offsets[TABLE_COUNT] + extra;
-    Header *header = pages_new(*size);
-    if (header == NULL)
-        return NULL;
-    *header = *model;
-    memcpy(header + 1, facts, facts_size);
-    for (Table table = 0; table < TABLE_COUNT; table++)
-        place(header, table, offsets[table], ENTRY_SIZE[table], model->sections[table].count);
-    for (SectionKind kind = SECTION_BLOCKS; kind < SECTION_COUNT; kind++)
-        place(header, kind, offsets[TABLE_COUNT], 1, 0);
-    return header;
+        place(header, SECTION_OF[table], layout->offsets[table], ENTRY_SIZE[table],
+              store->used[table]);
+    for (SectionKind kind = SECTION_RSS + 1; kind < SECTION_COUNT; kind++)
+        place(header, kind, layout->size, 1, 0);
 }
 
 static void *entries_of(Header *header, SectionKind kind)
@@ -78,35 +76,47 @@ void *image_add_section(Header *image, SectionKind kind, size_t entry_size, size
     return entries_of(image, kind);
 }
 
-void store_move(Store *store, void *copy)
+Store store_of_image(Header *image)
 {
-    store->header = copy;
-    store->text = entries_of(copy, TEXT);
-    store->frames = entries_of(copy, FRAMES);
-    store->nodes = entries_of(copy, NODES);
-    store->changes = entries_of(copy, CHANGES);
-    for (Table table = 0; table < TABLE_COUNT; table++)
-        store->used[table] = (uint32_t)store->header->sections[table].count;
+    Store store = {.header = image};
+    for (Table table = 0; table < TABLE_COUNT; table++) {
+        store.tables[table] = entries_of(image, SECTION_OF[table]);
+        store.used[table] = (uint32_t)image->sections[SECTION_OF[table]].count;
+    }
+    return store;
 }
 
 static uint32_t add_node(Store *store, const Node *node);
 
-static bool open_with(Store *store, const Header *model, const void *facts,
-                      const uint32_t capacity[])
+static void close_tables(Store *store)
 {
-    *store = (Store){0};
-    memcpy(store->capacity, capacity, sizeof store->capacity);
-    store->header = lay_out(model, facts, capacity, 0, &store->size);
-    store->index[TEXT] = pages_new(indexes_size(store));
-    if (store->header == NULL || store->index[TEXT] == NULL) {
-        store_close(store);
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        pages_free(store->tables[table], store->capacity[table] * ENTRY_SIZE[table]);
+    for (Table table = 0; table < (Table)INDEXED_TABLE_COUNT; table++)
+        pages_free(store->index[table], index_size(store, table) * sizeof(uint32_t));
+    pages_free(store->lines, LINE_USE_COUNT * sizeof(LineUse));
+}
+
+/* Gives the store new, empty tables of its capacities. */
+static bool open_tables(Store *store)
+{
+    bool has_memory = (store->lines = pages_new(LINE_USE_COUNT * sizeof(LineUse))) != NULL;
+    for (Table table = 0; table < TABLE_COUNT; table++) {
+        store->tables[table] = pages_new(store->capacity[table] * ENTRY_SIZE[table]);
+        has_memory &= store->tables[table] != NULL;
+        store->used[table] = store->saved[table] = 0;
+    }
+    for (Table table = 0; table < (Table)INDEXED_TABLE_COUNT; table++) {
+        store->index[table] = pages_new(index_size(store, table) * sizeof(uint32_t));
+        has_memory &= store->index[table] != NULL;
+    }
+    if (!has_memory) {
+        close_tables(store);
         return false;
     }
-    store->index[FRAMES] = store->index[TEXT] + index_size(store, TEXT);
-    store->index[NODES] = store->index[FRAMES] + index_size(store, FRAMES);
-    for (Table table = 0; table < TABLE_COUNT; table++)
-        store->header->sections[table].count = 0;
-    store_move(store, store->header);
+    store->string_count = 0;
+    store->first_unsaved = NO_NODE;
+    store->needs_new_file = true;
     uint32_t no_file = store_text(store, "", 0);
     for (size_t i = 0; i < sizeof SYNTHETIC_NAMES / sizeof *SYNTHETIC_NAMES; i++) {
         uint32_t name = store_text(store, SYNTHETIC_NAMES[i], strlen(SYNTHETIC_NAMES[i]));
@@ -131,20 +141,29 @@ bool store_open(Store *store, const Settings *settings)
         .start_time = system_time(),
     };
     memcpy(model.notice, NOTICE, sizeof NOTICE);
-    size_t state = offsetof(Header, flags), edited = offsetof(Header, before_edit);
-    place(&model, SECTION_STATE, state, edited - state, 1);
+    size_t state = offsetof(Header, flags), reading = offsetof(Header, rss_reading);
+    place(&model, SECTION_STATE, state, reading - state, 1);
     place(&model, SECTION_FACTS, sizeof model, 1, settings->facts_size);
-    place(&model, SECTION_POINTS, offsetof(Header, points), sizeof(Point), 0);
-    place(&model, SECTION_RSS, offsetof(Header, rss_reading), sizeof(RssReading), 0);
-    place(&model, SECTION_EDITED_NODE, edited, sizeof(Node), 1);
+    place(&model, SECTION_RSS, reading, sizeof(RssReading), 0);
     history_begin(&model);
-    return open_with(store, &model, settings->facts, FIRST_CAPACITY);
+    *store = (Store){.header = pages_new(size_with_facts(&model))};
+    memcpy(store->capacity, FIRST_CAPACITY, sizeof store->capacity);
+    if (store->header == NULL || !open_tables(store)) {
+        pages_free(store->header, size_with_facts(&model));
+        *store = (Store){0};
+        return false;
+    }
+    *store->header = model;
+    memcpy(store->header + 1, settings->facts, settings->facts_size);
+    return true;
 }
 
 void store_close(Store *store)
 {
-    pages_free(store->header, store->size);
-    pages_free(store->index[TEXT], indexes_size(store));
+    if (store->header == NULL)
+        return;
+    close_tables(store);
+    pages_free(store->header, size_with_facts(store->header));
     *store = (Store){0};
 }
 
@@ -159,8 +178,7 @@ static uint32_t publish(Store *store, Table table, uint32_t *slot, uint32_t size
 {
     uint32_t id = store->used[table];
     *slot = id + 1;
-    atomic_thread_fence(memory_order_release);
-    store->header->sections[table].count = store->used[table] = id + size;
+    store->used[table] = id + size;
     return id;
 }
 
@@ -177,40 +195,63 @@ const char *store_read_text(const Store *store, uint32_t offset, size_t *size)
     return store->text + offset + 2;
 }
 
-uint32_t store_text(Store *store, const char *text, size_t size)
+static uint32_t *text_slot(const Store *store, const char *text, size_t size)
 {
-    uint64_t hash = size;
-    for (size_t i = 0; i < size; i++)
-        hash = hash * 31 + (uint8_t)text[i];
-    uint32_t *index = store->index[TEXT], mask = index_size(store, TEXT) - 1, at = mix(hash) & mask;
+    uint64_t hash = size, word = 0;
+    for (size_t i = 0; i + 8 < size; i += 8) {
+        memcpy(&word, text + i, 8);
+        hash = mix(hash ^ word) + (hash << 32);
+    }
+    memcpy(&word, text + (size < 8 ? 0 : size - 8), size < 8 ? size : 8);
+    uint32_t *index = store->index[TEXT], mask = index_size(store, TEXT) - 1;
+    uint32_t at = mix(mix(hash ^ word) ^ word >> 32) & mask;
     for (; index[at]; at = (at + 1) & mask) {
         uint32_t offset = index[at] - 1;
         if (text_size(store, offset) == size && !memcmp(store->text + offset + 2, text, size))
-            return offset;
+            break;
     }
+    return &index[at];
+}
+
+uint32_t store_find_text(const Store *store, const char *text, size_t size)
+{
+    return *text_slot(store, text, size) - 1;
+}
+
+uint32_t store_text(Store *store, const char *text, size_t size)
+{
+    uint32_t *slot = text_slot(store, text, size), mask = index_size(store, TEXT) - 1;
+    if (*slot)
+        return *slot - 1;
     if (store->used[TEXT] + 2 + size > store->capacity[TEXT] || store->string_count > mask / 2)
         return no_room(store, TEXT);
     store->string_count++;
     memcpy(store->text + store->used[TEXT], &(uint16_t){(uint16_t)size}, 2);
     memcpy(store->text + store->used[TEXT] + 2, text, size);
-    return publish(store, TEXT, &index[at], 2 + (uint32_t)size);
+    return publish(store, TEXT, slot, 2 + (uint32_t)size);
+}
+
+static uint32_t *frame_slot(const Store *store, const Frame *frame)
+{
+    uint64_t hash = mix((uint64_t)frame->name << 24 ^ frame->file) + (uint64_t)frame->line;
+    uint32_t *index = store->index[FRAMES], mask = index_size(store, FRAMES) - 1;
+    uint32_t at = mix(hash) & mask;
+    while (index[at] && memcmp(&store->frames[index[at] - 1], frame, sizeof *frame) != 0)
+        at = (at + 1) & mask;
+    return &index[at];
 }
 
 uint32_t store_frame(Store *store, Frame frame)
 {
     if (frame.name == NO_ROOM || frame.file == NO_ROOM || frame.outer == NO_ROOM)
         return NO_ROOM;
-    uint64_t hash = mix((uint64_t)frame.name << 24 ^ frame.file) + (uint64_t)frame.line;
-    uint32_t *index = store->index[FRAMES], mask = index_size(store, FRAMES) - 1;
-    uint32_t at = mix(hash) & mask;
-    for (; index[at]; at = (at + 1) & mask) {
-        if (!memcmp(&store->frames[index[at] - 1], &frame, sizeof frame))
-            return index[at] - 1;
-    }
+    uint32_t *slot = frame_slot(store, &frame);
+    if (*slot)
+        return *slot - 1;
     if (store->used[FRAMES] == store->capacity[FRAMES])
         return no_room(store, FRAMES);
     store->frames[store->used[FRAMES]] = frame;
-    return publish(store, FRAMES, &index[at], 1);
+    return publish(store, FRAMES, slot, 1);
 }
 
 static inline uint32_t *node_slot(const Store *store, uint32_t parent, uint32_t frame,
@@ -258,27 +299,27 @@ uint32_t store_leaf(Store *store, uint32_t parent, uint32_t frame, uint32_t labe
     return found ? found - 1 : add_if_room(store, parent, frame, labels, memory);
 }
 
-/* Another process may read the node at any moment, and this one may die before `end_edit`. */
 static inline Node *begin_edit(Store *store, uint32_t id)
 {
-    Header *header = store->header;
     Node *node = &store->nodes[id];
     history_watch(store, id);
-    header->before_edit = *node;
-    __atomic_store_n(&node->is_being_edited, true, __ATOMIC_RELEASE);
-    atomic_thread_fence(memory_order_release);
-    if (node->stamp != header->peak_stamp) {
-        node->at_peak = node->live;
-        node->stamp = header->peak_stamp;
+    if (node->next_unsaved == 0 && id < store->saved[NODES]) {
+        node->next_unsaved = store->first_unsaved;
+        store->first_unsaved = id;
     }
+    if (node->stamp != store->header->peak_stamp) {
+        node->at_peak = node->live;
+        node->stamp = store->header->peak_stamp;
+    }
+    store_line_use(store, node->frame)->live -= node->live.bytes;
     return node;
 }
 
-static inline void end_edit(Node *node)
+static inline void end_edit(Store *store, Node *node)
 {
     if (node->live.bytes < node->floor)
         node->floor = node->live.bytes;
-    __atomic_store_n(&node->is_being_edited, false, __ATOMIC_RELEASE);
+    store_line_use(store, node->frame)->live += node->live.bytes;
 }
 
 static inline void add_to(Tally *tally, Tally amount)
@@ -297,13 +338,17 @@ static inline void take_from(Tally *tally, Tally amount)
 
 void store_add(Store *store, uint32_t id, Tally amount)
 {
+    if (amount.bytes >= LEAST_STEP)
+        history_before_jump(store, (int64_t)amount.bytes);
     Node *node = begin_edit(store, id);
     add_to(&node->live, amount);
     add_to(&node->allocated, amount);
-    end_edit(node);
+    end_edit(store, node);
     Header *header = store->header;
     header->activity += amount.bytes;
-    if ((header->live += amount.bytes) > header->peak) {
+    header->live += amount.bytes;
+    header->highest = header->live > header->highest ? header->live : header->highest;
+    if (header->live > header->peak) {
         header->peak = header->live;
         header->peak_stamp++;
     }
@@ -311,40 +356,92 @@ void store_add(Store *store, uint32_t id, Tally amount)
 
 void store_subtract(Store *store, uint32_t id, Tally amount)
 {
+    if (amount.bytes >= LEAST_STEP)
+        history_before_jump(store, -(int64_t)amount.bytes);
     Node *node = begin_edit(store, id);
     take_from(&node->live, amount);
-    end_edit(node);
+    store_line_use(store, node->frame)->freed += amount.bytes;
+    end_edit(store, node);
     store->header->live -= amount.bytes;
 }
 
 void store_transfer(Store *store, uint32_t from, uint32_t to, Tally amount, bool is_live,
-                    uint64_t peak_stamp)
+                    bool is_in_peak)
 {
     Node *node = begin_edit(store, from);
-    /* For a block that has been freed since the peak, the node's tally is all that can tell. */
-    bool is_in_peak = peak_stamp != store->header->peak_stamp &&
-                      node->at_peak.bytes >= amount.bytes && node->at_peak.count >= amount.count;
     for (void (*apply)(Tally *, Tally) = take_from;; apply = add_to) {
         apply(&node->allocated, amount);
         if (is_live)
             apply(&node->live, amount);
         if (is_in_peak)
             apply(&node->at_peak, amount);
-        end_edit(node);
+        end_edit(store, node);
         if (apply == add_to)
             return;
         node = begin_edit(store, to);
     }
 }
 
-bool store_can_grow(const Store *store)
+void store_count(Store *store, uint32_t id)
 {
-    return store->capacity[store->full] < LAST_CAPACITY[store->full];
+    Node *node = begin_edit(store, id);
+    node->live.bytes++;
+    end_edit(store, node);
+}
+
+void store_rewrite_from(Store *store, Table table, uint32_t first)
+{
+    store->is_rewritten = true;
+    store->saved[table] = first < store->saved[table] ? first : store->saved[table];
+}
+
+void store_forget_saving(Store *store)
+{
+    memset(store->saved, 0, sizeof store->saved);
+    store->needs_new_file = false;
+}
+
+static void fill_index(Store *store, Table table)
+{
+    for (uint32_t id = table == NODES; id < store->used[table];) {
+        if (table == TEXT) {
+            *text_slot(store, store->text + id + 2, text_size(store, id)) = id + 1;
+            id += 2 + text_size(store, id);
+            continue;
+        }
+        const Node *node = table == NODES ? &store->nodes[id] : NULL;
+        *(node ? node_slot(store, node->parent, node->frame, node->labels, node->memory)
+               : frame_slot(store, &store->frames[id])) = id + 1;
+        id++;
+    }
+}
+
+bool store_grow(Store *store, Table table)
+{
+    if (store->capacity[table] >= LAST_CAPACITY[table])
+        return false;
+    size_t size = store->capacity[table] * ENTRY_SIZE[table];
+    size_t index_bytes =
+        table < (Table)INDEXED_TABLE_COUNT ? index_size(store, table) * sizeof(uint32_t) : 0;
+    uint32_t *index = index_bytes ? pages_new(2 * index_bytes) : NULL;
+    void *entries = index || !index_bytes ? pages_resize(store->tables[table], size, 2 * size) : NULL;
+    if (entries == NULL) {
+        pages_free(index, 2 * index_bytes);
+        return false;
+    }
+    store->tables[table] = entries;
+    store->capacity[table] *= 2;
+    if (index != NULL) {
+        pages_free(store->index[table], index_bytes);
+        store->index[table] = index;
+        fill_index(store, table);
+    }
+    return true;
 }
 
 bool store_is_crowded(const Store *store)
 {
-    for (Table table = 0; table < CHANGES; table++) {
+    for (Table table = 0; table < (Table)INDEXED_TABLE_COUNT; table++) {
         if (store->used[table] > LAST_CAPACITY[table] / 4 * 3)
             return true;
     }
@@ -372,9 +469,7 @@ static uint32_t copy_frame(const Store *old, Store *new, uint32_t id, uint32_t *
 /* Marks the stacks that hold memory now, held some at the peak, or have allocated a large share. */
 static void mark_worth_keeping(const Store *store, uint32_t *marks)
 {
-    uint64_t allocated = 0;
-    for (uint32_t id = 0; id < store->used[NODES]; id++)
-        allocated += store->nodes[id].allocated.bytes;
+    uint64_t allocated = store->header->activity;
     for (uint32_t id = store->used[NODES] - 1; id > NODE_OTHER; id--) {
         const Node *node = &store->nodes[id];
         bool in_peak = node->stamp == store->header->peak_stamp && node->at_peak.bytes;
@@ -383,50 +478,54 @@ static void mark_worth_keeping(const Store *store, uint32_t *marks)
     }
 }
 
-bool store_rebuild(const Store *old, Store *new, uint32_t *new_ids)
+bool store_fold(Store *store, uint32_t *new_ids)
 {
-    bool growing = store_can_grow(old);
-    uint32_t capacity[TABLE_COUNT];
-    memcpy(capacity, old->capacity, sizeof capacity);
-    capacity[old->full] <<= growing;
+    Store folded = *store, *old = store, *new = &folded;
     size_t frame_ids_size = old->used[FRAMES] * sizeof(uint32_t);
     uint32_t *frame_ids = pages_new(frame_ids_size);
-    if (frame_ids == NULL || !open_with(new, old->header, old->header + 1, capacity)) {
+    if (frame_ids == NULL || !open_tables(new)) {
         pages_free(frame_ids, frame_ids_size);
         return false;
     }
-    if (!growing) {
-        mark_worth_keeping(old, new_ids);
-        new->header->flags |= RECORDING_FOLDED;
-    }
+    mark_worth_keeping(old, new_ids);
     new_ids[NODE_ROOT] = NODE_ROOT;
     new_ids[NODE_OTHER] = NODE_OTHER;
     new->nodes[NODE_OTHER] = old->nodes[NODE_OTHER];
+    new->nodes[NODE_OTHER].next_unsaved = 0;
     for (uint32_t id = NODE_OTHER + 1; id < old->used[NODES]; id++) {
-        Node node = old->nodes[id];
-        if (growing || new_ids[id]) {
-            node.parent = new_ids[node.parent];
-            node.frame = copy_frame(old, new, node.frame, frame_ids);
-            node.labels = node.labels ? copy_text(old, new, node.labels) : NO_LABELS;
-            new_ids[id] = add_node(new, &node);
-        } else {
-            add_to(&new->nodes[NODE_OTHER].allocated, node.allocated);
+        if (new_ids[id] == 0) {
+            add_to(&new->nodes[NODE_OTHER].allocated, old->nodes[id].allocated);
+            continue;
         }
+        Node node = old->nodes[id];
+        node.parent = new_ids[node.parent];
+        node.frame = copy_frame(old, new, node.frame, frame_ids);
+        node.labels = node.labels ? copy_text(old, new, node.labels) : NO_LABELS;
+        node.next_unsaved = 0;
+        new_ids[id] = add_node(new, &node);
+        store_line_use(new, node.frame)->live += node.live.bytes;
     }
-    /* The stack that found no room has frames and names but no nodes yet. */
-    for (uint32_t id = 0; growing && id < old->used[FRAMES]; id++)
-        copy_frame(old, new, id, frame_ids);
+    store_line_use(new, FRAME_OTHER)->live += new->nodes[NODE_OTHER].live.bytes;
     pages_free(frame_ids, frame_ids_size);
     history_copy(old, new, new_ids);
-    new->header->last_call = new_ids[old->header->last_call];
+    new->header->flags |= RECORDING_FOLDED;
+    new->header->last_call = new_ids[new->header->last_call];
+    close_tables(old);
+    *store = folded;
     return true;
 }
 
 Header *store_copy(const Store *store, size_t extra, size_t *size)
 {
-    Header *copy = lay_out(store->header, store->header + 1, store->used, extra, size);
-    for (Table table = 0; copy != NULL && table < TABLE_COUNT; table++)
-        memcpy(entries_of(copy, table), entries_of(store->header, table),
+    StoreLayout layout = store_layout(store, store->used);
+    Header *copy = pages_new(*size = layout.size + extra);
+    if (copy == NULL)
+        return NULL;
+    memcpy(copy, store->header, size_with_facts(store->header));
+    store_describe(store, &layout, copy);
+    copy->history_edits = 0;
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        memcpy((char *)copy + layout.offsets[table], store->tables[table],
                store->used[table] * ENTRY_SIZE[table]);
     return copy;
 }

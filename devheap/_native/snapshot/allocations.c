@@ -73,25 +73,20 @@ static void match(const Allocations *allocations, Matching *matching, const Owne
         Candidate candidate = allocations->candidates.items[index];
         const Block *block = blocks_find(&recorder->blocks, (uintptr_t)candidate.block);
         if (block == NULL || block->ordinal > allocations->last_ordinal ||
-            is_taken[block - recorder->blocks.slots])
+            is_taken[blocks_slot_number(&recorder->blocks, block)])
             continue;
-        is_taken[block - recorder->blocks.slots] = true;
+        is_taken[blocks_slot_number(&recorder->blocks, block)] = true;
         add_block(matching, candidate.node, block, recorder->settings.interval > 1);
     }
     LIST(OtherBlock) others = {0};
     bool has_memory = true;
-    for (const Blocks *table = recorder->tables; table < recorder->tables + 2; table++) {
-        bool are_blocks = table == &recorder->blocks;
-        for (size_t slot = 0; table->count && slot < (are_blocks ? table->capacity : table->count);
-             slot++) {
-            const Block *block = &table->slots[slot];
-            if (!block->address || block->ordinal > allocations->last_ordinal ||
-                (are_blocks && is_taken[slot]))
-                continue;
-            uint32_t node =
-                may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
-            has_memory &= LIST_APPEND(others, (OtherBlock){block->node, node, block});
-        }
+    FOR_EACH_SAMPLE(recorder, block) {
+        bool is_mapping = blocks_find(&recorder->blocks, block->address) != block;
+        if (block->ordinal > allocations->last_ordinal ||
+            (!is_mapping && is_taken[blocks_slot_number(&recorder->blocks, block)]))
+            continue;
+        uint32_t node = may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
+        has_memory &= LIST_APPEND(others, (OtherBlock){block->node, node, block});
     }
     matching->graph->out_of_memory |=
         !has_memory || !scratch_sort(others.items, others.count, sizeof(OtherBlock));
@@ -105,7 +100,7 @@ void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners
 {
     /* All under one lock, since folding gives the stacks new numbers. */
     countdown_lock();
-    bool *is_taken = scratch_new(allocations->recorder->blocks.capacity, sizeof *is_taken);
+    bool *is_taken = scratch_new(blocks_slot_count(&allocations->recorder->blocks), sizeof *is_taken);
     graph->out_of_memory |= is_taken == NULL;
     copy_stacks(allocations);
     if (!graph_failed(graph) && allocations->store_copy)

@@ -37,7 +37,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
     clock_catch_up(clock);
 }
 
-static void forked(Observer *observer, bool intact)
+static void forked(Observer *observer, Fork fork)
 {
 }
 

@@ -148,17 +148,13 @@ static void add_sample(Spans *spans, const Block *block, MemoryKind memory)
 static void add_samples(Spans *spans, const Recorder *recorder)
 {
     countdown_lock();
-    const Blocks *blocks = &recorder->blocks, *mappings = &recorder->mappings;
-    for (size_t slot = 0; blocks->count && slot < blocks->capacity; slot++)
-        if (blocks->slots[slot].address)
-            add_sample(spans, &blocks->slots[slot],
-                       recorder->store.nodes[blocks->slots[slot].node].memory);
+    FOR_EACH_BLOCK(&recorder->blocks, block)
+        add_sample(spans, block, recorder->store.nodes[block->node].memory);
     spans->out_of_memory |= !scratch_sort(spans->all.items, spans->all.count, sizeof(Span));
     spans->sorted = spans->all.count;
     /* A mapping may be an allocator's store, so only a pointer to its very start counts. */
-    for (size_t index = 0; index < mappings->count; index++)
-        add_unsorted(spans, mappings->slots[index].address, mappings->slots[index].size,
-                     SPAN_EXACT);
+    FOR_EACH_RANGE(&recorder->mappings, mapping)
+        add_unsorted(spans, mapping->address, mapping->size, SPAN_EXACT);
     countdown_unlock();
 
     /* Such an allocator keeps its small blocks in other regions, which may have no sample. */

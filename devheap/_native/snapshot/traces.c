@@ -100,8 +100,7 @@ static void write_tree(Traces *traces, Graph *graph, const Store *store)
 
 void write_traces(Traces *traces, Graph *graph, Header *store_copy)
 {
-    Store store = {0};
-    store_move(&store, store_copy);
+    Store store = store_of_image(store_copy);
     write_functions(traces, graph, &store);
     write_tree(traces, graph, &store);
 }

@@ -71,7 +71,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
 {
 }
 
-static void forked(Observer *observer, bool intact)
+static void forked(Observer *observer, Fork fork)
 {
     running = NULL;
 }
@@ -92,7 +92,7 @@ Tracer *tracer_start(Profiler *profiler, Recorder *recorder)
     Tracer *tracer = pages_new(sizeof *tracer);
     if (tracer == NULL)
         return NULL;
-    tracer->observer = (Observer){.next_step = next_step, .advance = advance, .forked = forked};
+    tracer->observer = (Observer){.next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
     tracer->profiler = profiler;
     tracer->recorder = recorder;
     countdown_lock();

@@ -31,7 +31,7 @@ class Session:
         seed = int(settings.seed) if settings.seed else None
         native = not settings.no_native
         self.sampler = Sampler(
-            settings.interval,
+            settings.interval or None,
             settings.depth,
             seed,
             native=native,

@@ -15,7 +15,7 @@ class Snapshotter:
         if not session.is_main:
             return
         settings = session.settings
-        if is_timeline(settings.snapshot) and settings.interval > 1:
+        if is_timeline(settings.snapshot) and settings.interval != 1:
             # A sampler of its own, so that children and the profile keep their interval.
             recording = Sampler(1, settings.depth, native=not settings.no_native)
             recording._begin()
