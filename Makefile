@@ -1,7 +1,6 @@
 PYTHON ?= python3
 PIP ?= .venv/bin/python -m pip
 NATIVE := pyproject.toml setup.py $(shell find devheap/_native -name '*.[ch]')
-export DEVHEAP_REQUIRE_EXTENSION := 1
 
 .PHONY: demo test lint bench wheels clean
 
@@ -15,6 +14,7 @@ lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	@.venv/bin/clang-format --dry-run --Werror $(filter %.c %.h,$(NATIVE))
 
 bench: .venv/ready
 	$(PIP) install --quiet --editable '.[bench]'

@@ -2,7 +2,7 @@
 
 import os
 import sysconfig
-from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
@@ -19,9 +19,36 @@ DEPENDENCIES = [
 if not sysconfig.get_config_var("Py_GIL_DISABLED"):
     DEPENDENCIES.append("orjson>=3.9.15")
 
-# The hooks find the real allocator through this library's own, eagerly bound, PLT slots.
-COMPILE = ["-std=gnu11", "-O2", "-fplt", "-fvisibility=hidden", "-Wall"]
-LINK = ["-Wl,-z,now"]
+# For each system: the folders that it adds to the core, compiler flags, and linker flags.
+SYSTEMS = {
+    # The hooks find the real allocator through this library's own, eagerly bound, PLT slots.
+    "linux": ("posix linux", "-D_GNU_SOURCE -fplt", "-Wl,-z,now -lm -ldl"),
+    "other_posix": ("posix other_posix basic", "", "-lm"),
+    "windows": ("windows basic", "", "-lpsapi -lws2_32"),
+}
+NATIVE = "devheap/_native"
+
+
+def choose_system():
+    """DEVHEAP_SYSTEM builds for another, to cross-compile or to test the portable core."""
+    platform = sysconfig.get_platform()
+    if platform.startswith("linux") and platform.endswith(("x86_64", "aarch64")):
+        return os.environ.get("DEVHEAP_SYSTEM", "linux")
+    return "windows" if platform.startswith("win") else "other_posix"
+
+
+def extension():
+    folders, compile_flags, link_flags = SYSTEMS[choose_system()]
+    others = {name for each, _, _ in SYSTEMS.values() for name in each.split()} - {*folders.split()}
+    sources = sorted(Path(NATIVE).rglob("*.c"))
+    return Extension(
+        "devheap._native.core",
+        sources=[path.as_posix() for path in sources if path.parts[2] not in others],
+        depends=sorted(path.as_posix() for path in Path(NATIVE).rglob("*.h")),
+        include_dirs=[NATIVE],
+        extra_compile_args=f"-std=gnu11 -O2 -fvisibility=hidden -Wall {compile_flags}".split(),
+        extra_link_args=link_flags.split(),
+    )
 
 
 class BuildWithStartHook(build_py):
@@ -39,16 +66,5 @@ class BuildWithStartHook(build_py):
 setup(
     install_requires=DEPENDENCIES,
     cmdclass={"build_py": BuildWithStartHook},
-    ext_modules=[
-        Extension(
-            "devheap._native.core",
-            sources=sorted(glob("devheap/_native/**/*.c", recursive=True)),
-            depends=sorted(glob("devheap/_native/**/*.h", recursive=True)),
-            include_dirs=["devheap/_native"],
-            define_macros=[("_GNU_SOURCE", "1")],
-            libraries=["m", "dl"],
-            extra_compile_args=COMPILE,
-            extra_link_args=LINK,
-        )
-    ],
+    ext_modules=[extension()],
 )

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import sys
 from collections import Counter
 
@@ -122,3 +123,31 @@ def test_only_one_folder_includes_cpython_s_internal_headers():
     sources = ROOT.glob("devheap/_native/**/*.[ch]")
     including = {path.parent.name for path in sources if "include <internal/" in path.read_text()}
     assert including == {"cpython"}
+
+
+SYSTEM_FOLDERS = {
+    "basic": set(),
+    "posix": set(),
+    "linux": {"posix"},
+    "other_posix": {"posix", "basic"},
+    "windows": {"basic"},
+}
+C11_HEADERS = """assert errno float inttypes limits math signal stdarg stdatomic stdbool stddef
+    stdint stdio stdlib string"""
+PYTHON_HEADERS = "Python datetime frameobject opcode structmember"
+
+
+def c_includes():
+    for path in (native := ROOT / "devheap/_native").rglob("*.[ch]"):
+        for mark, name in re.findall(r'^#include ([<"])(.*)\.h[>"]', path.read_text(), re.M):
+            yield path.relative_to(native), mark, name
+
+
+def test_the_core_includes_no_header_of_one_system():
+    portable = {*C11_HEADERS.split(), *PYTHON_HEADERS.split()}
+    for path, mark, name in c_includes():
+        own, folder = path.parts[0], name.partition("/")[0]
+        if mark == '"' and folder in SYSTEM_FOLDERS:
+            assert folder in {own, *SYSTEM_FOLDERS.get(own, ())}, (path, name)
+        elif mark == "<" and own not in SYSTEM_FOLDERS.keys() - {"basic"}:
+            assert name in portable or folder == "internal", (path, name)

@@ -6,6 +6,9 @@ from types import ModuleType
 
 # module.c
 
+SYSTEM: str
+"""Which of the folders for a system it was built with: linux, other_posix or windows."""
+
 def can_read_objects() -> bool:
     """Whether this build of Python has passed the checks in cpython/proofs.c."""
 
@@ -137,6 +140,9 @@ def set_up_alarm(signal_number: int, /) -> None: ...
 def end_alarm() -> None: ...
 def wait_for_alarm(seconds: float, may_be_left_alone: bool, /) -> str:
     """Gives "time", "signal" or "end"."""
+
+def is_in_use(path: bytes, /) -> bool:
+    """Whether a running process is recording to that file."""
 
 def say(line: bytes, /) -> None:
     """Writes to standard error, unless the program has given that number to a file of its own."""

@@ -1,26 +1,16 @@
 /* devheap._native.core: gathers the Python bindings of each part. */
 #include "bindings/bindings.h"
 
+#include "cpython/pools.h"
 #include "cpython/proofs.h"
+#include "system/bindings.h"
 
 static int add_bindings(PyObject *module)
 {
     static int (*const parts[])(PyObject *) = {
-        bind_recorder,
-        bind_labels,
-        bind_stepper,
-        bind_process,
-        bind_threads,
-        bind_snapshot,
-        bind_preview,
-        bind_timeline,
-        bind_graphs,
-        bind_columns,
-        bind_lists,
-        bind_heaptrack,
-        bind_sockets,
-        bind_cpu,
-        bind_trace,
+        bind_recorder, bind_labels,    bind_stepper,  bind_process, bind_threads,
+        bind_snapshot, bind_preview,   bind_timeline, bind_graphs,  bind_columns,
+        bind_lists,    bind_heaptrack, bind_system,
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {
         if (parts[i](module) < 0)
@@ -50,6 +40,7 @@ PyMODINIT_FUNC PyInit_core(void)
     PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif
     layouts_prove();
+    pools_remember_allocator();
     if (add_bindings(module) < 0)
         Py_CLEAR(module);
     return module;

@@ -3,7 +3,6 @@
 
 #include <Python.h>
 
-#include "cpu/profiler.h"
 #include "sampler/recorder.h"
 
 #ifdef Py_GIL_DISABLED
@@ -27,13 +26,9 @@ int bind_graphs(PyObject *module);
 int bind_columns(PyObject *module);
 int bind_lists(PyObject *module);
 int bind_heaptrack(PyObject *module);
-int bind_sockets(PyObject *module);
-int bind_cpu(PyObject *module);
-int bind_trace(PyObject *module);
 
 /* The recorder inside a `core.Recorder`, or NULL with an exception set. */
 Recorder *recorder_of(PyObject *object);
-/* Likewise for a `core.CpuRecorder`. */
-Profiler *profiler_of(PyObject *object);
-/* Frees the image. None in a forked child, which has none. */
-PyObject *image_as_bytes(const Profiler *profiler, Header *image, size_t size);
+
+/* Calls a function from a thread of ours that does not have the GIL, and ignores its errors. */
+void call_on_own_thread(PyObject *function, bool drops_reference);

@@ -63,12 +63,12 @@ static PyObject *run(Loop loop, PyObject *arguments, const char *kinds)
     return result;
 }
 
-#define LOOP(name, kinds) \
-    static Loop name##_loop; \
-    static PyObject *name(PyObject *module, PyObject *arguments) \
-    { \
-        return run(name##_loop, arguments, kinds); \
-    } \
+#define LOOP(name, kinds)                                                                          \
+    static Loop name##_loop;                                                                       \
+    static PyObject *name(PyObject *module, PyObject *arguments)                                   \
+    {                                                                                              \
+        return run(name##_loop, arguments, kinds);                                                 \
+    }                                                                                              \
     static PyObject *name##_loop(Column *columns, unsigned long long number)
 
 /* It stops at the largest 64-bit number. */

@@ -169,18 +169,19 @@ static void destroy(RequestObject *self)
 }
 
 static PyTypeObject RequestType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.Request",
     .tp_basicsize = sizeof(RequestObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = (traverseproc)traverse,
     .tp_dealloc = (destructor)destroy,
-    .tp_methods = (PyMethodDef[]){
-        {"ask_django", (PyCFunction)ask_django, METH_NOARGS, NULL},
-        {"next_part", (PyCFunction)next_part, METH_O, NULL},
-        {"end", (PyCFunction)end, METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"ask_django", (PyCFunction)ask_django, METH_NOARGS, NULL},
+            {"next_part", (PyCFunction)next_part, METH_O, NULL},
+            {"end", (PyCFunction)end, METH_NOARGS, NULL},
+            {0},
+        },
 };
 
 static PyObject *begin_labels(PyObject *module, PyObject *type)

@@ -1,22 +1,16 @@
 #include "bindings/bindings.h"
 
-#include <fcntl.h>
-#include <pty.h>
-#include <sys/stat.h>
-
+#include "bindings/stand_ins.h"
 #include "cpython/recursion.h"
-#include "platform/launch.h"
-#include "platform/system.h"
-#include "process/alarm.h"
 #include "process/disk_limit.h"
-#include "process/doorbell.h"
 #include "process/ending.h"
 #include "process/gc_deferral.h"
-#include "process/own_threads.h"
+#include "system/bindings.h"
+#include "system/files.h"
+#include "system/launch.h"
+#include "system/system.h"
 
-static PyObject *at_program_end, *real_exit, *real_shutdown, *real_signal, *real_execv,
-    *real_execve;
-static PyObject *real_fork, *real_forkpty, *real_register, *real_clear, *real_run;
+static PyObject *at_program_end, *real_exit, *real_shutdown, *real_register, *real_clear, *real_run;
 
 /* A copy, because the finisher may run after Python has shut down. */
 static char **copy_strings(PyObject *list)
@@ -55,15 +49,15 @@ static PyObject *ending_is_arranged(PyObject *module, PyObject *unused)
 }
 
 /* Keeps any exception that is on its way out. */
-static void end_program(void)
+void end_program(void)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     countdown_pause();
-    doorbell_remove();
+    system_stop_answering();
     recursion_lend(200); /* The program may be at its limit. */
     WriteGuard guard;
-    launch_begin_writing(&guard);
+    launch_begin_writing(&guard, BLOCK_WRITE_SIGNALS);
     PyObject *result = PyObject_CallNoArgs(at_program_end);
     launch_end_writing(&guard);
     recursion_lend(-200);
@@ -73,7 +67,6 @@ static void end_program(void)
     PyErr_Restore(type, value, traceback);
 }
 
-/* These stand-ins are in C so that no frame of ours shows in a traceback. */
 static PyObject *exit_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
 {
     int status;
@@ -85,46 +78,6 @@ static PyObject *exit_after_finishing(PyObject *module, PyObject *arguments, PyO
     return PyObject_CallFunction(real_exit, "i", status);
 }
 
-/* `os.execvp` tries each folder of the path in turn, and a program may go on after a failure. */
-static bool exec_will_work(PyObject *arguments)
-{
-    PyObject *path = NULL;
-    if (PyTuple_GET_SIZE(arguments) < 2 || PySequence_Size(PyTuple_GET_ITEM(arguments, 1)) < 1) {
-        PyErr_Clear();
-        return false;
-    }
-    PyObject *first = PyTuple_GET_ITEM(arguments, 0);
-    struct stat file;
-    bool works =
-        PyLong_Check(first) ||
-        (PyUnicode_FSConverter(first, &path) && stat(PyBytes_AS_STRING(path), &file) == 0 &&
-         S_ISREG(file.st_mode) && access(PyBytes_AS_STRING(path), X_OK) == 0);
-    Py_XDECREF(path);
-    PyErr_Clear();
-    return works;
-}
-
-static PyObject *finish_then_exec(PyObject *real, PyObject *arguments, PyObject *keywords)
-{
-    if (!exec_will_work(arguments))
-        return PyObject_Call(real, arguments, keywords);
-    end_program();
-    ending_finish_before_exec();
-    PyObject *result = PyObject_Call(real, arguments, keywords);
-    launch_say("devheap: the profile was finished for an exec that failed; the program runs on\n");
-    return result;
-}
-
-static PyObject *execv_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
-{
-    return finish_then_exec(real_execv, arguments, keywords);
-}
-
-static PyObject *execve_after_finishing(PyObject *module, PyObject *arguments, PyObject *keywords)
-{
-    return finish_then_exec(real_execve, arguments, keywords);
-}
-
 static PyObject *shut_down_then_end(PyObject *module, PyObject *unused)
 {
     PyObject *result = PyObject_CallNoArgs(real_shutdown);
@@ -132,48 +85,7 @@ static PyObject *shut_down_then_end(PyObject *module, PyObject *unused)
     return result;
 }
 
-static PyObject *set_handler_then_watch(PyObject *module, PyObject *arguments, PyObject *keywords)
-{
-    PyObject *result = PyObject_Call(real_signal, arguments, keywords);
-    ending_watch_signals();
-    return result;
-}
-
-/* From 3.12, Python warns of a fork in a process that has a second thread. Where the other
- * threads are all ours, this does what `os.fork` or `os.forkpty` does, without the warning. */
-static PyObject *fork_without_warning(PyObject *real, bool with_terminal)
-{
-    unsigned ours = PY_VERSION_HEX >= 0x030C0000 ? own_threads_count() : 0;
-    if (ours == 0 || system_thread_count() > ours + 1 || python_is_shutting_down())
-        return PyObject_CallNoArgs(real);
-    if (PySys_Audit(with_terminal ? "os.forkpty" : "os.fork", NULL) < 0)
-        return NULL;
-    PyOS_BeforeFork();
-    int terminal = -1;
-    int pid = with_terminal ? forkpty(&terminal, NULL, NULL, NULL) : fork(), error = errno;
-    if (pid == 0)
-        PyOS_AfterFork_Child();
-    else
-        PyOS_AfterFork_Parent();
-    errno = error;
-    if (pid < 0)
-        return PyErr_SetFromErrno(PyExc_OSError);
-    if (PY_VERSION_HEX >= 0x030F0000 && pid > 0 && with_terminal)
-        fcntl(terminal, F_SETFD, FD_CLOEXEC);
-    return with_terminal ? Py_BuildValue("ii", pid, terminal) : PyLong_FromLong(pid);
-}
-
-static PyObject *fork_quietly(PyObject *module, PyObject *unused)
-{
-    return fork_without_warning(real_fork, false);
-}
-
-static PyObject *forkpty_quietly(PyObject *module, PyObject *unused)
-{
-    return fork_without_warning(real_forkpty, true);
-}
-
-static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
+int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
 {
     PyObject *name = PyModule_GetNameObject(module);
     /* As a function of that module, it pickles as the real one does. */
@@ -186,9 +98,6 @@ static int stand_in(PyObject *module, PyMethodDef *method, PyObject **real)
     Py_XDECREF(function);
     return result;
 }
-
-#define WITH_KEYWORDS(name, function)                                                              \
-    {name, (PyCFunction)(void (*)(void))function, METH_VARARGS | METH_KEYWORDS, NULL}
 
 /* The program may also run the handlers itself, and go on. */
 static PyObject *end_at_exit(PyObject *module, PyObject *unused)
@@ -246,24 +155,14 @@ static PyObject *run_then_watch(PyObject *atexit, PyObject *unused)
 static PyObject *call_at_program_end(PyObject *module, PyObject *arguments)
 {
     static PyMethodDef exit_method = WITH_KEYWORDS("_exit", exit_after_finishing);
-    static PyMethodDef signal_method = WITH_KEYWORDS("signal", set_handler_then_watch);
-    static PyMethodDef execv_method = WITH_KEYWORDS("execv", execv_after_finishing);
-    static PyMethodDef execve_method = WITH_KEYWORDS("execve", execve_after_finishing);
     static PyMethodDef register_method = WITH_KEYWORDS("register", register_then_watch);
     static PyMethodDef clear_method = {"_clear", clear_then_watch, METH_NOARGS, NULL};
     static PyMethodDef run_method = {"_run_exitfuncs", run_then_watch, METH_NOARGS, NULL};
-    static PyMethodDef fork_method = {"fork", fork_quietly, METH_NOARGS, NULL};
-    static PyMethodDef forkpty_method = {"forkpty", forkpty_quietly, METH_NOARGS, NULL};
-    PyObject *function, *posix, *signal, *atexit;
-    if (!PyArg_ParseTuple(arguments, "OOOO", &function, &posix, &signal, &atexit))
+    PyObject *function, *os, *signal, *atexit;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &function, &os, &signal, &atexit))
         return NULL;
     at_program_end = Py_NewRef(function);
-    if (stand_in(posix, &exit_method, &real_exit) < 0 ||
-        stand_in(posix, &execv_method, &real_execv) < 0 ||
-        stand_in(posix, &execve_method, &real_execve) < 0 ||
-        stand_in(posix, &fork_method, &real_fork) < 0 ||
-        stand_in(posix, &forkpty_method, &real_forkpty) < 0 ||
-        stand_in(signal, &signal_method, &real_signal) < 0 ||
+    if (stand_in(os, &exit_method, &real_exit) < 0 || system_add_stand_ins(os, signal) < 0 ||
         stand_in(atexit, &register_method, &real_register) < 0 ||
         stand_in(atexit, &clear_method, &real_clear) < 0 ||
         stand_in(atexit, &run_method, &real_run) < 0 || watch_for_end(atexit) < 0)
@@ -292,30 +191,11 @@ static PyObject *make_room(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *set_up_alarm(PyObject *module, PyObject *arguments)
+static PyObject *is_in_use(PyObject *module, PyObject *path)
 {
-    int signal_number;
-    if (!PyArg_ParseTuple(arguments, "i", &signal_number))
-        return NULL;
-    alarm_set_up(signal_number);
-    Py_RETURN_NONE;
-}
-
-static PyObject *end_alarm(PyObject *module, PyObject *unused)
-{
-    alarm_end();
-    Py_RETURN_NONE;
-}
-
-static PyObject *wait_for_alarm(PyObject *module, PyObject *arguments)
-{
-    double seconds;
-    int may_be_left_alone;
-    if (!PyArg_ParseTuple(arguments, "dp", &seconds, &may_be_left_alone))
-        return NULL;
-    AlarmCause cause;
-    WITH_COLLECTIONS_AND_NO_GIL(cause = alarm_wait(seconds, may_be_left_alone));
-    return PyUnicode_FromString((const char *[]){"time", "signal", "end"}[cause]);
+    const char *text = PyBytes_AsString(path);
+    char first;
+    return text ? PyBool_FromLong(file_read_unused(text, 0, &first, 1) == EWOULDBLOCK) : NULL;
 }
 
 static PyObject *say(PyObject *module, PyObject *line)
@@ -337,10 +217,8 @@ int bind_process(PyObject *module)
         {"call_at_program_end", call_at_program_end, METH_VARARGS, NULL},
         {"make_room", make_room, METH_VARARGS, NULL},
         {"dump", dump, METH_O, NULL},
-        {"set_up_alarm", set_up_alarm, METH_VARARGS, NULL},
+        {"is_in_use", is_in_use, METH_O, NULL},
         {"say", say, METH_O, NULL},
-        {"end_alarm", end_alarm, METH_NOARGS, NULL},
-        {"wait_for_alarm", wait_for_alarm, METH_VARARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -2,8 +2,8 @@
 
 #include "cpython/places.h"
 #include "hooks/hooks.h"
-#include "platform/pages.h"
-#include "residency/watch.h"
+#include "sampler/pages.h"
+#include "system/native.h"
 
 /* Below this interval, padding sampled blocks would add over 3% to a heap of small objects. */
 #define DENSE_INTERVAL (16 * 1024)
@@ -37,8 +37,10 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     if (self == NULL)
         return NULL;
     /* Thinning goes by the innermost frame, which must then be Python's. */
-    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES : thins ? RECORDING_THINNED : 0, interval, depth,
-                         PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
+    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES
+                         : thins       ? RECORDING_THINNED
+                                       : 0,
+                         interval, depth, PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
     self->facts = Py_NewRef(facts);
     self->native = native;
     self->recorder = recorder_new(settings, seed);
@@ -143,16 +145,16 @@ static PyObject *keep_in_file(RecorderObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "yypKK|y", &path, &stem, &is_child, &floor, &limit, &spare))
         return NULL;
     Backing *backing = &self->recorder->backing;
-    int error = strlen(path) < PATH_MAX && strlen(stem) < PATH_MAX ? 0 : ENAMETOOLONG;
+    int error = strlen(path) < LONGEST_PATH && strlen(stem) < LONGEST_PATH ? 0 : ENAMETOOLONG;
     countdown_lock();
     if (error == 0) {
         backing->child_floor = floor;
         backing->disk_limit = limit;
-        backing->pid = getpid();
+        backing->pid = system_pid();
         strcpy(backing->path, path);
         strcpy(backing->stem, stem);
         strcpy(backing->spare, strlen(spare) < sizeof backing->spare ? spare : "");
-        backing->wants_file = path[0] == '/';
+        backing->wants_file = path[0] != '\0';
         if (is_child)
             backing_become_child(backing);
         error = backing_save(backing, &self->recorder->store, SAVE_ALL);
@@ -175,22 +177,23 @@ static PyObject *note_complaint(RecorderObject *self, PyObject *unused)
 }
 
 static PyTypeObject RecorderType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.Recorder",
     .tp_basicsize = sizeof(RecorderObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
-    .tp_methods = (PyMethodDef[]){
-        {"start", (PyCFunction)start, METH_NOARGS, NULL},
-        {"stop", (PyCFunction)stop, METH_NOARGS, NULL},
-        {"image", (PyCFunction)image, METH_NOARGS, NULL},
-        {"measure_rss", (PyCFunction)measure_rss, METH_O, NULL},
-        {"totals", (PyCFunction)totals, METH_NOARGS, NULL},
-        {"keep_in_file", (PyCFunction)keep_in_file, METH_VARARGS, NULL},
-        {"note_complaint", (PyCFunction)note_complaint, METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"start", (PyCFunction)start, METH_NOARGS, NULL},
+            {"stop", (PyCFunction)stop, METH_NOARGS, NULL},
+            {"image", (PyCFunction)image, METH_NOARGS, NULL},
+            {"measure_rss", (PyCFunction)measure_rss, METH_O, NULL},
+            {"totals", (PyCFunction)totals, METH_NOARGS, NULL},
+            {"keep_in_file", (PyCFunction)keep_in_file, METH_VARARGS, NULL},
+            {"note_complaint", (PyCFunction)note_complaint, METH_NOARGS, NULL},
+            {0},
+        },
 };
 
 static PyObject *set_own_folder(PyObject *module, PyObject *folder)

@@ -2,16 +2,22 @@
 #include "bindings/requests.h"
 
 #define NAMES(X)                                                                                   \
-    X(route, "route") X(path, "path") X(method, "method") X(websocket, "WEBSOCKET")                \
-    X(fastapi, "fastapi") X(included, "effective_route_context") X(mounted, "app_root_path")       \
-    X(flask, "werkzeug.request") X(url_rule, "url_rule") X(bottle, "bottle.route") X(rule, "rule") \
-    X(wsgi_method, "REQUEST_METHOD")
+    X(route, "route")                                                                              \
+    X(path, "path")                                                                                \
+    X(method, "method") X(websocket, "WEBSOCKET") X(fastapi, "fastapi")                            \
+        X(included, "effective_route_context") X(mounted, "app_root_path")                         \
+            X(flask, "werkzeug.request") X(url_rule, "url_rule") X(bottle, "bottle.route")         \
+                X(rule, "rule") X(wsgi_method, "REQUEST_METHOD")
 #define FROM_PYTHON(X)                                                                             \
     X(texts) X(route_text) X(of_nested_route) X(of_calling_django_handler) X(NO_ROUTE)
 
 #define DECLARE(name, ...) PyObject *name;
-static struct { NAMES(DECLARE) } names;
-static struct { FROM_PYTHON(DECLARE) } routes;
+static struct {
+    NAMES(DECLARE)
+} names;
+static struct {
+    FROM_PYTHON(DECLARE)
+} routes;
 
 int routes_set_up(PyObject *module)
 {

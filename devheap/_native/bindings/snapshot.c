@@ -2,9 +2,8 @@
 
 #include "cpython/objects.h"
 #include "cpython/recursion.h"
-#include "platform/forked_copy.h"
-#include "platform/system.h"
 #include "snapshot/text.h"
+#include "system/forked_copy.h"
 
 typedef struct {
     PyObject_HEAD
@@ -80,17 +79,18 @@ static PyObject *read_text(HeapGraph *self, PyObject *unused)
 }
 
 static PyTypeObject HeapGraphType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.HeapGraph",
     .tp_basicsize = sizeof(HeapGraph),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
-    .tp_methods = (PyMethodDef[]){
-        {"node_count", (PyCFunction)node_count, METH_NOARGS, NULL},
-        {"read_text", (PyCFunction)read_text, METH_NOARGS, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"node_count", (PyCFunction)node_count, METH_NOARGS, NULL},
+            {"read_text", (PyCFunction)read_text, METH_NOARGS, NULL},
+            {0},
+        },
 };
 
 static int save_from_copy(const Snapshot *snapshot, void *file)
@@ -99,7 +99,7 @@ static int save_from_copy(const Snapshot *snapshot, void *file)
     TextCursor cursor = {0};
     int status = copy_file_open(file);
     for (size_t size; status == 0 && (size = next_text(snapshot, &cursor, piece));)
-        status = system_write_all(((CopyFile *)file)->descriptor, piece, size) ? 0 : errno;
+        status = copy_file_write(file, piece, size);
     return status ? status : copy_file_finish(file);
 }
 

@@ -96,18 +96,19 @@ static PyObject *set_step(StepperObject *self, PyObject *number)
 }
 
 static PyTypeObject StepperType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.Stepper",
     .tp_basicsize = sizeof(StepperObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
-    .tp_methods = (PyMethodDef[]){
-        {"stop", (PyCFunction)stop, METH_NOARGS, NULL},
-        {"take", (PyCFunction)take, METH_NOARGS, NULL},
-        {"set_step", (PyCFunction)set_step, METH_O, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"stop", (PyCFunction)stop, METH_NOARGS, NULL},
+            {"take", (PyCFunction)take, METH_NOARGS, NULL},
+            {"set_step", (PyCFunction)set_step, METH_O, NULL},
+            {0},
+        },
 };
 
 static PyObject *report_unraisable(PyObject *module, PyObject *arguments)

@@ -79,17 +79,18 @@ static PyObject *tally_live_blocks(ClockObject *self, PyObject *ordinals)
 }
 
 static PyTypeObject ClockType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.Clock",
     .tp_basicsize = sizeof(ClockObject),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
-    .tp_methods = (PyMethodDef[]){
-        {"read", (PyCFunction)read_clock, METH_NOARGS, NULL},
-        {"tally_live_blocks", (PyCFunction)tally_live_blocks, METH_O, NULL},
-        {0},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"read", (PyCFunction)read_clock, METH_NOARGS, NULL},
+            {"tally_live_blocks", (PyCFunction)tally_live_blocks, METH_O, NULL},
+            {0},
+        },
 };
 
 static PyObject *set_ids_aside(PyObject *module, PyObject *arguments)

@@ -106,7 +106,7 @@ static void destroy(WSGICaller *self)
 }
 
 PyTypeObject WSGICallerType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.WSGICaller",
     .tp_basicsize = sizeof(WSGICaller),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
@@ -115,9 +115,10 @@ PyTypeObject WSGICallerType = {
     .tp_traverse = (traverseproc)traverse,
     .tp_clear = (inquiry)clear,
     .tp_dealloc = (destructor)destroy,
-    .tp_members = (PyMemberDef[]){
-        {"app", T_OBJECT_EX, offsetof(WSGICaller, app), 0, NULL},
-        {"_may_be_django", T_BOOL, offsetof(WSGICaller, may_be_django), 0, NULL},
-        {0},
-    },
+    .tp_members =
+        (PyMemberDef[]){
+            {"app", T_OBJECT_EX, offsetof(WSGICaller, app), 0, NULL},
+            {"_may_be_django", T_BOOL, offsetof(WSGICaller, may_be_django), 0, NULL},
+            {0},
+        },
 };

@@ -14,7 +14,7 @@ static int visit_marker(PyObject *self, visitproc visit, void *argument)
 }
 
 static PyTypeObject MarkerType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "devheap._native.core.CollectionMarker",
     .tp_basicsize = sizeof(PyObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,

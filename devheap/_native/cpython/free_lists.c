@@ -97,8 +97,8 @@ static FreeList list_of(PyThreadState *thread, FreeListKind kind)
 /* An empty chain whose count says that it is full takes nothing. */
 static int count_when_closed(FreeListKind kind)
 {
-    return kind == FLOATS                    ? PyFloat_MAXFREELIST
-           : kind < LISTS                    ? PyTuple_MAXFREELIST
+    return kind == FLOATS                     ? PyFloat_MAXFREELIST
+           : kind < LISTS                     ? PyTuple_MAXFREELIST
            : kind == SLICES || KEYS_STAY_OPEN ? CANNOT_CLOSE
                                               : -1;
 }

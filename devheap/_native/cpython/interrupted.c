@@ -2,7 +2,7 @@
 
 #include "cpython/interrupted.h"
 
-#include "platform/system.h"
+#include "system/system.h"
 
 #if PY_VERSION_HEX < 0x030D0000
 #define Py_IsFinalizing _Py_IsFinalizing

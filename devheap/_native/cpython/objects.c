@@ -1,10 +1,9 @@
 #include "cpython/object_layouts.h"
 
-#include <link.h>
-
 #include "cpython/buffers.h"
 #include "cpython/numpy_layout.h"
 #include "cpython/objects.h"
+#include "system/system.h"
 
 const char *class_name(PyTypeObject *type)
 {
@@ -257,26 +256,9 @@ void *object_storage(PyObject *object)
 
 static uintptr_t interpreter_start, interpreter_end;
 
-static int note_if_interpreter(struct dl_phdr_info *library, size_t size, void *unused)
-{
-    uintptr_t start = UINTPTR_MAX, end = 0, inside = (uintptr_t)PyBaseObject_Type.tp_name;
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr;
-         segment < library->dlpi_phdr + library->dlpi_phnum; segment++) {
-        if (segment->p_type == PT_LOAD) {
-            start = Py_MIN(start, library->dlpi_addr + segment->p_vaddr);
-            end = Py_MAX(end, library->dlpi_addr + segment->p_vaddr + segment->p_memsz);
-        }
-    }
-    if (inside < start || inside >= end)
-        return 0;
-    interpreter_start = start;
-    interpreter_end = end;
-    return 1;
-}
-
 void objects_init(void)
 {
-    dl_iterate_phdr(note_if_interpreter, NULL);
+    system_image_around(PyBaseObject_Type.tp_name, &interpreter_start, &interpreter_end);
 }
 
 /* The built-in types' names have no module, but neither have some extensions', such as Pillow's. */
@@ -315,8 +297,7 @@ size_t reference_count(PyObject *object)
 
 /* No header has these layouts. They are the leading fields, and a test measures both. */
 typedef struct {
-    PyObject_VAR_HEAD
-    void *ends[2];
+    PyObject_VAR_HEAD void *ends[2];
     Py_ssize_t indexes[2], state, maxlen;
 } Deque;
 
@@ -401,7 +382,7 @@ static bool is_uninitialised(PyObject *object)
     PyTypeObject *type = Py_TYPE(object);
     if (base_named(type, "_struct.Struct"))
         return *(Py_ssize_t *)(object + 1) <= 0; /* Its packed size. */
-    while (type->tp_methods == NULL) /* A class statement makes none. */
+    while (type->tp_methods == NULL)             /* A class statement makes none. */
         type = type->tp_base;
     const char *fields = (const char *)(object + 1), *end = (char *)object + type->tp_basicsize;
     for (const char *byte = fields; byte < end; byte++)

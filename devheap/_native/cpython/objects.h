@@ -59,7 +59,7 @@ PyObject *class_dict(PyTypeObject *type);
 /* The C type with this `tp_name` among `type` and its bases, or NULL. */
 PyTypeObject *base_named(PyTypeObject *type, const char *name);
 
-bool is_dict(PyObject *object); /* or a frozendict, which has the same layout */
+bool is_dict(PyObject *object);      /* or a frozendict, which has the same layout */
 bool is_generator(PyObject *object); /* or a coroutine, or an asynchronous generator */
 
 /* Looks a name up without hashing or comparing any of the program's objects. */

@@ -57,13 +57,14 @@ static bool collector_is_as_expected(void)
     if (!was_enabled)
         PyGC_Disable();
 #if SINCE(13)
-    follows &= _PyRuntime.debug_offsets.gc.collecting ==
-               offsetof(struct _gc_runtime_state, collecting);
+    follows &=
+        _PyRuntime.debug_offsets.gc.collecting == offsetof(struct _gc_runtime_state, collecting);
 #endif
 #ifndef Py_GIL_DISABLED
     /* The object that was tracked last ends the youngest generation. */
     PyObject *list = follows ? PyList_New(0) : NULL;
-    follows = list != NULL && youngest_generation(state)->head._gc_prev == (uintptr_t)_Py_AS_GC(list);
+    follows =
+        list != NULL && youngest_generation(state)->head._gc_prev == (uintptr_t)_Py_AS_GC(list);
     Py_XDECREF(list);
 #endif
     return follows;

@@ -14,8 +14,8 @@ static inline void tell(ReferenceVisitor *visitor, Reference reference)
         visitor->visit(visitor, &reference);
 }
 
-#define TELL(what, object, ...) \
-    tell(visitor, \
+#define TELL(what, object, ...)                                                                    \
+    tell(visitor,                                                                                  \
          (Reference){.kind = REFERENCE_##what, .target = (PyObject *)(object), __VA_ARGS__})
 #define ATTRIBUTE(name, object) TELL(ATTRIBUTE, object, .text = name)
 #define INTERNAL(name, object) TELL(INTERNAL, object, .text = name)

@@ -1,11 +1,12 @@
 #include "graphs/search.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#define FOR_EACH_EDGE(links, node, edge) \
-    for (uint32_t edge = (links)->first_edges[node]; edge < (links)->first_edges[node + 1]; \
-         edge++) \
+#include "system/system.h"
+
+#define FOR_EACH_EDGE(links, node, edge)                                                           \
+    for (uint32_t edge = (links)->first_edges[node]; edge < (links)->first_edges[node + 1];        \
+         edge++)                                                                                   \
         if ((links)->usable[edge])
 
 bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
@@ -17,7 +18,8 @@ bool breadth_first(const Links *links, uint32_t *parents, uint32_t *arrivals)
     uint8_t stage = ++links->stages[0];
     for (size_t next = 0, count = 1; next < count; next++) {
         uint32_t node = queue[next];
-        FOR_EACH_EDGE(links, node, edge) {
+        FOR_EACH_EDGE(links, node, edge)
+        {
             uint32_t target = links->targets[edge];
             if (parents[target] == UNREACHED) {
                 parents[target] = node;
@@ -42,7 +44,8 @@ static void list_holders(const Links *links, Work *work)
 {
     for (uint32_t node = 0; node < links->node_count; node++) {
         bool is_runtime = node && links->stages[node] != PROGRAM_STAGE;
-        FOR_EACH_EDGE(links, node, edge) {
+        FOR_EACH_EDGE(links, node, edge)
+        {
             uint32_t target = links->targets[edge];
             if (is_runtime && target && links->stages[target] == PROGRAM_STAGE)
                 links->usable[edge] = false;
@@ -54,8 +57,8 @@ static void list_holders(const Links *links, Work *work)
         work->first_holder[node + 1] += work->first_holder[node];
     for (uint32_t node = 0; node < links->node_count; node++)
         FOR_EACH_EDGE(links, node, edge)
-            if (links->targets[edge] != node)
-                work->holders[--work->first_holder[links->targets[edge]]] = node;
+    if (links->targets[edge] != node)
+        work->holders[--work->first_holder[links->targets[edge]]] = node;
 }
 
 static uint32_t enter(Work *work, uint32_t node, uint32_t parent)
@@ -153,13 +156,14 @@ bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
 {
     Work work = {.parent = order,
                  .ancestor = ends}; /* Neither is needed once the results are laid out. */
-    uint32_t **columns[] = {&work.number, &work.first_holder, &work.node, &work.semi, &work.best,
-                            &work.dominator, &work.bucket, &work.stack, &work.holders};
+    uint32_t **columns[] = {&work.number, &work.first_holder, &work.node,
+                            &work.semi,   &work.best,         &work.dominator,
+                            &work.bucket, &work.stack,        &work.holders};
     size_t column_count = sizeof columns / sizeof *columns, length = links->node_count + (size_t)1;
     size_t size =
         (column_count * length + links->first_edges[links->node_count]) * sizeof(uint32_t);
-    uint32_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
+    uint32_t *memory = system_map(size, MAP_OWN);
+    if (memory == NULL)
         return false;
     for (size_t index = 0; index < column_count; index++)
         *columns[index] = memory + index * length;
@@ -175,6 +179,6 @@ bool dominator_tree(const Links *links, uint32_t *order, uint32_t *ends)
         if (work.number[node] == UNREACHED)
             enter(&work, node, 0);
     lay_out(&work, order, ends);
-    munmap(memory, size);
+    system_unmap(memory, size);
     return true;
 }

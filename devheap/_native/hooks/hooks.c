@@ -5,10 +5,9 @@
 #include "cpython/proofs.h"
 #include "hooks/frees.h"
 #include "hooks/lock.h"
-#include "hooks/parts.h"
 #include "hooks/python_hooks.h"
-#include "platform/imports.h"
 #include "sampler/recorder.h"
+#include "system/native.h"
 
 static unsigned users;
 static bool dense_user_seen;
@@ -29,13 +28,13 @@ static void install_python_hooks(void)
     countdown_unpause();
 }
 
-static void check_libc_hooks(void)
+static void check_native_hooks(void)
 {
-    if (imports_are_intact())
+    if (native_hooks_are_intact())
         return;
     flag_recorders(RECORDING_LOST_HOOKS);
     Py_BEGIN_ALLOW_THREADS
-    imports_repair();
+    native_hooks_repair();
     Py_END_ALLOW_THREADS
 }
 
@@ -47,10 +46,9 @@ uint64_t hooks_acquire(bool native, bool dense)
     hooks_unlock();
     uint64_t flags = 0;
     if (native) {
-        check_libc_hooks();
+        check_native_hooks();
         Py_BEGIN_ALLOW_THREADS
-        native = libc_hooks_install();
-        flags = native ? RECORDING_NATIVE | built_in_hooks_install() : 0;
+        flags = native_hooks_install();
         Py_END_ALLOW_THREADS
     }
     hooks_lock();
@@ -58,8 +56,8 @@ uint64_t hooks_acquire(bool native, bool dense)
     install_python_hooks();
     countdown_pause();
     bool recycles = !python_hooks_control_free_lists();
-    if (native)
-        foreign_call_hooks_install();
+    if (flags != 0)
+        native_hooks_install_in_python();
     countdown_unpause();
     hooks_unlock();
     return flags | (recycles ? RECORDING_FREE_LISTS : 0) |
@@ -75,19 +73,19 @@ void hooks_release(bool native)
         frees_hook_install();
         dense_user_seen = false;
         if (!python_is_shutting_down())
-            foreign_call_hooks_remove();
+            native_hooks_remove_from_python();
     }
     hooks_unlock();
     if (native) {
         Py_BEGIN_ALLOW_THREADS
-        libc_hooks_remove();
+        native_hooks_remove();
         Py_END_ALLOW_THREADS
     }
 }
 
 void hooks_check(void)
 {
-    check_libc_hooks();
+    check_native_hooks();
     hooks_lock();
     if (users > 0)
         install_python_hooks();

@@ -1,5 +1,5 @@
-/* Puts the sampling hooks into the allocators while anyone needs them. All of these need the GIL, and may
- * let go of it for a time. */
+/* Puts the sampling hooks into the allocators while anyone needs them. All of these need the GIL,
+ * and may let go of it for a time. */
 #pragma once
 
 #include <stdbool.h>

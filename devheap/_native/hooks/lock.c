@@ -1,8 +1,7 @@
 #include <Python.h>
 
 #include "hooks/lock.h"
-
-#include <pthread.h>
+#include "system/system.h"
 
 #ifdef Py_GIL_DISABLED
 static PyMutex changing;
@@ -15,7 +14,7 @@ static void after_fork_in_child(void)
 
 __attribute__((constructor)) static void watch_for_forks(void)
 {
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    system_watch_forks(NULL, NULL, after_fork_in_child);
 }
 #endif
 

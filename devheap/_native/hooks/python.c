@@ -111,15 +111,15 @@ HOOK_PART void hook_free(int domain, void *context, void *block)
     {                                                                                              \
         return hook_malloc(domain, context, size);                                                 \
     }                                                                                              \
-    static OUT_OF_LINE void *name##_calloc(void *context, size_t count, size_t each)                      \
+    static OUT_OF_LINE void *name##_calloc(void *context, size_t count, size_t each)               \
     {                                                                                              \
         return hook_calloc(domain, context, count, each);                                          \
     }                                                                                              \
-    static OUT_OF_LINE void *name##_realloc(void *context, void *old, size_t size)                        \
+    static OUT_OF_LINE void *name##_realloc(void *context, void *old, size_t size)                 \
     {                                                                                              \
         return hook_realloc(domain, context, old, size);                                           \
     }                                                                                              \
-    static OUT_OF_LINE void name##_free(void *context, void *block)                                       \
+    static OUT_OF_LINE void name##_free(void *context, void *block)                                \
     {                                                                                              \
         hook_free(domain, context, block);                                                         \
     }
@@ -255,18 +255,19 @@ static OUT_OF_LINE void *malloc_after_keys(void *context, size_t size)
     return pooled_malloc(PYMEM_DOMAIN_OBJ, context, size);
 }
 
-#define DEFINE_POOLED_HOOKS(name, domain) \
-    static void *name##_pooled_malloc(void *context, size_t size) \
-    { \
-        return UNLIKELY(holds_keys(domain)) ? malloc_after_keys(context, size) : pooled_malloc(domain, context, size); \
-    } \
-    static void *name##_pooled_calloc(void *context, size_t count, size_t each) \
-    { \
-        return pooled_calloc(domain, context, count, each); \
-    } \
-    static void *name##_pooled_realloc(void *context, void *old, size_t size) \
-    { \
-        return pooled_realloc(domain, context, old, size); \
+#define DEFINE_POOLED_HOOKS(name, domain)                                                          \
+    static void *name##_pooled_malloc(void *context, size_t size)                                  \
+    {                                                                                              \
+        return UNLIKELY(holds_keys(domain)) ? malloc_after_keys(context, size)                     \
+                                            : pooled_malloc(domain, context, size);                \
+    }                                                                                              \
+    static void *name##_pooled_calloc(void *context, size_t count, size_t each)                    \
+    {                                                                                              \
+        return pooled_calloc(domain, context, count, each);                                        \
+    }                                                                                              \
+    static void *name##_pooled_realloc(void *context, void *old, size_t size)                      \
+    {                                                                                              \
+        return pooled_realloc(domain, context, old, size);                                         \
     }
 
 DEFINE_POOLED_HOOKS(mem, PYMEM_DOMAIN_MEM)
@@ -292,11 +293,14 @@ static const struct {
     void (*public_free)(void *);
 } DOMAINS[DOMAIN_COUNT] = {
     [PYMEM_DOMAIN_RAW] = {{NULL, raw_direct_malloc, raw_calloc, raw_realloc, raw_direct_free},
-                          PyMem_RawCalloc, PyMem_RawFree},
+                          PyMem_RawCalloc,
+                          PyMem_RawFree},
     [PYMEM_DOMAIN_MEM] = {{NULL, mem_pooled_malloc, mem_pooled_calloc, mem_pooled_realloc},
-                          PyMem_Calloc, PyMem_Free},
+                          PyMem_Calloc,
+                          PyMem_Free},
     [PYMEM_DOMAIN_OBJ] = {{NULL, object_pooled_malloc, object_pooled_calloc, object_pooled_realloc},
-                          PyObject_Calloc, PyObject_Free},
+                          PyObject_Calloc,
+                          PyObject_Free},
 };
 
 bool python_hooks_control_free_lists(void)

@@ -1,27 +1,15 @@
 #include "process/disk_limit.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stddef.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "platform/pages.h"
-#include "platform/system.h"
 #include "sampler/layout.h"
+#include "sampler/pages.h"
+#include "system/files.h"
+#include "system/system.h"
 
-enum { FILES_WORTH_COUNTING = 128, BYTES_PER_NAME = 32, MOST_FILES = 1 << 15 };
-
-typedef struct {
-    uint64_t inode, offset;
-    unsigned short size;
-    unsigned char type;
-    char name[];
-} FolderEntry;
+enum { FILES_WORTH_COUNTING = 128, MOST_FILES = 1 << 15 };
 
 /* In the order of removal. */
 typedef enum { SNAPSHOT, FINISHED, FIRST_DUMP, KILLED, KEPT } Worth;
@@ -34,8 +22,10 @@ typedef struct {
 } SideFile;
 
 typedef struct {
-    int folder;
     const char *prefix;
+    unsigned options;
+    char path[LONGEST_PATH + sizeof((SideFile *)0)->ending]; /* The stem, and then an ending. */
+    size_t stem_size;
     SideFile *files;
     size_t count, capacity;
     uint64_t total;
@@ -66,73 +56,63 @@ static bool is_side_file(const char *ending, unsigned options)
 
 /* If every child counted a large folder, each would slow the next. So there only a few do, chosen
  * at random: on average, a child then looks at a quarter of FILES_WORTH_COUNTING names. */
-static bool is_our_turn_to_count(int folder)
+static bool is_our_turn_to_count(const char *folder)
 {
-    struct stat status;
-    uint64_t turns = fstat(folder, &status) == 0
-                         ? (uint64_t)status.st_size / BYTES_PER_NAME / FILES_WORTH_COUNTING
-                         : 0;
+    uint64_t turns = folder_size(folder) / FILES_WORTH_COUNTING;
     return turns <= 1 || (system_time() * UINT64_C(0x9E3779B97F4A7C15) >> 32) % (turns * 4) == 0;
 }
 
-static void add_file(Listing *listing, const char *name)
+static const char *path_with(Listing *listing, const char *ending)
 {
-    struct stat status;
-    const char *ending = name + strlen(listing->prefix);
-    if (strlen(ending) >= sizeof listing->files->ending ||
-        fstatat(listing->folder, name, &status, 0) != 0 || status.st_size == 0)
+    strcpy(listing->path + listing->stem_size, ending);
+    return listing->path;
+}
+
+static void add_file(const char *name, void *context)
+{
+    Listing *listing = context;
+    FileStatus status;
+    if (strncmp(name, listing->prefix, strlen(listing->prefix)) != 0)
         return;
-    listing->total += (uint64_t)status.st_size;
+    const char *ending = name + strlen(listing->prefix);
+    if (!is_side_file(ending, listing->options) ||
+        strlen(ending) >= sizeof listing->files->ending ||
+        !file_status(path_with(listing, ending), &status) || status.size == 0)
+        return;
+    listing->total += status.size;
     if (listing->count == listing->capacity)
         return;
     SideFile *file = &listing->files[listing->count++];
     *file = (SideFile){
-        .size = (uint64_t)status.st_size,
-        .changed = (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec,
-        .worth = strstr(ending, "snapshot") ? SNAPSHOT
+        .size = status.size,
+        .changed = status.changed,
+        .worth = strstr(ending, "snapshot")  ? SNAPSHOT
                  : strstr(ending, "dump-1.") ? FIRST_DUMP
                                              : FINISHED,
-        .may_be_unfinished = !(status.st_mode & S_IWUSR), /* Recordings are read-only. */
+        .may_be_unfinished = status.may_be_recording,
     };
     strcpy(file->ending, ending);
 }
 
-/* The caller closes `folder`. */
-static void list_files(Listing *listing, const char *stem, unsigned options)
+static void list_files(Listing *listing, const char *stem)
 {
-    _Alignas(FolderEntry) char buffer[PATH_MAX];
-    listing->prefix = strrchr(stem, '/') + 1;
-    size_t prefix_size = strlen(listing->prefix);
-    memcpy(buffer, stem, (size_t)(listing->prefix - stem));
-    buffer[listing->prefix - stem] = '\0';
-    listing->folder = open(buffer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (options & DISK_IN_A_HURRY && !is_our_turn_to_count(listing->folder))
+    listing->prefix = file_name_in(stem);
+    if ((listing->stem_size = strlen(stem)) >= LONGEST_PATH)
         return;
-    for (long size; (size = syscall(SYS_getdents64, listing->folder, buffer, sizeof buffer)) > 0;) {
-        for (long at = 0; at < size; at += ((FolderEntry *)(buffer + at))->size) {
-            const char *name = ((FolderEntry *)(buffer + at))->name;
-            if (strncmp(name, listing->prefix, prefix_size) == 0 &&
-                is_side_file(name + prefix_size, options))
-                add_file(listing, name);
-        }
-    }
+    char folder[LONGEST_PATH] = "";
+    memcpy(folder, stem, (size_t)(listing->prefix - stem));
+    strcpy(listing->path, stem);
+    if (!(listing->options & DISK_IN_A_HURRY) || is_our_turn_to_count(folder))
+        folder_visit(folder, add_file, listing);
 }
 
-void disk_mark_in_use(int file)
+static Worth worth_of(const char *path, Worth if_finished)
 {
-    flock(file, LOCK_EX | LOCK_NB);
-}
-
-static Worth worth_of_recording(int folder, const char *name)
-{
-    int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (file < 0)
+    Header header;
+    if (file_read_unused(path, 0, &header, offsetof(Header, pid)) != 0)
         return KEPT;
-    uint64_t flags;
-    bool is_free = flock(file, LOCK_SH | LOCK_NB) == 0 &&
-                   pread(file, &flags, sizeof flags, offsetof(Header, flags)) == sizeof flags;
-    close(file);
-    return !is_free ? KEPT : flags & RECORDING_ENDED ? FINISHED : KILLED;
+    bool is_recording = strncmp(header.notice, "devheap recording", 17) == 0;
+    return is_recording && !(header.flags & RECORDING_ENDED) ? KILLED : if_finished;
 }
 
 static bool goes_before(const SideFile *one, const SideFile *other)
@@ -154,30 +134,28 @@ static SideFile *next_to_remove(const Listing *listing)
 
 void disk_make_room(const char *stem, uint64_t limit, unsigned options)
 {
-    Listing listing = {.files = pages_new(MOST_FILES * sizeof(SideFile))};
+    Listing listing = {.options = options, .files = pages_new(MOST_FILES * sizeof(SideFile))};
     listing.capacity = listing.files ? MOST_FILES : 0;
-    list_files(&listing, stem, options);
+    list_files(&listing, stem);
     for (SideFile *file;
          listing.count > 0 && listing.total > limit && (file = next_to_remove(&listing));) {
-        char name[NAME_MAX + 1];
-        strcpy(stpcpy(name, listing.prefix), file->ending);
+        const char *path = path_with(&listing, file->ending);
         if (file->may_be_unfinished) {
             file->may_be_unfinished = false;
-            file->worth = worth_of_recording(listing.folder, name);
+            file->worth = worth_of(path, file->worth);
             continue;
         }
-        if (unlinkat(listing.folder, name, 0) == 0 || errno == ENOENT)
+        int error = file_remove(path);
+        if (error == 0 || error == ENOENT)
             listing.total -= file->size;
         file->worth = KEPT;
     }
     pages_free(listing.files, MOST_FILES * sizeof(SideFile));
-    close(listing.folder);
 }
 
 bool disk_has_room(const char *stem, uint64_t limit)
 {
-    Listing listing = {0};
-    list_files(&listing, stem, DISK_IN_A_HURRY);
-    close(listing.folder);
+    Listing listing = {.options = DISK_IN_A_HURRY};
+    list_files(&listing, stem);
     return listing.total <= limit;
 }

@@ -19,7 +19,3 @@ void disk_make_room(const char *stem, uint64_t limit, unsigned options);
 
 /* Whether they fit, by a count that is DISK_IN_A_HURRY. */
 bool disk_has_room(const char *stem, uint64_t limit);
-
-/* Marks a recording as in use for as long as it is open or mapped. Unlike a pid, the mark means
- * the same in every container, and ends with the process. */
-void disk_mark_in_use(int file);

@@ -1,16 +1,15 @@
 #include "process/ending.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "platform/launch.h"
-#include "platform/pages.h"
-#include "platform/system.h"
-#include "residency/watch.h"
+#include "process/causes.h"
+#include "sampler/pages.h"
+#include "system/launch.h"
+#include "system/native.h"
+#include "system/system.h"
 
 enum { MOST_ARGUMENTS = 16 };
 /* Starting the finisher would take a good part of a shorter child's time. */
@@ -18,7 +17,7 @@ enum { MOST_ARGUMENTS = 16 };
 
 static Recorder *recorder;
 static int first_pid;
-static uid_t first_user;
+static unsigned first_user;
 static char **command, **environment;
 static Header *(*take_cpu_image)(void *, size_t *);
 static void *cpu_source;
@@ -40,11 +39,11 @@ static int run_finisher(const char *task, const char *path, Header *image, size_
 
 static void say_why_not_finished(const Backing *backing, int error)
 {
-    static char text[2 * PATH_MAX + 512];
+    static char text[2 * LONGEST_PATH + 512];
     snprintf(text, sizeof text, "devheap: cannot write the profile, for %s did not run: %s; %s%s\n",
-             command[0], launch_cause_of(error),
-             backing->mirror.mapping ? "`devheap convert` finishes the recording in " : "it is lost",
-             backing->mirror.mapping ? backing->path : "");
+             command[0], cause_of(error),
+             backing->wants_file ? "`devheap convert` finishes the recording in " : "it is lost",
+             backing->wants_file ? backing->path : "");
     launch_say(text);
 }
 
@@ -52,12 +51,14 @@ static void say_why_not_finished(const Backing *backing, int error)
 static bool can_leave_to_first_process(const Header *image)
 {
     return recorder->backing.is_child && image != NULL && image->duration < SHORT_LIFE &&
-           first_pid > 0 && (kill(first_pid, 0) == 0 || errno == EPERM);
+           first_pid > 0 && system_process_exists(first_pid);
 }
 
 static void deliver(Header *image, size_t size)
 {
     Backing *backing = &recorder->backing;
+    if (MAPPING_HOLDS_NAME)
+        backing_close(backing);
     if (can_leave_to_first_process(image) && backing_leave_image(backing, image, size))
         return pages_free(image, size);
     bool has_complained = image != NULL && image->flags & RECORDING_COMPLAINED;
@@ -69,7 +70,7 @@ static void deliver(Header *image, size_t size)
 /* Returns with the lock held if `to_die`: other threads then stop at their next sample. */
 static void finish(bool to_die, uint64_t extra_flags)
 {
-    int pid = getpid();
+    int pid = system_pid();
     /* A child of vfork or of a bare clone has our memory but not a recording of its own. */
     if (recorder->pid != pid)
         return;
@@ -89,7 +90,7 @@ static void finish(bool to_die, uint64_t extra_flags)
         recorder_stop(recorder);
         recorder->store.header->flags |= RECORDING_ENDED | extra_flags;
         /* The finisher must be able to replace the file. */
-        recorder->store.needs_new_file |= geteuid() != first_user;
+        recorder->store.needs_new_file |= system_user() != first_user;
         backing->wants_file |= backing->is_child && backing->stem[0] && !backing->path[0] &&
                                recorder_is_above_floor(recorder);
         backing_save(backing, &recorder->store, SAVE_ALL);
@@ -112,10 +113,7 @@ static void finish_with_signals_blocked(uint64_t extra_flags)
     if (recorder == NULL || lane.locked)
         return;
     WriteGuard guard;
-    launch_begin_writing(&guard);
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    launch_begin_writing(&guard, BLOCK_ALL_SIGNALS);
     finish(false, extra_flags);
     launch_end_writing(&guard);
 }
@@ -130,50 +128,28 @@ void ending_finish_before_exec(void)
     finish_with_signals_blocked(RECORDING_EXEC);
 }
 
-static void finish_and_die(int number)
+static bool may_finish_before(int signal_number)
 {
-    if (lane.locked) {
-        lane.deferred_signal = (uint8_t)number;
-        return;
-    }
-    /* A library's handler may have taken our place, and call us as the one before it. It would
-     * not have called the default, so the process is not meant to die of this. */
-    struct sigaction current;
-    if (sigaction(number, NULL, &current) != 0 || current.sa_handler != finish_and_die)
-        return;
-    /* A forked child may be pid 1 of a new namespace, and would live on with the lock held. */
-    WriteGuard guard;
-    launch_begin_writing(&guard);
-    if (getpid() != 1)
-        finish(true, 0);
-    launch_end_writing(&guard);
-    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    raise(number); /* Delivered as this handler returns. */
+    if (lane.locked)
+        lane.deferred_signal = (uint8_t)signal_number;
+    return !lane.locked;
 }
 
-/* Only where the signal would have killed the process. Pid 1 is not killed by it. */
-static void finish_before_dying_of(int number)
+static void finish_to_die(void)
 {
-    struct sigaction action;
-    if (getpid() == 1 || sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
-        return;
-    action = (struct sigaction){.sa_handler = finish_and_die, .sa_flags = SA_RESTART};
-    sigfillset(&action.sa_mask);
-    sigaction(number, &action, NULL);
+    finish(true, 0);
 }
 
 void ending_watch_signals(void)
 {
-    finish_before_dying_of(SIGTERM);
-    finish_before_dying_of(SIGHUP);
-    finish_before_dying_of(SIGINT);
+    launch_watch_signals(may_finish_before, finish_to_die);
 }
 
 void ending_arrange(Recorder *which, char **finisher, char **finisher_environment,
                     int first_process)
 {
     first_pid = first_process;
-    first_user = geteuid();
+    first_user = system_user();
     recorder = which;
     command = finisher;
     environment = finisher_environment;

@@ -1,6 +1,6 @@
 #include "process/gc_deferral.h"
 
-#include "platform/system.h"
+#include "system/system.h"
 
 /* Finite, so that collections go on even if the program saves the raised value and restores it. */
 enum { MARGIN = 1000000 };

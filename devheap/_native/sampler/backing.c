@@ -1,76 +1,49 @@
 #include "sampler/backing.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "platform/launch.h"
+#include "process/causes.h"
 #include "process/disk_limit.h"
 #include "sampler/countdown.h"
+#include "system/launch.h"
+#include "system/system.h"
 
-/* A recording has the program's labels and paths, so it is private. */
-#define FILE_MODE 0400
 #define LONGEST_SAVE UINT64_C(2000000)
+#define LONGEST_FULL_SAVE UINT64_C(10000000000)
 
-/* Opens a new file beside the backing's. The time tells apart processes that have one pid in
+/* A new name beside the backing's file. The time tells apart processes that have one pid in
  * different containers. */
-static int open_draft(Backing *backing)
+static const char *name_draft(Backing *backing)
 {
-    int folder_size = (int)(strrchr(backing->path, '/') - backing->path);
-    snprintf(backing->draft_path, sizeof backing->draft_path, "%.*s/.devheap-%d-%x.tmp",
-             folder_size, backing->path, getpid(), (unsigned)system_time());
-    return open(backing->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    int folder_size = (int)(file_name_in(backing->path) - backing->path);
+    snprintf(backing->draft_path, sizeof backing->draft_path, "%.*s.devheap-%d-%x.tmp", folder_size,
+             backing->path, system_pid(), (unsigned)system_time());
+    return backing->draft_path;
 }
 
 static void unmap(Mirror *mirror)
 {
     if (mirror->mapping != NULL)
-        munmap(mirror->mapping, mirror->layout.size);
+        file_unmap(mirror->mapping, mirror->layout.size);
     mirror->mapping = NULL;
 }
 
 static void discard_draft(Backing *backing)
 {
-    if (backing->draft.mapping != NULL)
-        unlink(backing->draft_path);
+    bool has_draft = backing->draft.mapping != NULL;
     unmap(&backing->draft);
+    if (has_draft)
+        file_remove(backing->draft_path);
 }
 
-/* Past this limit the kernel would send SIGXFSZ, which kills. */
-static bool is_allowed_size(size_t size)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
-}
-
+/* The facts never change, and the header comes with the first save. */
 static int map_draft(Backing *backing, const Header *header)
 {
-    Mirror *draft = &backing->draft;
-    if (!is_allowed_size(draft->layout.size))
-        return EFBIG;
-    int file = open_draft(backing);
-    if (file < 0)
-        return errno;
-    disk_mark_in_use(file);
-    /* The facts never change, and the header comes with the first save. */
-    bool is_ready = lseek(file, sizeof(Header), SEEK_SET) >= 0 &&
-                    system_write_all(file, header + 1, header->sections[SECTION_FACTS].count) &&
-                    system_size_for_scatter(file, draft->layout.size);
-    void *mapping = is_ready
-                        ? mmap(NULL, draft->layout.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                        : MAP_FAILED;
-    int error = errno;
-    close(file);
-    if (mapping == MAP_FAILED)
-        unlink(backing->draft_path);
-    draft->mapping = mapping == MAP_FAILED ? NULL : mapping;
-    return draft->mapping ? 0 : error;
+    return file_create_mapped(name_draft(backing), backing->draft.layout.size, sizeof(Header),
+                              header + 1, header->sections[SECTION_FACTS].count,
+                              &backing->draft.mapping);
 }
 
 static int reserve_child_name(Backing *backing)
@@ -80,31 +53,25 @@ static int reserve_child_name(Backing *backing)
         if (attempt > 1)
             snprintf(again, sizeof again, "-%d", attempt);
         int size = snprintf(backing->path, sizeof backing->path, "%s.%d%s.heapprofile",
-                            backing->stem, getpid(), again);
-        errno = ENAMETOOLONG;
-        int file = size < PATH_MAX
-                       ? open(backing->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE)
-                       : -1;
-        if (file >= 0)
-            return close(file);
-        backing->path[0] = '\0';
-        if (errno != EEXIST)
-            return errno;
+                            backing->stem, system_pid(), again);
+        int error = size < LONGEST_PATH ? file_create(backing->path, "", 0) : ENAMETOOLONG;
+        if (error != 0)
+            backing->path[0] = '\0';
+        if (error != EEXIST)
+            return error;
     }
 }
 
 /* Moves the stem and the path to this user's spare folder, if the cause was a lack of rights. */
 static bool move_to_spare_folder(Backing *backing, int error)
 {
-    struct stat folder;
     char *moved = backing->draft_path;
-    int size = snprintf(moved, sizeof backing->draft_path, "%s-%u", backing->spare, geteuid());
+    int size = snprintf(moved, sizeof backing->draft_path, "%s-%u", backing->spare, system_user());
     if ((error != EACCES && error != EPERM) || backing->spare[0] == '\0' ||
-        (mkdir(moved, 0700) != 0 && errno != EEXIST) || lstat(moved, &folder) != 0 ||
-        !S_ISDIR(folder.st_mode) || folder.st_uid != geteuid())
+        !folder_make_private(moved))
         return false;
     for (char *name = backing->stem; name; name = name == backing->stem ? backing->path : NULL) {
-        if (name[0] != '\0' && snprintf(moved + size, 257, "%s", strrchr(name, '/')) > 0)
+        if (name[0] != '\0' && snprintf(moved + size, 257, "/%s", file_name_in(name)) > 0)
             strcpy(name, moved);
     }
     return true;
@@ -127,8 +94,11 @@ static int make_draft(Backing *backing, const Header *header)
 
 static int put_draft_in_place(Backing *backing, uint64_t flags)
 {
-    if (rename(backing->draft_path, backing->path) != 0)
-        return errno;
+    if (MAPPING_HOLDS_NAME)
+        unmap(&backing->mirror);
+    int error = file_replace(backing->draft_path, backing->path);
+    if (error != 0) /* EBUSY is a reader that has it open. The draft is whole, and can wait. */
+        return error == EBUSY ? EAGAIN : error;
     /* The old file may be in another folder, and still have its name. */
     if (backing->mirror.mapping != NULL) {
         mirror_gather_flags(&backing->mirror, flags | RECORDING_ABANDONED, &backing->batch);
@@ -137,7 +107,7 @@ static int put_draft_in_place(Backing *backing, uint64_t flags)
     unmap(&backing->mirror);
     backing->mirror = backing->draft;
     backing->draft.mapping = NULL;
-    system_release_pages(backing->mirror.mapping, backing->mirror.layout.size);
+    file_release_pages(backing->mirror.mapping, backing->mirror.layout.size);
     return 0;
 }
 
@@ -146,7 +116,7 @@ static void give_up(Backing *backing, uint64_t flags, int error)
     discard_draft(backing);
     if (backing->mirror.mapping == NULL) {
         if (backing->is_child && backing->path[0] != '\0')
-            unlink(backing->path);
+            file_remove(backing->path);
         if (backing->is_child)
             backing->path[0] = '\0';
         return;
@@ -159,7 +129,7 @@ static void give_up(Backing *backing, uint64_t flags, int error)
     snprintf(
         backing->batch.bytes, BATCH_BYTES,
         "devheap: cannot write %s: %s; sampling goes on in memory, but will not outlive a kill\n",
-        backing->path, launch_cause_of(error));
+        backing->path, cause_of(error));
     launch_say(backing->batch.bytes);
 }
 
@@ -200,18 +170,18 @@ int backing_save(Backing *backing, Store *store, Saving saving)
     if (!backing->wants_file || backing->is_saving)
         return backing->wants_file ? EAGAIN : 0;
     /* A child of a bare `clone` has the mapping, but the file is its parent's. */
-    if (backing->pid != getpid())
+    if (backing->pid != system_pid())
         return 0;
-    int saved_errno = errno, cancelling, error;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    int saved_errno = errno, before = files_begin(), error;
     backing->is_saving = true;
     uint64_t began = system_time();
     /* With no file at all, a kill would lose everything. */
     while ((error = save_some(backing, store)) == EAGAIN &&
-           (saving == SAVE_ALL || backing->mirror.mapping == NULL ||
-            system_time() - began < LONGEST_SAVE))
+           system_time() - began <
+               (saving == SAVE_ALL || !backing->saved_once ? LONGEST_FULL_SAVE : LONGEST_SAVE))
         continue;
     backing->saved_at = error == 0 ? began : 0;
+    backing->saved_once |= error == 0;
     if (error != 0 && error != EAGAIN) {
         uint64_t flags = store->header->flags;
         store->header->flags |= backing->mirror.mapping ? RECORDING_COMPLAINED : 0;
@@ -221,7 +191,7 @@ int backing_save(Backing *backing, Store *store, Saving saving)
         countdown_take_back();
     }
     backing->is_saving = false;
-    pthread_setcancelstate(cancelling, NULL);
+    files_end(before);
     errno = saved_errno;
     return error;
 }
@@ -237,19 +207,18 @@ void backing_wait(Backing *backing)
 
 bool backing_leave_image(Backing *backing, const Header *image, size_t size)
 {
-    int file = is_allowed_size(size) ? open_draft(backing) : -1;
-    if (file < 0)
+    if (file_create(name_draft(backing), image, size) != 0)
         return false;
-    bool is_written = system_write_all(file, image, size);
-    is_written = close(file) == 0 && is_written && rename(backing->draft_path, backing->path) == 0;
-    if (!is_written)
-        unlink(backing->draft_path);
-    return is_written && disk_has_room(backing->stem, backing->disk_limit);
+    if (file_replace(backing->draft_path, backing->path) != 0) {
+        file_remove(backing->draft_path);
+        return false;
+    }
+    return disk_has_room(backing->stem, backing->disk_limit);
 }
 
 void backing_close(Backing *backing)
 {
-    if (backing->pid == getpid())
+    if (backing->pid == system_pid())
         discard_draft(backing);
     unmap(&backing->draft);
     unmap(&backing->mirror);
@@ -259,9 +228,9 @@ void backing_become_child(Backing *backing)
 {
     backing->path[0] = '\0';
     backing->mirror.mapping = backing->draft.mapping = NULL;
-    backing->wants_file = backing->is_saving = false;
+    backing->wants_file = backing->is_saving = backing->saved_once = false;
     backing->saved_at = 0;
     backing->is_child = true;
     backing->awaits_floor = backing->stem[0] != '\0';
-    backing->pid = getpid();
+    backing->pid = system_pid();
 }

@@ -4,8 +4,6 @@
  * last thing that is done under it. */
 #pragma once
 
-#include <limits.h>
-
 #include "sampler/mirror.h"
 
 typedef struct {
@@ -14,15 +12,15 @@ typedef struct {
     bool is_child;
     bool awaits_floor;
     bool wants_file;
-    bool is_saving;
+    bool is_saving, saved_once;
     int pid;
     uint64_t child_floor; /* The peak from which a child has a file. */
     uint64_t disk_limit;
     uint64_t saved_live, saved_at;
 
-    char path[PATH_MAX]; /* Absolute; empty while there is no file. */
-    char draft_path[PATH_MAX + 64];
-    char stem[PATH_MAX]; /* A child's file is STEM.PID.heapprofile; empty if it gets none. */
+    char path[LONGEST_PATH]; /* Absolute; empty while there is no file. */
+    char draft_path[LONGEST_PATH + 64];
+    char stem[LONGEST_PATH]; /* A child's file is STEM.PID.heapprofile; empty if it gets none. */
     /* For a process that has become a user who cannot write there, the folder SPARE-UID takes its
      * place. The first process's finisher collects what is in it. */
     char spare[256];

@@ -1,9 +1,7 @@
 #include "sampler/blocks.h"
 
-#include <string.h>
-
-#include "platform/pages.h"
-#include "platform/system.h"
+#include "sampler/pages.h"
+#include "system/system.h"
 
 enum { FIRST_CAPACITY = 512, SLOTS_MOVED_AT_ONCE = 16 };
 
@@ -25,8 +23,7 @@ void filter_remove_all(const Blocks *blocks)
 
 void filter_clear(void)
 {
-    if (!system_drop_pages(block_filter, FILTER_SIZE))
-        memset(block_filter, 0, FILTER_SIZE);
+    system_zero_pages(block_filter, FILTER_SIZE);
 }
 
 static void free_table(BlockTable *table)
@@ -72,8 +69,9 @@ static bool is_in(const BlockTable *table, const Block *block)
 
 size_t blocks_slot_number(const Blocks *blocks, const Block *block)
 {
-    return is_in(&blocks->table, block) ? (size_t)(block - blocks->table.slots)
-                                        : blocks->table.capacity + (size_t)(block - blocks->old.slots);
+    return is_in(&blocks->table, block)
+               ? (size_t)(block - blocks->table.slots)
+               : blocks->table.capacity + (size_t)(block - blocks->old.slots);
 }
 
 /* Closes the gap with each later block that probed past it. */

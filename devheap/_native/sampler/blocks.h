@@ -39,12 +39,12 @@ typedef struct {
     bool is_unfiltered;  /* No `free` needs to find these. */
 } Blocks;
 
-#define FOR_EACH_SLOT(slots, count, block) \
-    for (Block *block = (slots); block != NULL && block < (slots) + (count); block++) \
+#define FOR_EACH_SLOT(slots, count, block)                                                         \
+    for (Block *block = (slots); block != NULL && block < (slots) + (count); block++)              \
         if (block->address)
 
-#define FOR_EACH_BLOCK(blocks, block) \
-    for (const BlockTable *each_ = &(blocks)->table; each_ <= &(blocks)->old; each_++) \
+#define FOR_EACH_BLOCK(blocks, block)                                                              \
+    for (const BlockTable *each_ = &(blocks)->table; each_ <= &(blocks)->old; each_++)             \
         FOR_EACH_SLOT(each_->slots, each_->capacity, block)
 
 /* Numbers the slots from 0, up to `blocks_slot_count`. */

@@ -1,14 +1,12 @@
 #include "sampler/countdown.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cpython/stack.h"
-#include "platform/system.h"
+#include "system/system.h"
 
 /* A lane that we cannot reach learns of a new observer after this many bytes at most. */
 #define LONGEST_SPAN (256 * 1024)
@@ -25,8 +23,7 @@ static Observer *observers, *screener;
 static Lane *python_lanes;
 static void (*afterwards[MOST_TASKS])(void);
 static int task_count;
-static pthread_key_t thread_end;
-static pid_t own_pid;
+static int own_pid;
 /* Where the system can: a byte that any fork clears in the child. */
 static volatile bool always_set = true, *is_same_process = &always_set;
 static void (*before_unlock)(void);
@@ -38,7 +35,7 @@ static void become_child(void)
     Fork fork = {.is_intact = !atomic_exchange(&held, true), .is_bare = !lane.forking};
     lane.forking = false;
     *is_same_process = true;
-    own_pid = getpid();
+    own_pid = system_pid();
     lane.locked = true;
     lane.next = NULL;
     python_lanes = lane.listing == LISTED ? &lane : NULL;
@@ -79,7 +76,7 @@ static void after_fork_in_child(void)
  * `clone` run none. */
 static inline void notice_fork(void)
 {
-    if (UNLIKELY(!*is_same_process || (lane.forking && own_pid != getpid())))
+    if (UNLIKELY(!*is_same_process || (lane.forking && own_pid != system_pid())))
         become_child();
 }
 
@@ -191,7 +188,7 @@ static void unlist_lane(void *unused)
 /* Only a thread that is running Python is sure to have its destructors still ahead of it. */
 static void list_lane(void)
 {
-    if (!thread_is_attached() || pthread_setspecific(thread_end, &lane) != 0)
+    if (!thread_is_attached() || !system_watch_this_thread())
         return;
     countdown_lock();
     lane.listing = LISTED;
@@ -354,14 +351,14 @@ int countdown_init(void)
 {
     if (own_pid != 0)
         return 0;
-    own_pid = getpid();
+    own_pid = system_pid();
     bool *cleared_by_fork = system_page_cleared_by_fork();
     if (cleared_by_fork != NULL) {
         *cleared_by_fork = true;
         is_same_process = cleared_by_fork;
     }
-    errno = pthread_key_create(&thread_end, unlist_lane);
-    if (errno == 0)
-        errno = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    return errno ? -1 : 0;
+    errno = ENOMEM;
+    bool is_watching = system_watch_thread_ends(unlist_lane) &&
+                       system_watch_forks(before_fork, after_fork_in_parent, after_fork_in_child);
+    return is_watching ? 0 : -1;
 }

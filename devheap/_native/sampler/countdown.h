@@ -13,9 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "platform/system.h"
 #include "sampler/layout.h"
 #include "sampler/stack_copy.h"
+#include "system/system.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -47,7 +47,7 @@ typedef struct {
     MemoryKind memory;
     uint32_t winner;
     unsigned thinning; /* The winner's answer to `screen`, or 1. */
-    StackCopy *stack; /* NULL while no recorder runs. */
+    StackCopy *stack;  /* NULL while no recorder runs. */
 } Crossing;
 
 typedef struct {
@@ -105,7 +105,8 @@ void countdown_unpause(void);
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
 /* The same for the shared lane, in two steps. The first comes before the block is allocated, and
- * gives 0 if it is to be no sample after all. The second ends a suspension of this thread's lane. */
+ * gives 0 if it is to be no sample after all. The second ends a suspension of this thread's lane.
+ */
 unsigned countdown_screen_shared(size_t size);
 void countdown_cross_shared(int64_t own_left, void *block, size_t size, unsigned thinning);
 

@@ -27,7 +27,8 @@ static void hand_over(Recorder *recorder, const Wanted *wanted, const StackCopy 
     block->node = node;
     block->ordinal = ++recorder->last_ordinal;
     if (stack->labels.request != NULL)
-        waiting_add(&recorder->waiting, stack->labels.request, block, store->header->peak_stamp + 1);
+        waiting_add(&recorder->waiting, stack->labels.request, block,
+                    store->header->peak_stamp + 1);
 }
 
 static void hand_over_in_all(const StackCopy *stack, void *wanted)

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "platform/pages.h"
-#include "platform/system.h"
 #include "sampler/outline.h"
+#include "sampler/pages.h"
+#include "system/system.h"
 
 enum { FIRST_STEP = 256 * 1024, MOST_REGULAR = 64, MOST_OTHERS = 160, TIME_PARTS = 48 };
 #define MILLISECOND UINT64_C(1000000)

@@ -97,7 +97,7 @@ typedef struct {
      * `live`. The first change after a peak saves that here. */
     Tally at_peak;
     uint64_t stamp;
-    uint64_t untouched; /* Of `allocated`, the bytes of huge blocks that never had a page. */
+    uint64_t untouched;    /* Of `allocated`, the bytes of huge blocks that never had a page. */
     float level;           /* Its live bytes at the last point, while `next_changed` is not 0. */
     uint32_t next_unsaved; /* In a list of those that the file lacks. */
     uint64_t floor;        /* The least since the last point, if `point_stamp` is the header's. */
@@ -154,9 +154,9 @@ typedef struct {
     uint64_t peak_stamp; /* Rises with each new peak. */
     uint64_t activity;   /* The bytes allocated so far. */
     uint64_t rss, peak_rss;
-    uint64_t last_call;        /* The node of a call into a library whose pages we count, or 0. */
-    uint64_t history_edits;    /* Odd while the history is being thinned. */
-    uint64_t point_stamp;      /* Rises with each new point. */
+    uint64_t last_call;     /* The node of a call into a library whose pages we count, or 0. */
+    uint64_t history_edits; /* Odd while the history is being thinned. */
+    uint64_t point_stamp;   /* Rises with each new point. */
     uint64_t highest, highest_rss;           /* Since the last point. */
     uint64_t dropped_peaks, highest_dropped; /* See outline.h. */
     uint64_t saved_time;                     /* When the file was last brought up to date. */

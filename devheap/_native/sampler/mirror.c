@@ -70,5 +70,5 @@ void mirror_gather_flags(const Mirror *mirror, uint64_t flags, Batch *batch)
 
 bool mirror_write(const Batch *batch)
 {
-    return system_scatter(batch->bytes, batch->size, batch->pieces, batch->count);
+    return file_scatter(batch->bytes, batch->size, batch->pieces, batch->count);
 }

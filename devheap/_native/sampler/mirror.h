@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "platform/system.h"
 #include "sampler/store.h"
+#include "system/files.h"
 
 enum { BATCH_BYTES = 64 * 1024, BATCH_PIECES = 256 };
 

@@ -1,6 +1,6 @@
 #include "sampler/ranges.h"
 
-#include "platform/pages.h"
+#include "sampler/pages.h"
 
 enum { FIRST_CAPACITY = 512, LOWER = 0, HIGHER = 1 };
 
@@ -53,7 +53,7 @@ bool ranges_add(Ranges *ranges, Block range)
     if (ranges->first_free == 0 && ranges->used == ranges->capacity && !grow(ranges))
         return false;
     uint32_t slot = ranges->first_free ? ranges->first_free : ranges->used++;
-    uint32_t(*children)[2] = ranges->children, *link = &ranges->root;
+    uint32_t (*children)[2] = ranges->children, *link = &ranges->root;
     ranges->first_free = ranges->first_free ? children[slot][LOWER] : 0;
     ranges->slots[slot] = range;
     ranges->count++;
@@ -75,7 +75,7 @@ bool ranges_add(Ranges *ranges, Block range)
 void ranges_remove(Ranges *ranges, Block *range)
 {
     uint32_t slot = (uint32_t)(range - ranges->slots);
-    uint32_t(*children)[2] = ranges->children, *link = &ranges->root;
+    uint32_t (*children)[2] = ranges->children, *link = &ranges->root;
     while (*link != slot)
         link = &children[*link][range->address > ranges->slots[*link].address];
     uint32_t sides[2] = {children[slot][LOWER], children[slot][HIGHER]};

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <math.h>
-#include <unistd.h>
 
-#include "platform/pages.h"
-#include "platform/system.h"
 #include "sampler/history.h"
+#include "sampler/pages.h"
 #include "sampler/thinning.h"
+#include "system/system.h"
 
 #define SAMPLES_BETWEEN_FOLDS (1 << 15)
 /* The file may lag by this many nanoseconds of a program's work, and by this many intervals. */
@@ -174,8 +173,10 @@ void recorder_keep_up(Recorder *recorder)
         backing->awaits_floor = false;
         backing->wants_file = true;
     }
-    uint64_t lag = live > backing->saved_live ? live - backing->saved_live : backing->saved_live - live;
-    if (now >= backing->saved_at + LONGEST_LAG || lag >= 4096 + LARGEST_LAG * recorder->settings.interval)
+    uint64_t lag =
+        live > backing->saved_live ? live - backing->saved_live : backing->saved_live - live;
+    if (now >= backing->saved_at + LONGEST_LAG ||
+        lag >= 4096 + LARGEST_LAG * recorder->settings.interval)
         recorder_save_soon(recorder);
 }
 
@@ -247,7 +248,7 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
 
 static bool open_store(Recorder *recorder)
 {
-    recorder->pid = getpid();
+    recorder->pid = system_pid();
     recorder->stacks = stacks_new((int)recorder->settings.depth,
                                   recorder->settings.flags & RECORDING_NATIVE_FRAMES);
     return recorder->stacks && store_open(&recorder->store, &recorder->settings);

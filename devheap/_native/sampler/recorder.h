@@ -51,8 +51,12 @@ extern __attribute__((visibility("hidden"))) Recorder *recorders;
     for (Recorder *recorder = recorders; recorder != NULL; recorder = recorder->next)              \
         if (recorder->store.header != NULL)
 
-#define FOR_EACH_SAMPLE(recorder, block) \
-    for (BlockTable tables_[] = {(recorder)->blocks.table, (recorder)->blocks.old, {(recorder)->mappings.slots, (recorder)->mappings.used}}, *each_ = tables_; each_ < tables_ + 3; each_++) \
+#define FOR_EACH_SAMPLE(recorder, block)                                                           \
+    for (BlockTable tables_[] = {(recorder)->blocks.table,                                         \
+                                 (recorder)->blocks.old,                                           \
+                                 {(recorder)->mappings.slots, (recorder)->mappings.used}},         \
+                    *each_ = tables_;                                                              \
+         each_ < tables_ + 3; each_++)                                                             \
         FOR_EACH_SLOT(each_->slots, each_->capacity, block)
 
 Recorder *recorder_new(Settings settings, uint64_t seed);

@@ -92,8 +92,9 @@ static void count_label(const char *text, size_t size)
     FOR_EACH_RECORDER(recorder) {
         Store *store = &recorder->store;
         uint32_t nodes = store->used[NODES];
-        uint32_t labels = recorder->counter_count < MOST_COUNTERS ? store_text(store, text, size)
-                                                                   : store_find_text(store, text, size);
+        uint32_t labels = recorder->counter_count < MOST_COUNTERS
+                              ? store_text(store, text, size)
+                              : store_find_text(store, text, size);
         uint32_t node = labels == NO_ROOM
                             ? NO_ROOM
                             : store_leaf(store, NODE_OTHER, FRAME_OTHER, labels, LABEL_COUNTER);

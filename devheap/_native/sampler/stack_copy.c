@@ -1,8 +1,8 @@
 #include "sampler/stack_copy.h"
 
-#include "platform/pages.h"
-#include "platform/system.h"
-#include "sampler/waiters.h"
+#include "sampler/pages.h"
+#include "system/native_stacks.h"
+#include "system/system.h"
 
 enum { POOL_SIZE = 64 };
 
@@ -28,37 +28,6 @@ static StackCopy *take_from_pool(void)
     }
 }
 
-/* The library whose code began this thread. A thread pool keeps to one, so we look only once. */
-static const Library *library_of_thread(StackCopy *copy)
-{
-    static THREAD_LOCAL const Library *found;
-    if (found == NULL) {
-        int count = unwind(copy->native, MOST_NATIVE_FRAMES, UINTPTR_MAX, &copy->rules);
-        found = count > 0 ? copy->native[count - 1].library : NULL;
-    }
-    return found;
-}
-
-/* The C stack grows down, so a native frame lies inside each loop whose record is above it. We
- * merge from the outer end, which needs no second array. */
-static void add_native_frames(StackCopy *copy, StackTop own)
-{
-    int loop = stack_read_loops(own, own.frame ? copy->count : 0, copy->loops, MOST_NATIVE_FRAMES);
-    uintptr_t limit = loop > 0 ? copy->loops[loop - 1].stack_address : UINTPTR_MAX;
-    int native = unwind(copy->native, MOST_NATIVE_FRAMES, limit, &copy->rules),
-        python = copy->count;
-    copy->count += native;
-    while (native > 0) {
-        const NativeFrame *frame = &copy->native[--native];
-        while (loop > 0 && copy->loops[loop - 1].stack_address > frame->stack_pointer)
-            loop--;
-        for (int inside = loop > 0 ? copy->loops[loop - 1].site_end : 0; python > inside; python--)
-            copy->sites[python + native] = copy->sites[python - 1];
-        int32_t offset = (int32_t)(frame->address - frame->library->elf.base);
-        copy->sites[python + native] = (Site){(char *)frame->library + 1, offset, 0};
-    }
-}
-
 StackCopy *stack_copy_take(void)
 {
     int depth = __atomic_load_n(&wanted_depth, __ATOMIC_ACQUIRE), capacity = depth + EXTRA_DEPTH;
@@ -72,17 +41,11 @@ StackCopy *stack_copy_take(void)
     labels_read(own.thread_state, &copy->labels);
     if (copy->count == 0) {
         own.frame = NULL;
-        const Library *library = library_of_thread(copy);
-        copy->loan = library ? waiter_borrow(library) : NULL;
-        if (copy->loan != NULL) {
-            copy->count = stack_read_from(copy->loan->top, copy->sites, capacity);
-            copy->thread = copy->loan->thread;
-            labels_read(copy->count ? copy->loan->top.thread_state : NULL, &copy->labels);
-        }
+        native_borrow_stack(copy, capacity);
     }
     copy->is_cut = copy->count == capacity;
     if (wants_native_frames)
-        add_native_frames(copy, own);
+        native_add_frames(copy, own);
     return copy;
 }
 
@@ -91,7 +54,7 @@ void stack_copy_return(StackCopy *copy)
     if (copy == NULL)
         return;
     if (copy->loan != NULL)
-        waiter_give_back(copy->loan);
+        native_return_stack(copy);
     copy->loan = NULL;
     __atomic_store_n(&copy->is_taken, false, __ATOMIC_RELEASE);
 }
@@ -111,5 +74,5 @@ void stack_copies_reset_after_fork(void)
         if (pool[i].is_taken)
             pool[i].is_taken = false, pool[i].loan = NULL;
     }
-    waiters_reset_after_fork();
+    native_stacks_forked();
 }

@@ -4,7 +4,6 @@
 
 #include "cpython/labels.h"
 #include "cpython/stack.h"
-#include "unwind/unwind.h"
 
 /* Past the depth that is kept, we look this much further for a frame of devheap's own. */
 enum { EXTRA_DEPTH = 128, MOST_NATIVE_FRAMES = 256 };
@@ -15,21 +14,17 @@ typedef struct StackCopy {
     bool has_python_thread;
     bool is_cut; /* There were more frames than `sites` took. */
     int count;
-    uintptr_t thread; /* Whose Python frames these are. */
+    uintptr_t thread;    /* Whose Python frames these are. */
     struct Waiter *loan; /* If that is another thread: it is held until the copy is returned. */
     LabelCopy labels;
     Site sites[DEEPEST_COPY]; /* Innermost first. */
-
-    /* Room for the walk of the C stack. */
-    NativeFrame native[MOST_NATIVE_FRAMES];
-    EvalLoop loops[MOST_NATIVE_FRAMES];
-    RuleCache rules;
+    void *room_for_walk;      /* The system's, for the C stack. */
 } StackCopy;
 
 /* A native frame is a site too: its library with the low bit set, and its offset in that. */
-static inline const Library *site_library(const Site *site)
+static inline bool site_is_native(const Site *site)
 {
-    return (uintptr_t)site->code & 1 ? (Library *)((char *)site->code - 1) : NULL;
+    return (uintptr_t)site->code & 1;
 }
 
 /* The most frames that any recorder keeps, or 0 if none is running; and whether any keeps C's. */

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "platform/pages.h"
+#include "sampler/pages.h"
+#include "system/native_stacks.h"
 
 enum { CACHE_SIZE = 1 << 13, RECENT_COUNT = 256 };
 
@@ -21,7 +22,7 @@ struct Stacks {
     bool keeps_native_frames;
     uint32_t innermost;
     uint32_t *path; /* Frames, innermost first. */
-    Level *last; /* The last sample's stack, outermost first. */
+    Level *last;    /* The last sample's stack, outermost first. */
     int last_length;
     /* The last site at each distance from the outer end. Unlike the cache, it is read in order. */
     KnownSite recent[RECENT_COUNT];
@@ -57,26 +58,11 @@ void stacks_forget_frames(Stacks *stacks)
     stacks->last_length = 0;
 }
 
-/* Names come later, from the library's file; see devheap/symbols/. */
-static uint32_t add_native_frame(Store *store, const Library *library, int32_t offset)
-{
-    char text[2 * 17 + sizeof library->build_id], *end = text;
-    for (int i = 0; i < 32; i++)
-        *end++ =
-            "0123456789abcdef"[(i < 16 ? library->elf.base : library->end) >> (60 - i % 16 * 4) &
-                               15];
-    end = stpcpy(end, library->build_id);
-    uint32_t name = store_text(store, text, (size_t)(end - text));
-    uint32_t file = store_text(store, library->path, strlen(library->path));
-    return store_frame(store, (Frame){name, file, offset, FRAME_NATIVE, FRAME_ROOT});
-}
-
 __attribute__((noinline)) static uint32_t add_frames(Stacks *stacks, Store *store, const Site *site)
 {
-    const Library *library = site_library(site);
-    if (library == NULL)
+    if (!site_is_native(site))
         return site_frames_add(store, site, BY_RUNNING_LINE, &stacks->buffers).frame;
-    return stacks->keeps_native_frames ? add_native_frame(store, library, site->index) : FRAME_ROOT;
+    return stacks->keeps_native_frames ? native_store_frame(store, site) : FRAME_ROOT;
 }
 
 static inline KnownSite *cache_entry(Stacks *stacks, const Site *site)
@@ -118,7 +104,7 @@ static Ownership owner_of(const Site *sites, int count)
 {
     Ownership ownership = PROGRAM_CODE;
     for (int i = 0; i < count && ownership == PROGRAM_CODE; i++) {
-        if (!site_library(&sites[i]) && (i == 0 || sites[i].code != sites[i - 1].code))
+        if (!site_is_native(&sites[i]) && (i == 0 || sites[i].code != sites[i - 1].code))
             ownership = place_ownership(sites[i].code);
     }
     return ownership;
@@ -166,7 +152,7 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
             path[length++] = frame;
         stacks->innermost = length > 0 ? path[0] : NO_ROOM;
     }
-    if (length == 0 || (next == count && !is_cut && site_library(&stack->sites[count - 1])))
+    if (length == 0 || (next == count && !is_cut && site_is_native(&stack->sites[count - 1])))
         path[length++] = stack->has_python_thread ? FRAME_NO_PYTHON : FRAME_NATIVE_THREAD;
     if (next < count || length > stacks->depth || is_cut) {
         if (owner_of(stack->sites + next, count - next) == OWN_CODE)

@@ -1,19 +1,20 @@
 #include "sampler/store.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "platform/pages.h"
-#include "platform/system.h"
 #include "sampler/history.h"
+#include "sampler/pages.h"
+#include "system/system.h"
 
 static const char NOTICE[] = "devheap recording of a process that is running or was killed. "
                              "To finish it: devheap convert FILE -o FILE\n";
 static const char *const SYNTHETIC_NAMES[] = {
     "(root)", "(other)", "(truncated)", "(no Python frame)", "(native thread)",
 };
-static const uint32_t FIRST_CAPACITY[TABLE_COUNT] = {1 << 15, 1 << 10, 1 << 10, 1 << 11, MOST_POINTS};
-static const uint32_t LAST_CAPACITY[TABLE_COUNT] = {1 << 22, 1 << 16, 1 << 18, 1 << 19, MOST_POINTS};
+static const uint32_t FIRST_CAPACITY[TABLE_COUNT] = {1 << 15, 1 << 10, 1 << 10, 1 << 11,
+                                                     MOST_POINTS};
+static const uint32_t LAST_CAPACITY[TABLE_COUNT] = {1 << 22, 1 << 16, 1 << 18, 1 << 19,
+                                                    MOST_POINTS};
 static const SectionKind SECTION_OF[TABLE_COUNT] = {SECTION_TEXT, SECTION_FRAMES, SECTION_NODES,
                                                     SECTION_CHANGES, SECTION_POINTS};
 
@@ -133,8 +134,8 @@ bool store_open(Store *store, const Settings *settings)
         .version = RECORDING_VERSION,
         .section_count = SECTION_COUNT,
         .flags = settings->flags,
-        .pid = (uint64_t)getpid(),
-        .parent = (uint64_t)getppid(),
+        .pid = (uint64_t)system_pid(),
+        .parent = (uint64_t)system_parent_pid(),
         .interval = settings->interval,
         .depth = settings->depth,
         .start_date = system_date(),
@@ -424,7 +425,8 @@ bool store_grow(Store *store, Table table)
     size_t index_bytes =
         table < (Table)INDEXED_TABLE_COUNT ? index_size(store, table) * sizeof(uint32_t) : 0;
     uint32_t *index = index_bytes ? pages_new(2 * index_bytes) : NULL;
-    void *entries = index || !index_bytes ? pages_resize(store->tables[table], size, 2 * size) : NULL;
+    void *entries =
+        index || !index_bytes ? pages_resize(store->tables[table], size, 2 * size) : NULL;
     if (entries == NULL) {
         pages_free(index, 2 * index_bytes);
         return false;

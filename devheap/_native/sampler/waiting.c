@@ -1,6 +1,6 @@
 #include "sampler/waiting.h"
 
-#include "platform/pages.h"
+#include "sampler/pages.h"
 
 enum { FIRST_CAPACITY = 64, MOST_WAITING = 1 << 18 };
 
@@ -15,9 +15,10 @@ static bool grow(Waiting *waiting)
 {
     uint32_t capacity = waiting->capacity ? waiting->capacity * 2 : FIRST_CAPACITY;
     WaitingSample *samples =
-        capacity <= MOST_WAITING ? pages_resize(waiting->samples, waiting->capacity * sizeof *samples,
-                                                capacity * sizeof *samples)
-                                 : NULL;
+        capacity <= MOST_WAITING
+            ? pages_resize(waiting->samples, waiting->capacity * sizeof *samples,
+                           capacity * sizeof *samples)
+            : NULL;
     if (samples != NULL)
         *waiting = (Waiting){samples, waiting->count, capacity};
     return samples != NULL;
@@ -27,7 +28,8 @@ void waiting_add(Waiting *waiting, RequestState *request, const Block *block, ui
 {
     if (waiting->count == waiting->capacity && !grow(waiting))
         return;
-    waiting->samples[waiting->count++] = (WaitingSample){request->id, first_peak, UINT64_MAX, *block};
+    waiting->samples[waiting->count++] =
+        (WaitingSample){request->id, first_peak, UINT64_MAX, *block};
     __atomic_add_fetch(&request->samples_waiting, 1, __ATOMIC_SEQ_CST);
     review_request(request, block);
 }

@@ -100,7 +100,8 @@ void attach_samples(Allocations *allocations, Graph *graph, const Owners *owners
 {
     /* All under one lock, since folding gives the stacks new numbers. */
     countdown_lock();
-    bool *is_taken = scratch_new(blocks_slot_count(&allocations->recorder->blocks), sizeof *is_taken);
+    bool *is_taken =
+        scratch_new(blocks_slot_count(&allocations->recorder->blocks), sizeof *is_taken);
     graph->out_of_memory |= is_taken == NULL;
     copy_stacks(allocations);
     if (!graph_failed(graph) && allocations->store_copy)

@@ -14,7 +14,7 @@ typedef struct {
 
 /* What one stack allocated for one node, scaled up from the samples. Node 0 stands for no owner. */
 typedef struct {
-    uint32_t stack, node; /* In this order, so that they sort by node. */
+    uint32_t stack, node;  /* In this order, so that they sort by node. */
     uint64_t bytes, count; /* The count is in 256ths, as in a `Tally`. */
 } Allocation;
 

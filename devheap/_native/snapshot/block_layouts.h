@@ -2,7 +2,7 @@
  * address may be anything, so each answer rests on several fields that must agree. */
 #pragma once
 
-#include "platform/peek.h"
+#include "system/peek.h"
 
 /* Calls `visit` with each block that is in use in one of glibc's heaps, in order. A freed block
  * that glibc keeps at hand for reuse counts as in use. */

@@ -1,15 +1,12 @@
 #include "snapshot/clock.h"
 
 #include <string.h>
-#include <time.h>
 
 enum { FIRST_PERIOD = 10 * 1000 };
 
 static uint64_t now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
+    return system_time() / 1000;
 }
 
 void clock_catch_up(Clock *clock)
@@ -37,13 +34,14 @@ static void advance(Observer *observer, uint64_t bytes, const Crossing *crossing
     clock_catch_up(clock);
 }
 
-static void forked(Observer *observer, Fork fork)
-{
-}
+static void forked(Observer *observer, Fork fork) {}
 
 void clock_start(Clock *clock, const Recorder *recorder)
 {
     *clock = (Clock){.observer = {.next_step = next_step, .advance = advance, .forked = forked},
-                     .recorder = recorder, .start = now(), .period = FIRST_PERIOD, .used = 1};
+                     .recorder = recorder,
+                     .start = now(),
+                     .period = FIRST_PERIOD,
+                     .used = 1};
     countdown_add(&clock->observer);
 }

@@ -35,8 +35,8 @@ enum { LARGEST_INDEX = (1 << 29) - 1 }; /* of a node, a string or an item */
 typedef struct {
     void *address;
     uint64_t size : 56, type : 4;
-    uint64_t is_object : 1;   /* else a thread, a frame, native memory or a grouping of ours */
-    uint64_t is_newborn : 1;  /* its block was freed since the last snapshot */
+    uint64_t is_object : 1;  /* else a thread, a frame, native memory or a grouping of ours */
+    uint64_t is_newborn : 1; /* its block was freed since the last snapshot */
     uint64_t is_sampled : 1;
     uint32_t name;
     uint32_t edge_count; /* Edges are grouped by owner, in node order. */

@@ -3,15 +3,13 @@
 #include "snapshot/known_ids.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "platform/system.h"
+#include "system/system.h"
 
 static KnownIds *known, *next;
 static uint32_t last_id = ROOT_ID;
 static atomic_int locking_process;
-static pid_t known_process;
+static int known_process;
 
 static size_t size_for(size_t count)
 {
@@ -20,7 +18,7 @@ static size_t size_for(size_t count)
 
 void known_ids_lock(void)
 {
-    int own = getpid(), holder;
+    int own = system_pid(), holder;
     Py_BEGIN_ALLOW_THREADS
     while ((holder = atomic_exchange(&locking_process, own)) == own)
         system_nap(1000);
@@ -44,7 +42,7 @@ const KnownIds *known_ids(void)
 void known_ids_forget(void)
 {
     if (known)
-        munmap(known, size_for(known->count));
+        system_unmap(known, size_for(known->count));
     known = NULL;
 }
 
@@ -55,13 +53,12 @@ KnownIds *known_ids_begin_next(size_t capacity)
         known_ids_forget();
         last_id = ROOT_ID;
     }
-    KnownIds *ids = mmap(NULL, size_for(capacity), PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (ids == MAP_FAILED)
+    KnownIds *ids = system_map(size_for(capacity), MAP_SHARED_WITH_COPY);
+    if (ids == NULL)
         return NULL;
     /* Forked workers go on from their parent's ids, but each gives the new ones out differently. */
-    bool continues = known && known_process == getpid();
-    ids->series = continues ? known->series : system_date() ^ (uint64_t)getpid() << 42;
+    bool continues = known && known_process == system_pid();
+    ids->series = continues ? known->series : system_date() ^ (uint64_t)system_pid() << 42;
     ids->sequence = continues ? known->sequence + 1 : 1;
     ids->capacity = capacity;
     ids->last_id = last_id;
@@ -78,10 +75,10 @@ void known_ids_end_next(void)
     next = NULL;
     if (ids->is_whole) {
         known = ids;
-        known_process = getpid();
-        mremap(ids, size_for(ids->capacity), size_for(ids->count), 0);
+        known_process = system_pid();
+        system_shrink(ids, size_for(ids->capacity), size_for(ids->count));
     } else
-        munmap(ids, size_for(ids->capacity));
+        system_unmap(ids, size_for(ids->capacity));
 }
 
 uint32_t reserve_ids(uint32_t count)

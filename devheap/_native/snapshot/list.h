@@ -5,17 +5,17 @@
 
 #include "snapshot/scratch.h"
 
-#define LIST(Item) \
-    struct { \
-        Item *items; \
-        size_t count, capacity; \
+#define LIST(Item)                                                                                 \
+    struct {                                                                                       \
+        Item *items;                                                                               \
+        size_t count, capacity;                                                                    \
     }
 
 /* These two are false when memory has run out, and leave the list as it was. */
-#define LIST_RESERVE(list, more) \
-    ((list).count + (more) <= (list).capacity || \
+#define LIST_RESERVE(list, more)                                                                   \
+    ((list).count + (more) <= (list).capacity ||                                                   \
      list_grow(&(list).items, &(list).capacity, (list).count + (more), sizeof *(list).items))
-#define LIST_APPEND(list, ...) \
+#define LIST_APPEND(list, ...)                                                                     \
     (LIST_RESERVE(list, 1) && ((list).items[(list).count] = (__VA_ARGS__), (list).count++, true))
 
 #define LIST_CLEAR(list) (scratch_free((list).items), memset(&(list), 0, sizeof(list)))

@@ -23,7 +23,7 @@ enum { LONGEST_GAP = 256 };
 typedef struct {
     Owners *owners;
     Graph *graph;
-    Strays *strays; /* NULL in a trial. */
+    Strays *strays;                     /* NULL in a trial. */
     LIST(uint32_t) queue, pointed_into; /* spans */
 } Search;
 
@@ -61,8 +61,11 @@ void owners_note(Owners *owners, Graph *graph, uint32_t node, PyObject *object)
 
 static uint32_t add_holding(Search *search, uint32_t owner, uint32_t parent, uint64_t shared_span)
 {
-    Holding holding = {.owner_size = search->graph->nodes.items[owner].size, .owner = owner,
-                       .shared_span = shared_span, .parent = parent, .last_sharer = NO_HOLDING};
+    Holding holding = {.owner_size = search->graph->nodes.items[owner].size,
+                       .owner = owner,
+                       .shared_span = shared_span,
+                       .parent = parent,
+                       .last_sharer = NO_HOLDING};
     if (LIST_APPEND(search->owners->holdings, holding))
         return (uint32_t)search->owners->holdings.count - 1;
     search->graph->out_of_memory = true;

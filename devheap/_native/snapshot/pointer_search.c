@@ -1,10 +1,8 @@
 #include "snapshot/pointer_search.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 /* Anything larger is a sanitizer's shadow, and would take minutes even to pass over. */
 #define LARGEST_REGION (UINT64_C(1) << 40)
+#define LARGEST_READ_WHOLE (UINT64_C(1) << 30)
 
 static inline uint8_t *filter_of(PointerSearch *search, uintptr_t address, uint8_t *bit)
 {
@@ -34,20 +32,23 @@ static void search_range(PointerSearch *search, const Region *region, uintptr_t 
     }
 }
 
+typedef struct {
+    PointerSearch *search;
+    const Region *region;
+} Searching;
+
+static void search_run(uintptr_t start, uintptr_t end, void *context)
+{
+    const Searching *searching = context;
+    search_range(searching->search, searching->region, start, end);
+}
+
 static void search_resident_pages(PointerSearch *search, const Region *region)
 {
-    size_t page = (size_t)getpagesize();
-    for (uintptr_t start = region->start, size; start < region->end; start += size) {
-        size = sizeof search->residency * page;
-        size = region->end - start < size ? region->end - start : size;
-        if (mincore((void *)start, size, search->residency) != 0)
-            continue;
-        for (size_t first = 0, last; first < size / page; first = last + 1) {
-            for (last = first; last < size / page && search->residency[last] & 1;)
-                last++;
-            search_range(search, region, start + first * page, start + last * page);
-        }
-    }
+    if (!memory_map_visit_resident(region->start, region->end, search_run,
+                                   &(Searching){search, region}) &&
+        region->end - region->start <= LARGEST_READ_WHOLE)
+        search_range(search, region, region->start, region->end);
 }
 
 void pointer_search_run(PointerSearch *search, const Spans *spans)

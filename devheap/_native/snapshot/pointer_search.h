@@ -10,7 +10,6 @@ typedef struct PointerSearch {
     void (*found)(struct PointerSearch *self, uintptr_t address, bool is_in_variable);
     uint8_t filter[POINTER_FILTER_SIZE];
     uint64_t buffer[1 << 14];
-    unsigned char residency[1 << 14];
 } PointerSearch;
 
 /* Start it zeroed but for `found`. */

@@ -2,7 +2,8 @@
 
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
+
+#include "system/system.h"
 
 enum { HEADER_SIZE = 16, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
@@ -19,10 +20,9 @@ void *scratch_new(size_t count, size_t item_size)
 void *scratch_grow(void *memory, size_t size)
 {
     size += HEADER_SIZE;
-    size_t *header =
-        memory ? mremap(header_of(memory), *header_of(memory), size, MREMAP_MAYMOVE)
-               : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (header == MAP_FAILED)
+    size_t *header = memory ? system_remap(header_of(memory), *header_of(memory), size)
+                            : system_map(size, MAP_OWN);
+    if (header == NULL)
         return NULL;
     *header = size;
     return (char *)header + HEADER_SIZE;
@@ -31,7 +31,7 @@ void *scratch_grow(void *memory, size_t size)
 void scratch_free(void *memory)
 {
     if (memory)
-        munmap(header_of(memory), *header_of(memory));
+        system_unmap(header_of(memory), *header_of(memory));
 }
 
 static inline uint64_t key_of(const char *item)

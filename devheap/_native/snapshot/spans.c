@@ -1,38 +1,15 @@
 #include "snapshot/spans.h"
 
-#include <link.h>
-
 #include "snapshot/block_layouts.h"
 
 enum { LARGEST_POOLED = 512, LONGEST_GUESS = 128 * 1024 };
-
-/* If a library's image starts with this area, where it ends; else 0. */
-static uintptr_t end_of_image(const Area *area)
-{
-    ElfW(Ehdr) header;
-    ElfW(Phdr) segment;
-    uintptr_t first = UINTPTR_MAX, last = 0;
-    if (area->kind != AREA_FILE || !area->resident ||
-        peek_bytes(area->start, &header, sizeof header) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return 0;
-    for (size_t index = 0; index < header.e_phnum; index++) {
-        if (peek_bytes(area->start + header.e_phoff + index * sizeof segment, &segment,
-                       sizeof segment) &&
-            segment.p_type == PT_LOAD) {
-            first = first < segment.p_vaddr ? first : segment.p_vaddr;
-            last = segment.p_vaddr + segment.p_memsz;
-        }
-    }
-    return (area->start + last - first + PEEK_PAGE - 1) / PEEK_PAGE * PEEK_PAGE;
-}
 
 static void add_region(const Area *area, void *context)
 {
     Spans *spans = context;
     Region *last = spans->regions.count ? &spans->regions.items[spans->regions.count - 1] : NULL;
     if (area->start >= spans->image_end)
-        spans->image_end = end_of_image(area);
+        spans->image_end = memory_map_end_of_image(area);
     if (last && last->end == area->start && area->kind == AREA_MALLOC_HEAP &&
         last->kind == area->kind) {
         last->end = area->end; /* A fork splits the first heap in two. */

@@ -5,10 +5,10 @@
  * other allocator we know only the sampled blocks, and must guess where the others end. */
 #pragma once
 
-#include "platform/memory_map.h"
-#include "platform/peek.h"
 #include "sampler/recorder.h"
 #include "snapshot/list.h"
+#include "system/memory_map.h"
+#include "system/peek.h"
 
 typedef enum {
     SPAN_EXACT,

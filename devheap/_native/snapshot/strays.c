@@ -115,11 +115,11 @@ typedef struct {
     uint32_t *pending, *seeds;
 } Adoption;
 
-#define FOR_EACH_HELD(adoption, stray, held) \
-    for (size_t at = (adoption)->first_edges[stray], held; \
-         at < (adoption)->first_edges[(stray) + 1]; at++) \
-        if ((adoption)->graph->edges.items[at].type != EDGE_WEAK && \
-            (held = (size_t)(adoption)->graph->edges.items[at].target - \
+#define FOR_EACH_HELD(adoption, stray, held)                                                       \
+    for (size_t at = (adoption)->first_edges[stray], held;                                         \
+         at < (adoption)->first_edges[(stray) + 1]; at++)                                          \
+        if ((adoption)->graph->edges.items[at].type != EDGE_WEAK &&                                \
+            (held = (size_t)(adoption)->graph->edges.items[at].target -                            \
                     (adoption)->graph->first_stray) < (adoption)->count)
 
 /* False if it has been adopted or has the mark already. */
@@ -133,10 +133,10 @@ static bool mark_reach(Adoption *adoption, uint32_t seed, uint8_t mark)
     for (size_t count = 1; count;) {
         uint32_t stray = adoption->pending[--count];
         FOR_EACH_HELD(adoption, stray, held)
-            if (!(all[held].marks & (ADOPTED | mark))) {
-                all[held].marks |= mark;
-                adoption->pending[count++] = (uint32_t)held;
-            }
+        if (!(all[held].marks & (ADOPTED | mark))) {
+            all[held].marks |= mark;
+            adoption->pending[count++] = (uint32_t)held;
+        }
     }
     return true;
 }
@@ -198,7 +198,7 @@ static void find_pinned(Adoption *adoption)
         for (uint32_t stray = 0; stray < adoption->count; stray++)
             if (all[stray].marks & REACHED && all[stray].hides_references)
                 FOR_EACH_HELD(adoption, stray, held)
-                    all[held].marks |= STILL_PINNED;
+        all[held].marks |= STILL_PINNED;
         has_changed = false;
         for (Stray *stray = all; stray < end; stray++) {
             bool is_loose =
@@ -217,8 +217,8 @@ static bool closes_a_cycle(const Adoption *adoption, uint32_t stray)
     const Stray *all = adoption->all;
     if (all[stray].marks & STILL_PINNED && all[stray].hides_references)
         FOR_EACH_HELD(adoption, stray, held)
-            if ((all[held].marks & (PINNED | ADOPTED)) == PINNED)
-                return true;
+    if ((all[held].marks & (PINNED | ADOPTED)) == PINNED)
+        return true;
     return false;
 }
 

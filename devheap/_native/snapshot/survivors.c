@@ -3,16 +3,16 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/mman.h>
 
 #include "hooks/frees.h"
+#include "system/system.h"
 
 /* Each 32 MiB region has two bitmaps of 256 KiB, and each 4 GiB zone a table of its regions. Only
  * the pages in use become real, but all that is mapped counts against RLIMIT_AS. */
 enum { GRAIN_BITS = 4, REGION_BITS = 25, ZONE_BITS = 32, ZONE_COUNT = 1 << 16 };
 enum { REGIONS_PER_ZONE = 1 << (ZONE_BITS - REGION_BITS) };
 static const size_t BITMAP_SIZE = (size_t)1 << (REGION_BITS - GRAIN_BITS - 3);
-#define NO_BITMAPS MAP_FAILED
+#define NO_BITMAPS ((void *)UINTPTR_MAX)
 
 typedef void *_Atomic Slot;
 static Slot zones[ZONE_COUNT];
@@ -23,10 +23,10 @@ static inline void *contents_of(Slot *slot, size_t size, bool creates)
     void *found = atomic_load_explicit(slot, memory_order_relaxed);
     if (found != NULL || !creates)
         return found;
-    void *new = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *new = system_map(size, MAP_OWN);
+    new = new ? new : NO_BITMAPS;
     if (!atomic_compare_exchange_strong(slot, &found, new) && new != NO_BITMAPS)
-        munmap(new, size);
+        system_unmap(new, size);
     return atomic_load(slot);
 }
 
@@ -76,7 +76,7 @@ static void clear(bool which)
         for (size_t region = 0; zone && zone != NO_BITMAPS && region < REGIONS_PER_ZONE; region++) {
             char *pair = contents_of(&zone[region], 0, false);
             if (pair && pair != NO_BITMAPS)
-                madvise(pair + which * BITMAP_SIZE, BITMAP_SIZE, MADV_DONTNEED);
+                system_zero_pages(pair + which * BITMAP_SIZE, BITMAP_SIZE);
         }
     }
 }

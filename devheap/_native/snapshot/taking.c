@@ -1,12 +1,12 @@
 #include "snapshot/taking.h"
 
 #include "cpython/objects.h"
-#include "platform/forked_copy.h"
-#include "platform/pages.h"
-#include "platform/system.h"
 #include "process/gc_deferral.h"
+#include "sampler/pages.h"
 #include "snapshot/sizes.h"
 #include "snapshot/survivors.h"
+#include "system/forked_copy.h"
+#include "system/system.h"
 
 enum { SMALLEST_OBJECT = 16, MOST_STATIC_OBJECTS = 1 << 20, SECONDS_FOR_SIZES = 60 };
 
@@ -93,10 +93,10 @@ static bool finish(Taking *taking)
     adopt_strays(&taking->strays, graph, &taking->owners.spans);
     /* A `__sizeof__` may want a lock that another thread had at the fork. */
     if (taking->wants_copy)
-        alarm(SECONDS_FOR_SIZES);
+        copy_limit_time(SECONDS_FOR_SIZES);
     settle_sizes(&taking->sizes, graph);
     if (taking->wants_copy)
-        alarm(0);
+        copy_limit_time(0);
     owners_add_nodes(&taking->owners, graph);
     if (allocations->recorder)
         attach_samples(allocations, graph, &taking->owners, &snapshot->allocations);

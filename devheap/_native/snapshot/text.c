@@ -38,8 +38,8 @@ static char *write_row(char *text, size_t index, const uint64_t *fields, size_t 
     return text;
 }
 
-#define ROW(...) \
-    write_row(text, index, (uint64_t[]){__VA_ARGS__}, \
+#define ROW(...)                                                                                   \
+    write_row(text, index, (uint64_t[]){__VA_ARGS__},                                              \
               sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 
 static char *write_header(char *text, const Snapshot *snapshot, size_t index)

@@ -4,8 +4,8 @@
 
 enum { LONGEST_ROW = 128, COUNT_UNIT = 256 };
 
-__attribute__((format(printf, 3, 4)))
-static void append(Graph *graph, Text *text, const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void append(Graph *graph, Text *text,
+                                                         const char *format, ...)
 {
     va_list values;
     va_start(values, format);

@@ -131,27 +131,19 @@ static void link_reference(ReferenceVisitor *visitor, const Reference *reference
     case REFERENCE_INTERNAL:
         link_to(walk, EDGE_INTERNAL, graph_add_name(graph, reference->text), target);
         break;
-    case REFERENCE_ITEM:
-        link_to(walk, EDGE_ELEMENT, reference->index, target);
-        break;
-    case REFERENCE_ENTRY:
-        link_entry(walk, reference->key, target);
-        break;
+    case REFERENCE_ITEM: link_to(walk, EDGE_ELEMENT, reference->index, target); break;
+    case REFERENCE_ENTRY: link_entry(walk, reference->key, target); break;
     case REFERENCE_WEAK:
         graph->out_of_memory |=
             !LIST_APPEND(walk->weak_edges, (WeakEdge){graph->edges.count, target});
         graph_add_edge(graph, walk->owner, EDGE_WEAK, graph_add_name(graph, "(referent)"), NO_NODE);
         break;
-    case REFERENCE_NAMESPACE:
-        link_namespace(walk, target);
-        break;
+    case REFERENCE_NAMESPACE: link_namespace(walk, target); break;
     case REFERENCE_PART:
         if (graph_find(graph, target) == NO_NODE)
             graph_add_alias(graph, target, walk->owner);
         break;
-    case REFERENCE_UNNAMED:
-        link_to(walk, EDGE_HIDDEN, 0, target);
-        break;
+    case REFERENCE_UNNAMED: link_to(walk, EDGE_HIDDEN, 0, target); break;
     }
 }
 
