@@ -88,7 +88,7 @@ HOOK_PART void *hook_realloc(int domain, void *context, void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = inner[domain].realloc(context, old, padded(domain, size, left));
     settle_sample(aside, old, block != NULL);
-    countdown_resume(left, block, size, MEMORY_PYTHON);
+    countdown_resume(left, block, size, MEMORY_PYTHON | RESIZED);
     return block;
 }
 

@@ -80,6 +80,11 @@ static inline void notice_fork(void)
         become_child();
 }
 
+void countdown_keep_in_copy(void)
+{
+    *is_same_process = true;
+}
+
 void countdown_take_back(void)
 {
     for (unsigned tries = 0; atomic_exchange_explicit(&held, true, memory_order_acquire);) {
@@ -275,8 +280,10 @@ static bool is_counting(int64_t left)
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
 {
     if (LIKELY(block != NULL && is_counting(left))) {
-        unsigned thinning = memory == MEMORY_MAPPING ? 1 : screen(&lane, &left, size);
-        Crossing crossing = {(uintptr_t)block, size, .memory = memory, .thinning = thinning};
+        unsigned thinning =
+            memory == MEMORY_MAPPING || memory & RESIZED ? 1 : screen(&lane, &left, size);
+        Crossing crossing = {(uintptr_t)block, size, .memory = memory & ~RESIZED,
+                             .thinning = thinning};
         left = thinning ? cross(&lane, left, crossing) : left;
     }
     lane.left = lane.pauses ? SUSPENDED : left;

@@ -77,6 +77,9 @@ int countdown_init(void);
 /* Tells forked siblings apart in the same way on every run, which their pids do not. */
 unsigned countdown_fork_count(void);
 
+/* In a copy of the process that we forked ourselves: keeps the tables as they are. */
+void countdown_keep_in_copy(void);
+
 /* Runs `work` with the lock held and this thread's stack at hand, unless there is no recorder or
  * the thread has the lock already. It may interrupt anything. */
 void countdown_with_stack(void (*work)(const StackCopy *, void *), void *context);
@@ -102,6 +105,10 @@ void countdown_afterwards(void (*task)(void));
 /* Between the two, what this thread allocates is not counted. They nest. */
 void countdown_pause(void);
 void countdown_unpause(void);
+
+/* Added to the kind of memory of a block that has been resized. What its line frees is then only
+ * the block's earlier self, so it is never passed over. */
+enum { RESIZED = 0x100 };
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
 /* The same for the shared lane, in two steps. The first comes before the block is allocated, and

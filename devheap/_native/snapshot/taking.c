@@ -27,7 +27,8 @@ static void fork_copy(Taking *taking)
     countdown_lock();
     if (taking->allocations.recorder)
         copy_stacks(&taking->allocations);
-    taking->copy = copy_fork();
+    if ((taking->copy = copy_fork()) == 0)
+        countdown_keep_in_copy();
     countdown_unlock();
 }
 
