@@ -15,10 +15,11 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
-    **dict.fromkeys(("diff", "leaks", "rss", "top", "tree", "why"), "devheap.api"),
+    **dict.fromkeys(("diff", "leaks", "rss", "spikes", "top", "tree", "why"), "devheap.api"),
     "ASGIMiddleware": "devheap.labels.middleware",
     "WSGIMiddleware": "devheap.labels.middleware",
     "label": "devheap.labels.context",
+    "label_celery_tasks": "devheap.labels.tasks",
     "ClusterSampler": "devheap.integrations.dask",
     "CpuProfile": "devheap.model.cpu_profile",
     "CpuProfiler": "devheap.capture.cpu_profiler",
@@ -34,7 +35,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from devheap.api import diff, leaks, rss, top, tree, why
+    from devheap.api import diff, leaks, rss, spikes, top, tree, why
     from devheap.capture.cpu_profiler import CpuProfiler
     from devheap.capture.observers import observe
     from devheap.capture.sampler import Sampler
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from devheap.integrations.dask import ClusterSampler
     from devheap.labels.context import label
     from devheap.labels.middleware import ASGIMiddleware, WSGIMiddleware
+    from devheap.labels.tasks import label_celery_tasks
     from devheap.model.cpu_profile import CpuProfile
     from devheap.model.sampling_info import SamplingInfo
     from devheap.outputs import save
@@ -61,12 +63,14 @@ __all__ = [
     "WSGIMiddleware",
     "diff",
     "label",
+    "label_celery_tasks",
     "leaks",
     "listen",
     "load",
     "observe",
     "rss",
     "save",
+    "spikes",
     "top",
     "tree",
     "validate",

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from devheap.questions.diff import Diff
     from devheap.questions.leaks.answer import Leaks
     from devheap.questions.rss import Rss
+    from devheap.questions.spikes import Spikes
     from devheap.questions.story import Story
     from devheap.questions.top import Top
     from devheap.questions.tree import Tree
@@ -45,18 +46,29 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def top(*given: Given, by: str = "line", n: int = 20, **options: Unpack[ReadOptions]) -> "Top":
+def top(
+    *given: Given,
+    by: str = "line",
+    n: int = 20,
+    spike: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> "Top":
     """The `n` heaviest rows of the sum of these files, folders or pids; 0 gives all."""
     from devheap.questions.top import find_top
 
     with _collector_paused():
         inputs = Inputs(given, options=options, label_key=label_key_of(by))
-        answer = find_top(inputs.totals()[0], options.get("view"), by, _row_count(n))
-    return replace(answer, warnings=inputs.warnings)
+        profile, events = _sum_or_spike(inputs, spike, options)
+        answer = find_top(profile, options.get("view"), by, _row_count(n))
+    return replace(answer, warnings=inputs.warnings, events=events)
 
 
 def tree(
-    *given: Given, inverted: bool = False, smallest: float = 1, **options: Unpack[ReadOptions]
+    *given: Given,
+    inverted: bool = False,
+    smallest: float = 1,
+    spike: int | None = None,
+    **options: Unpack[ReadOptions],
 ) -> "Tree":
     """The call tree, without branches below `smallest` percent."""
     from devheap.questions.tree import find_tree
@@ -65,8 +77,51 @@ def tree(
         raise UsageError(f"--smallest: {smallest:g} is not a percentage from 0 to 100")
     with _collector_paused():
         inputs = Inputs(given, options=options)
-        answer = find_tree(inputs.totals()[0], options.get("view"), inverted, smallest / 100)
-    return replace(answer, warnings=inputs.warnings)
+        profile, events = _sum_or_spike(inputs, spike, options)
+        answer = find_tree(profile, options.get("view"), inverted, smallest / 100)
+    return replace(answer, warnings=inputs.warnings, events=events)
+
+
+def _sum_or_spike(
+    inputs: Inputs, number: int | None, options: ReadOptions
+) -> tuple[Profile, "Spikes"]:
+    """Also returns the kills, and the spike if one was asked for."""
+    from devheap.questions.spikes import SpikeFinder
+
+    if number is None:
+        finder = SpikeFinder(limit=1)
+        [profile] = inputs.totals(finder.add_if_killed)
+        return profile, replace(finder.finish(), spikes=[])
+    if type(number) is not int or number < 1:
+        raise UsageError(f"--spike: {number!r} is not the number of a spike")
+    if options.get("view"):
+        raise UsageError("--spike is a view of its own; leave out --view")
+    finder = SpikeFinder(limit=number, with_tops=True)
+    for _, profile in inputs.processes(quiet_if_empty=True):
+        finder.add(profile)
+    spike = (found := finder.finish()).numbered(number)
+    assert spike.at_top
+    return spike.at_top, replace(found, spikes=[spike], kills=[])
+
+
+def spikes(*given: Given, by: str = "own", n: int = 30, **options: Unpack[ReadOptions]) -> "Spikes":
+    """The `n` highest spikes, or all for 0, and what each killed process was doing."""
+    from devheap.questions.spikes import SpikeFinder
+
+    if options.get("view"):
+        raise UsageError("each spike is a view of its own; leave out --view")
+    with _collector_paused():
+        inputs = Inputs(given, options=options, label_key=label_key_of(by))
+        finder = SpikeFinder(by, _row_count(n))
+        for _, profile in inputs.processes(quiet_if_empty=True):
+            finder.add(profile)
+    answer = finder.finish()
+    unfit = (
+        f"{inputs.found[0].name}: it keeps no spikes; give the files that this version of "
+        "`devheap run` wrote, before any merge"
+    )
+    warnings = [*inputs.warnings, *inputs.unnamed_workers(), *[unfit] * (not answer.processes)]
+    return replace(answer, warnings=warnings)
 
 
 def diff(
@@ -97,44 +152,62 @@ def leaks(
     snapshot: StrPath | None = None,
     by: str = "own",
     n: int = 10,
+    startup: bool = False,
+    fail_above: int | str | None = None,
     **options: Unpack[ReadOptions],
 ) -> "Leaks":
-    """What keeps growing and, with a snapshot, what holds it."""
+    """What keeps growing and, with a snapshot, what holds it.
+
+    `failed` says whether the growing rows gained more than `fail_above`. `startup` has the text
+    list the rows of start-up one by one.
+    """
     from devheap.questions.leaks.answer import LeakFinder
+    from devheap.questions.spikes import SpikeFinder
 
     if options.get("view") not in (None, "live"):
         raise UsageError("leaks judges the live view only; leave out --view")
     options["view"], limit = "live", _row_count(n)
+    most = None if fail_above is None else parse_size(fail_above, "--fail-above", smallest=0)
     with _collector_paused():
         inputs = Inputs(given, options=options, label_key=label_key_of(by))
-        finder, read = LeakFinder(by), []
+        finder, events, read = LeakFinder(by), SpikeFinder(limit=2), []
         for each, profile in inputs.processes(quiet_if_empty=True):
             if not profile.live:
                 cause = "it does not say what memory was live, so it cannot show a leak"
                 raise Error(f"{each.name}: {cause}")
             finder.add(profile)
+            events.add(profile)
             read.append(each)
         answer = finder.finish()
         if snapshot is not None:
             from devheap.questions.leaks.holding import add_holders
 
             add_holders(answer, _graph(snapshot, options.get("status")), inputs.filters.as_recorded)
-    pid = read[answer.growing[0].heaviest_process].pid if answer.growing else None
-    warnings = inputs.warnings + [f"{read[0].name}: {answer.obstacle}"] * bool(answer.obstacle)
-    return replace(answer, rows=answer.rows[: limit or None], growing_pid=pid, warnings=warnings)
+    running = {each.header.run.pid: each.pid for each in read if each.pid and each.header}
+    pids = (running[pid] for row in answer.growing[:1] for pid in row.pids if pid in running)
+    unjudged = [f"{read[0].name}: {answer.obstacle}"] * bool(answer.obstacle)
+    return replace(
+        answer,
+        rows=answer.rows[: limit or None],
+        growing_pid=next(pids, None),
+        warnings=inputs.warnings + (inputs.unnamed_workers() or unjudged),
+        events=events.finish(),
+        folds_startup=not startup,
+        fail_above=most,
+    )
 
 
 def rss(*given: Given, status: Status | None = None) -> "Rss":
     """What resident memory was made of. Of several processes, the largest answers."""
-    from devheap.questions.rss import find_rss, not_measured
+    from devheap.questions.rss import RssFinder, not_measured
 
     with _collector_paused():
         # The parts of several processes do not add up, so a pid here is that process alone.
-        inputs, runs = Inputs(given, options={"status": status}, with_workers=False), []
+        inputs, finder = Inputs(given, options={"status": status}, with_workers=False), RssFinder()
         for each, profile in inputs.processes(quiet_if_empty=True):
-            runs.append(profile.run)
+            finder.add(profile)
             failure = not_measured(each.name, profile, each.pid)
-    if not (answer := find_rss(runs)):
+    if not (answer := finder.finish()):
         raise failure
     return replace(answer, warnings=inputs.skipped)
 
@@ -190,12 +263,16 @@ def story(
 
 
 def total(
-    *given: Given, every_file: bool = False, **options: Unpack[ReadOptions]
+    *given: Given,
+    every_file: bool = False,
+    spike: int | None = None,
+    **options: Unpack[ReadOptions],
 ) -> tuple[Profile, list[str]]:
-    """The sum of the inputs, and the warnings."""
+    """The sum of the inputs or the top of a spike, and the warnings."""
     with _collector_paused():
         inputs = Inputs(given, options=options, every_file=every_file)
-        return inputs.totals()[0], inputs.warnings
+        profile = inputs.totals()[0] if spike is None else _sum_or_spike(inputs, spike, options)[0]
+        return profile, inputs.warnings
 
 
 def _graph(path: StrPath, status: Status | None) -> "ObjectGraph":

@@ -12,7 +12,7 @@ from inspect import cleandoc
 from operator import or_
 from pathlib import Path
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -28,6 +28,7 @@ from devheap.questions.classes import Classes
 from devheap.questions.diff import Diff
 from devheap.questions.leaks.answer import Leaks
 from devheap.questions.rss import Rss
+from devheap.questions.spikes import Spikes
 from devheap.questions.top import Top
 from devheap.questions.tree import Tree
 from devheap.questions.why.answer import Why
@@ -40,6 +41,7 @@ __all__ = [
     "HeapSnapshotFile",
     "LeaksModel",
     "RssModel",
+    "SpikesModel",
     "TopModel",
     "TraceFile",
     "TreeModel",
@@ -69,9 +71,9 @@ def _model_of(record: Any) -> type[BaseModel]:
 
 def _with_models(annotation: Any) -> Any:
     origin = get_origin(annotation)
-    if origin in (UnionType, list, dict):
+    if origin in (UnionType, Union, list, dict):
         inner = tuple(map(_with_models, get_args(annotation)))
-        return reduce(or_, inner) if origin is UnionType else origin[inner]
+        return reduce(or_, inner) if origin in (UnionType, Union) else origin[inner]
     return _model_of(annotation) if is_dataclass(annotation) else annotation
 
 
@@ -79,12 +81,14 @@ TopModel = _model_of(Top)
 TreeModel = _model_of(Tree)
 DiffModel = _model_of(Diff)
 LeaksModel = _model_of(Leaks)
+SpikesModel = _model_of(Spikes)
 RssModel = _model_of(Rss)
 WhyModel = _model_of(Why)
 ClassesModel = _model_of(Classes)
 
 MODELS = {name: kind(name).MODEL for name in KINDS} | {
-    each.__name__.lower(): _model_of(each) for each in (Top, Tree, Diff, Leaks, Rss, Why, Classes)
+    each.__name__.lower(): _model_of(each)
+    for each in (Top, Tree, Diff, Leaks, Spikes, Rss, Why, Classes)
 }
 """By the name of their schema."""
 

@@ -22,7 +22,7 @@ MAY_IMPORT = {
         "_native": "",
         "model": "",
         "symbols": "model",
-        "labels": "_native",
+        "labels": "_native celery",
         "recording": "model symbols",
         "capture": "_native model recording",
         "processes": "model recording",

@@ -11,10 +11,11 @@ def main(arguments: list[str], command: str = "convert") -> int:
     profiles.add_files(parser)
     profiles.add_output_options(parser, "the file to write")
     profiles.add_input_options(parser)
+    profiles.add_spike_option(parser)
     options = parser.parse_intermixed_args(arguments)
 
     format = profiles.choose_output_format(options)
-    every_file = command == "merge"
-    profile, warnings = profiles.ask(api.total, options, *options.files, every_file=every_file)
+    own = {"every_file": command == "merge", "spike": options.spike}
+    profile, warnings = profiles.ask(api.total, options, *options.files, **own)
     report(*warnings, *profiles.write_output(profile, format, options))
     return 0

@@ -7,8 +7,6 @@ from devheap.cli.tables import show
 from devheap.render.messages import report
 from devheap.render.text.top import about_limit, top_as_text
 
-_GREW_TOO_MUCH = 3
-
 
 def main(arguments: list[str]) -> int:
     parser = Parser("diff")
@@ -31,4 +29,4 @@ def main(arguments: list[str]) -> int:
     else:
         show(answer, options.json, top_as_text)
     report(*about_limit(answer))
-    return _GREW_TOO_MUCH if answer.failed else 0
+    return profiles.GREW_TOO_MUCH if answer.failed else 0

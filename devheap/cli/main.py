@@ -14,6 +14,7 @@ COMMANDS = {
     "top": "print the heaviest rows of a profile",
     "tree": "print a profile's call tree",
     "leaks": "say what keeps growing, and what has levelled off",
+    "spikes": "say what made memory jump, and what a killed process was doing",
     "rss": "say what a process's resident memory was made of",
     "why": "say what holds the memory in a heap snapshot",
     "report": "write one HTML page with all the answers",
@@ -28,7 +29,10 @@ COMMANDS = {
     "serve": "serve a process's profile to pprof and Prometheus",
 }
 # These make millions of objects and no cycles, and then exit.
-_SHORT_LIVED = ("top", "tree", "leaks", "rss", "why", "report", "diff", "merge", "convert")
+_SHORT_LIVED = (
+    *("top", "tree", "leaks", "spikes", "rss", "why", "report"),
+    *("diff", "merge", "convert"),
+)
 
 
 def _usage() -> str:

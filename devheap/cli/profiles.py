@@ -13,8 +13,12 @@ from devheap.inputs.options import ReadOptions
 from devheap.model.profile import HEAP_VIEWS, Profile
 from devheap.outputs import WRITABLE, output_format, save, write_profile
 from devheap.questions.grouping import GROUPINGS
+from devheap.render.escaping import shell_word
 
 _Result = TypeVar("_Result")
+
+GREW_TOO_MUCH = 3
+"""The exit status from `--fail-above`."""
 
 
 def add_input_options(parser: Parser) -> None:
@@ -61,10 +65,20 @@ def ask(
         return question(*given, **shared, **more, status=activity.update)
 
 
-def add_table_options(parser: Parser, by: str = "line", rows: int = 20) -> None:
+def add_table_options(parser: Parser, by: str = "line", rows: int = 20, what: str = "rows") -> None:
     meaning = f"how to group rows: {', '.join(GROUPINGS)} or label:KEY ({by})"
     parser.add_argument("--by", default=by, help=meaning)
-    parser.add_listing_options(rows)
+    parser.add_listing_options(rows, f"{what}; 0 is all ({rows})")
+
+
+def add_spike_option(parser: Parser) -> None:
+    meaning = "the memory at the top of this spike, as `devheap spikes` numbers them"
+    parser.add_argument("--spike", metavar="N", type=int, help=meaning)
+
+
+def as_typed(files: list[str]) -> str:
+    """The inputs, for a command that we suggest."""
+    return " ".join(map(shell_word, files)) if len(files) <= 3 else "FILE..."
 
 
 def add_output_options(parser: Parser, what: str, required: bool = True) -> None:

@@ -7,7 +7,6 @@ from devheap.cli import profiles
 from devheap.cli.arguments import Parser
 from devheap.cli.tables import show
 from devheap.questions.rss import Rss
-from devheap.render.escaping import shell_word
 from devheap.render.text.rss import rss_as_text
 
 
@@ -19,7 +18,7 @@ def main(arguments: list[str]) -> int:
 
     def as_text(answer: Rss) -> list[str]:
         wrapper = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False)
-        given = " ".join(map(shell_word, options.files)) if len(options.files) <= 3 else "FILE..."
+        given = profiles.as_typed(options.files)
         next_step = f"See the lines: devheap top --view live {given}"
         return [*map(wrapper.fill, rss_as_text(answer)), "", next_step]
 

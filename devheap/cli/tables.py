@@ -21,9 +21,17 @@ def print_lines(lines: Sequence[str]) -> None:
     sys.stdout.write(for_encoding("\n".join(lines) + "\n", sys.stdout.encoding or "utf-8"))
 
 
+def _lead(answer: Answer) -> list[str]:
+    if not answer.events:
+        return []
+    from devheap.render.text.spikes import lead
+
+    return lead(answer)
+
+
 def show(answer: _Answer, as_json: bool, as_text: Callable[[_Answer], list[str]]) -> None:
     report(*answer.warnings)
     if as_json:
         print_json(answer.to_json())
-    elif lines := as_text(answer):
+    elif lines := _lead(answer) + as_text(answer):
         print_lines(lines)

@@ -13,9 +13,11 @@ def main(arguments: list[str]) -> int:
     profiles.add_files(parser)
     profiles.add_input_options(parser)
     profiles.add_table_options(parser)
+    profiles.add_spike_option(parser)
     options = parser.parse_intermixed_args(arguments)
 
-    answer = profiles.ask(api.top, options, *options.files, by=options.by, n=options.n)
+    own = {"by": options.by, "n": options.n, "spike": options.spike}
+    answer = profiles.ask(api.top, options, *options.files, **own)
     if not options.files[1:] and is_unfinished(file := options.files[0]):
         hint = f"to open it in DevTools once the process has ended, {how_to_finish(file)}"
         answer.warnings.append(hint)

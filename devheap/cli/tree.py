@@ -19,9 +19,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--all-frames", action="store_true", help="do not fold library frames")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     profiles.add_input_options(parser)
+    profiles.add_spike_option(parser)
     options = parser.parse_intermixed_args(arguments)
 
-    shape = {"inverted": options.inverted, "smallest": options.smallest}
+    shape = {"inverted": options.inverted, "smallest": options.smallest, "spike": options.spike}
     answer = profiles.ask(api.tree, options, *options.files, **shape)
     show(answer, options.json, lambda tree: tree_as_text(tree, fold=not options.all_frames))
     return 0

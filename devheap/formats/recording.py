@@ -5,7 +5,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from devheap.model.profile import Profile
-from devheap.model.run import RunInfo, RunKind
+from devheap.recording.ending import is_in_use, outline_of
 from devheap.recording.tables import MAGIC
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def detect(source: "Source") -> bool:
 def read(source: "Source") -> Profile:
     from devheap.recording.heap import read_recording  # Detection imports this module.
 
-    return read_recording(source.data)
+    return read_recording(source.data, is_in_use(source.plain_path))
 
 
 def peek(source: "Source") -> Profile | None:
@@ -39,8 +39,4 @@ def peek(source: "Source") -> Profile | None:
         return None
     from devheap.recording.sections import state_in
 
-    state = state_in(source.head)
-    run = RunInfo(RunKind.PROCESS, pid=state.pid, peak_rss=state.peak_rss or state.rss)
-    return Profile(
-        "bytes", [], [], {}, run=run, start_ns=state.start_date, duration_ns=state.duration
-    )
+    return outline_of(state_in(source.head), is_in_use(source.plain_path))

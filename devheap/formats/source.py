@@ -63,7 +63,7 @@ class Source:
         while self.head.startswith((_GZIP, _ZSTD)) and len(self._layers) < 2:
             self._layers.append(self.head.startswith(_GZIP))
             self.head = self._take_head()
-        self._plain_path = None if self._layers else path
+        self.plain_path = None if self._layers else path
 
     def _read(self, progress: Progress | None) -> Iterator[bytes]:
         done = 0
@@ -98,7 +98,7 @@ class Source:
     def _check_size(self, limit: int) -> None:
         """Unpacking twice is cheap beside parsing, so what is too large is refused unparsed."""
         size = self._size or 0
-        if not self._plain_path:
+        if not self.plain_path:
             size = 0
             with suppress(CutOff):
                 for size in accumulate(map(len, self._content(self._progress))):
@@ -109,7 +109,7 @@ class Source:
 
     @property
     def is_plain_file(self) -> bool:
-        return self._plain_path is not None
+        return self.plain_path is not None
 
     def raise_if_cut_off(self) -> None:
         if self._pending:
@@ -131,8 +131,8 @@ class Source:
     @contextmanager
     def as_file(self) -> Iterator[str]:
         """The path of a plain file with the content, for readers that map or seek."""
-        if self._plain_path:
-            yield self._plain_path
+        if self.plain_path:
+            yield self.plain_path
             return
         with tempfile.NamedTemporaryFile(prefix="devheap-") as copy:
             copy.writelines(self.chunks(MAX_LOG_SIZE))

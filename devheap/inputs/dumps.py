@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from devheap.inputs.finding import Input
 from devheap.model.combining import process_of
-from devheap.model.profile import FEWEST_DUMPS, History, Profile
+from devheap.model.history import History
+from devheap.model.profile import FEWEST_DUMPS, Profile
 from devheap.model.run import RunKind
 
 

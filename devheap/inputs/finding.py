@@ -3,12 +3,19 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from devheap.errors import Error
 from devheap.formats.loading import peek_at_run
 from devheap.formats.source import display_name
+from devheap.inputs import service
 from devheap.inputs.options import Given
+from devheap.model.combining import process_of
+from devheap.model.notes import Note
 from devheap.model.profile import Profile
+
+if TYPE_CHECKING:
+    from devheap.processes.finding import Process
 
 
 @dataclass(eq=False)
@@ -17,13 +24,15 @@ class Input:
     """For messages."""
     path: str = ""
     pid: int | None = None
-    """Of a running process."""
+    """Of a running process, which is read through /proc and not by `path`."""
     header: Profile | None = None
     """For one process that devheap recorded: a profile with its run and times but no stacks."""
     loaded: Profile | None = None
     """Kept only if it cannot be read a second time."""
     is_optional: bool = False
     """The user did not name it, so it is left out with a warning if it cannot be read."""
+    is_gone: bool = False
+    """It had ended before the service did."""
 
 
 def is_pid(given: Given) -> bool:
@@ -46,9 +55,28 @@ def find_inputs(
         elif given != "-" and os.path.isdir(given):
             found += _newest(_in_folder(os.fspath(given), warnings))
         else:
-            header = peek_at_run(given) if named[1:] and not every_file else None
+            header = peek_at_run(given) if named[1:] else None
             found.append(Input(display_name(given), os.fspath(given), header=header))
-    return found if every_file else _newest(found)
+    found = found if every_file else _newest(found)
+    known = {each: (each.path, each.header) for each in found if each.header}
+    for each in service.gone_before_the_end(known):
+        each.is_gone = True
+    return found
+
+
+def unnamed_workers(found: list[Input]) -> str | None:
+    """If just a master's file was named: word of its workers' files, which lie beside it."""
+    if found[1:] or found[0].pid or not (header := peek_at_run(path := found[0].path)):
+        return None
+    stem = service.stem_of(path, header.run.pid)
+    files = service.below({header.run.pid or 0}, service.workers_files(stem, header.start_ns or 0))
+    if not (count := len({each.run.pid for each in files.values()})):
+        return None
+    return Note(
+        "workers",
+        f"{path} is only the first process: add the files of its {count:,} "
+        f"worker{'s' * (count > 1)}, {stem}.*.heapprofile, or give the folder",
+    )
 
 
 def files_in(folder: str) -> list[str]:
@@ -88,10 +116,50 @@ def _running(pid: int, with_workers: bool, warnings: list[str]) -> list[Input]:
     from devheap.processes.finding import take_census
     from devheap.processes.workers import descendants
 
-    census = take_census(descendants(pid) if with_workers else [pid])
-    readable = [each.pid for each in census.processes if each.recording_path()]
+    pids = descendants(pid) if with_workers else [pid]
+    census = take_census(pids)
     if census.hidden:
         listed = ", ".join(map(str, census.hidden[:8]))
         warnings.append(f"left out workers that you may not read: {listed}; try as root")
+    found = list(filter(None, map(running_input, census.processes)))
+    for each in found:
+        each.is_optional = each.pid != pid
+    if not census.processes and not os.path.exists(f"/proc/{pid}/fd"):
+        found = _left_by(pid)
+    if with_workers:
+        found += ended_workers(found, {*pids, *(each.own_pid for each in census.processes)})
     # With nothing else to read, reading the first gives the error that says why.
-    return [Input(f"process {p}", pid=p, is_optional=p != pid) for p in readable or [pid]]
+    return found or [Input(f"process {pid}", pid=pid)]
+
+
+def running_input(process: "Process") -> Input | None:
+    """None if it has no file."""
+    path = process.shortest_recording_path()
+    return Input(f"process {process.pid}", path, process.pid, peek_at_run(path)) if path else None
+
+
+def ended_workers(running: list[Input], pids: set[int]) -> list[Input]:
+    """The files, beside those of `running`, of processes that these pids started."""
+    firsts: dict[str, int] = {}
+    for each in running:
+        if header := each.header:
+            stem = service.stem_of(each.path, header.run.pid)
+            firsts[stem] = min(firsts.get(stem, 2**63), header.start_ns or 0)
+    seen = {process_of(each.header) for each in running if each.header}
+    return _newest(
+        Input(path, path, header=header, is_optional=True)
+        for stem, since in firsts.items()
+        for path, header in service.below(pids, service.workers_files(stem, since)).items()
+        if process_of(header) not in seen
+    )
+
+
+def _left_by(pid: int) -> list[Input]:
+    """The file of a worker that has ended, if it is here or beside a running process's."""
+    from devheap.processes.finding import list_processes
+
+    paths = filter(None, (process.shortest_recording_path() for process in list_processes()))
+    folders = [os.getcwd(), *dict.fromkeys(map(os.path.dirname, paths))]
+    files = [Input(p, p, header=peek_at_run(p)) for p in service.files_of_pid(pid, folders)]
+    ours = [(each.header.end_ns or 0, each) for each in files if each.header]
+    return [max(ours, key=lambda pair: pair[0])[1]] if ours else []

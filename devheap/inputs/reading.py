@@ -1,17 +1,20 @@
 """Reads the user's inputs one at a time, so that memory does not grow with their number."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from devheap.errors import Error, UsageError
 from devheap.formats.loading import check_range, read_profile
 from devheap.inputs.dumps import one_per_process
 from devheap.inputs.filters import Filters
-from devheap.inputs.finding import Input, find_inputs
+from devheap.inputs.finding import Input, find_inputs, unnamed_workers
 from devheap.inputs.options import Given, ReadOptions
 from devheap.model.combining import PEAK_NOTE, Sum
 from devheap.model.notes import code_of
 from devheap.model.profile import Profile
+
+_GONE_NOTE = "the live view leaves out the processes that had ended earlier: {:,}"
 
 
 class Inputs:
@@ -36,6 +39,7 @@ class Inputs:
         self.skipped: list[str] = []
         """A line for each file that was left out."""
         self._is_sum_of_peaks = False
+        self._gone_from_sum = 0
         self._notes: dict[str, dict[str, None]] = {}
         """Each note of the profiles, with the names of those that have it."""
         self.filters = Filters(options, label_key)
@@ -58,22 +62,32 @@ class Inputs:
                 for note, (first, *others) in self._notes.items()
             ),
             *[PEAK_NOTE] * self._is_sum_of_peaks,
+            *[_GONE_NOTE.format(self._gone_from_sum)] * bool(self._gone_from_sum),
         ]
 
-    def totals(self) -> list[Profile]:
-        """The sum of each group."""
-        sums = list(map(self._total, self._groups))
+    def unnamed_workers(self) -> list[str]:
+        return list(filter(None, [unnamed_workers(self.found)]))
+
+    def totals(self, watch: Callable[[Profile], object] = bool) -> list[Profile]:
+        """The sum of each group. `watch` sees each profile that goes into one."""
+        sums = [self._total(group, watch) for group in self._groups]
         self.filters.check()
         return sums
 
-    def _total(self, group: list[Input]) -> Profile:
+    def _total(self, group: list[Input], watch: Callable[[Profile], object]) -> Profile:
         if len(group) == 1:
-            return next(self._read(group))[1]
+            watch(profile := next(self._read(group))[1])
+            return profile
         total = Sum()
         for each, profile in self._read(group):
             total.add(profile, each.name)
+            watch(profile)
         check_range(profile := total.build())
-        self._is_sum_of_peaks |= profile.choose_view(self._options.get("view")) == "peak"
+        if any(each.pid for each in group):  # Its ended workers' files would say `peak`.
+            profile.default_view = "live"
+        view = profile.choose_view(self._options.get("view"))
+        self._is_sum_of_peaks |= view == "peak"
+        self._gone_from_sum += sum(each.is_gone for each in group) * (view == "live")
         return profile
 
     def processes(self, quiet_if_empty: bool = False) -> Iterator[tuple[Input, Profile]]:
@@ -82,7 +96,7 @@ class Inputs:
         Files that are not ours may be dumps of one process, so those are all read at the start.
         """
         self._quiet_if_empty |= quiet_if_empty
-        others = [each for each in self.found if each.path and not each.header]
+        others = [each for each in self.found if not each.pid and not each.header]
         ours = [each for each in self.found if each.pid or each.header]
         ready = dict(one_per_process(list(self._read(others, must_find_one=not ours))))
 
@@ -105,6 +119,8 @@ class Inputs:
                 profile = ready.pop(each)
             elif loaded := self._load(each):
                 profile = self.filters.apply(loaded)
+                if each.is_gone:
+                    profile = replace(profile, run=replace(profile.run, is_gone=True))
                 self._collect_notes(each, profile)
             else:
                 continue

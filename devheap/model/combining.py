@@ -149,6 +149,9 @@ class Sum:
         pairs: list[tuple[list[Any], list[Any]]] = []
         for key, view in total.views.items():
             other = profile.view(key or None)
+            if key == "live" and profile.run.is_gone:
+                zeros: list[Any] = [0] * len(profile.stacks)
+                other = View(zeros, zeros, None, zeros)
             pairs.append((view.values, _signed(other.values, sign)))
             if view.counts is not None:
                 pairs.append((view.counts, _signed(other.counts or [], sign)))

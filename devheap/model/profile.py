@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from devheap.errors import Error, UsageError
 from devheap.model.cpu_profile import CpuProfile
 from devheap.model.frames import CallFrame, Mapping
+from devheap.model.history import Curve, History, RecordedSpikes
 from devheap.model.run import RunInfo
 
 Unit = Literal["bytes", "microseconds"]
@@ -73,24 +74,6 @@ class PprofSource(NamedTuple):
     doc_url: str = ""
 
 
-@dataclass
-class History:
-    """The run at a few dozen points, evenly spaced in bytes allocated. All lists are parallel."""
-
-    seconds: list[float]
-    """Since the start."""
-    activity: list[int]
-    """Bytes allocated so far."""
-    live: list[int]
-    rss: list[int]
-    levels: dict[int, list[int]]
-    """By index into `Profile.stacks`: live bytes. Stacks that never held any are absent."""
-    floors: dict[int, list[int]]
-    """Likewise: the least live bytes since the point before."""
-    is_from_dumps: bool = False
-    """Whether each point is a separate dump, and not a point of one recording."""
-
-
 class Blocks(NamedTuple):
     """Sampled blocks, as columns of equal length, in order of allocation."""
 
@@ -133,6 +116,9 @@ class Profile:
     duration_ns: int | None = None
     period: Period | None = None
     pprof: PprofSource | None = None
+    curve: Curve | None = None
+    spikes: RecordedSpikes | None = None
+    """None if the source keeps none."""
 
     @property
     def end_ns(self) -> int | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import MISSING, Field, fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from devheap.errors import InvalidProfile
 
@@ -53,7 +53,11 @@ def from_json(record: type[_Record], document: Any, path: str, **given: object) 
 
 def _checked(wanted: Any, value: Any, path: str) -> Any:
     origin, inner = get_origin(wanted), get_args(wanted)
-    if origin is UnionType:
+    if origin is Literal:
+        if value not in inner:
+            raise InvalidProfile(f"{path}: should be one of {', '.join(inner)}")
+        return value
+    if origin in (UnionType, Union):
         return None if value is None and NoneType in inner else _checked(inner[0], value, path)
     if origin is list and isinstance(value, list):
         return [_checked(inner[0], item, f"{path}[{at}]") for at, item in enumerate(value)]

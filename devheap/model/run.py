@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal
 
 from devheap.errors import InvalidProfile
 from devheap.model.records import NOT_IN_JSON, from_json, to_json
 
-_MEASURED_PER_PROCESS = ("rss", "peak_rss", "rss_parts")
+_MEASURED_PER_PROCESS = ("rss", "peak_rss", "rss_parts", "ending", "is_gone")
+
+Ending = Literal["exited", "killed", "running"]
 
 
 class RunKind(Enum):
@@ -40,6 +42,8 @@ class RssReading:
     """Freed memory that is still resident, by allocator."""
     allocators: list[str]
     """Libraries' own allocators that were in use."""
+    unmeasured: int = 0
+    """Of `rss`, what was allocated just before a kill, and is taken to have been written."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,10 @@ class RunInfo:
     own_paths: list[str] = field(default_factory=list)
     """From `--own`."""
     rss_parts: RssReading | None = None
+    ending: Ending | None = None
+    """How the process stood at the end of the profile. A crash counts as `killed`."""
+    is_gone: bool = field(default=False, metadata=NOT_IN_JSON)
+    """It had ended before the service did, so what it last held is no longer live."""
     cpu: CpuSampling | None = field(default=None, metadata=NOT_IN_JSON)
     """In JSON, its fields stand beside the others."""
 

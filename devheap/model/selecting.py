@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from devheap import columns
 from devheap.model.frames import CallFrame
+from devheap.model.history import Curve, History, RecordedSpike, size_at
 from devheap.model.notes import Note
 from devheap.model.ownership import is_under
-from devheap.model.profile import Blocks, History, Labels, Profile, View
+from devheap.model.profile import Blocks, Labels, Profile, View
 from devheap.units import format_amount
 
 _Item = TypeVar("_Item")
@@ -50,7 +51,8 @@ def select(profile: Profile, selection: Selection, view: str | None = None) -> P
         and ignored.isdisjoint(stack)
         and has_labels(profile.labels_of(index))
     ]
-    part = _without_unused_frames(_only(profile, kept))
+    part = only(profile, kept)
+    part.curve = _only_curve(profile, part)
     left, whole = (
         format_amount(sum(each.views[each.choose_view(view)].values), profile.unit)
         for each in (part, profile)
@@ -74,7 +76,8 @@ def _matching(profile: Profile, patterns: Sequence[re.Pattern[str]]) -> set[int]
     }
 
 
-def _only(profile: Profile, kept: list[int]) -> Profile:
+def only(profile: Profile, kept: list[int]) -> Profile:
+    """With just these entries, and just their frames."""
     new_index = {old: new for new, old in enumerate(kept)}
 
     def picked(column: list[_Item]) -> list[_Item]:
@@ -92,7 +95,10 @@ def _only(profile: Profile, kept: list[int]) -> Profile:
         source = source._replace(
             columns=[c._replace(values=picked(c.values)) for c in source.columns]
         )
-    return replace(
+    spikes = profile.spikes and replace(
+        profile.spikes, kept=[_only_spike(spike, new_index) for spike in profile.spikes.kept]
+    )
+    part = replace(
         profile,
         stacks=picked(profile.stacks),
         views={name: picked_view(view) for name, view in profile.views.items()},
@@ -100,7 +106,9 @@ def _only(profile: Profile, kept: list[int]) -> Profile:
         history=profile.history and _only_history(profile.history, new_index),
         pprof=source,
         cpu_profile=None,
+        spikes=spikes,
     )
+    return _without_unused_frames(part)
 
 
 def _without_unused_frames(profile: Profile) -> Profile:
@@ -123,6 +131,35 @@ def _only_history(history: History, new_index: dict[int, int]) -> History:
         for table in (history.levels, history.floors)
     )
     return replace(history, levels=levels, floors=floors)
+
+
+def _only_spike(spike: RecordedSpike, new_index: dict[int, int]) -> RecordedSpike:
+    added, beyond_live = (
+        {new_index[stack]: size for stack, size in table.items() if stack in new_index}
+        for table in (spike.added, spike.beyond_live)
+    )
+    return replace(spike, added=added, beyond_live=beyond_live)
+
+
+def _only_curve(whole: Profile, part: Profile) -> Curve | None:
+    """The part's history, with its share of each spike on top. RSS stays the whole process's."""
+    if not (part.history and part.history.seconds and part.live):
+        return None
+    history, count = part.history, len(part.history.seconds)
+    curve = whole.curve or Curve(history.seconds, history.live, history.rss, [], history.rss)
+    levels = columns.add_rows(list(history.levels.values()), count)
+    live = [round(size_at([0, *history.seconds], [0, *levels], at)) for at in curve.seconds]
+    spikes = (whole.spikes.kept, part.spikes.kept) if whole.spikes and part.spikes else ((), ())
+    for spike, kept in zip(*spikes, strict=True):
+        added = sum(kept.added.values())
+        before = max(0, sum(part.live.values) + sum(kept.beyond_live.values()) - added)
+        kept.before, kept.peak = before, before + added
+        for at, moment in enumerate(curve.seconds):
+            if spike.began - 1e-6 <= moment < spike.end - 1e-6 or abs(moment - spike.top) < 1e-6:
+                height = (curve.live[at] - spike.before) / max(1, spike.peak - spike.before)
+                live[at] = max(0, before + round(added * height))
+    live[-1] = sum(part.live.values)
+    return replace(curve, live=live, highest=live)
 
 
 def map_paths(profile: Profile, prefixes: Sequence[tuple[str, str]]) -> Profile:

@@ -77,6 +77,16 @@ class Process:
                 return path
         return None
 
+    def shortest_recording_path(self) -> str | None:
+        """Without the way through /proc, if we see the same files as the process."""
+        path = self.recording_path()
+        with suppress(OSError):
+            if path and os.path.samefile(
+                path, plain := path.removeprefix(f"/proc/{self.pid}/root")
+            ):
+                return plain
+        return path
+
     def open_recording(self) -> BinaryIO | None:
         with suppress(OSError):
             if path := self.recording_path():

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from devheap.errors import Error
-from devheap.model.notes import Note, without
+from devheap.model.notes import Note
 from devheap.model.profile import Profile
 from devheap.processes import mailboxes
 from devheap.processes.asking import asking
@@ -47,17 +47,15 @@ def read_from_outside(process: Process) -> Profile | None:
     if file is None:
         return None
     with file:
-        return _as_running(read_recording(_steady_image(file.fileno())), process)
+        return _as_running(read_recording(_steady_image(file.fileno()), is_running=True), process)
 
 
 def _ask(process: Process) -> Profile:
     with asking(process, mailboxes.RECORDING, _SECONDS_TO_ANSWER) as answer:
-        return _as_running(read_recording(answer.read()), process)
+        return _as_running(read_recording(answer.read(), is_running=True), process)
 
 
 def _as_running(profile: Profile, process: Process) -> Profile:
-    profile.default_view = "live"
-    profile.notes = without(profile.notes, "unfinished", "in-call")
     rss, peak_rss = process.size("VmRSS"), process.size("VmHWM")
     if rss is None or peak_rss is None:
         lacking = "RSS" if rss is None else "peak RSS"

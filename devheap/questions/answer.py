@@ -16,6 +16,8 @@ class Answer:
     _: KW_ONLY
     warnings: list[str] = field(default_factory=list)
     """About the inputs. The commands print these on standard error."""
+    events: "Answer | None" = field(default=None, repr=False)
+    """The `Spikes` that the text mentions beside this answer: a kill comes before all else."""
 
     def to_json(self) -> dict[str, Any]:
         """What the command prints with `--json`."""

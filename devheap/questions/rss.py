@@ -1,13 +1,14 @@
 """`rss`: what a process's resident memory was made of."""
 
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 from devheap.errors import Error
 from devheap.model.profile import Profile
 from devheap.model.run import RunInfo, RunKind
-from devheap.questions.answer import Answer
+from devheap.questions.answer import Answer, Place
+from devheap.questions.survivors import find_survivors
 
 _PARTS = (
     *("python", "native", "free", "files", "stacks"),
@@ -23,6 +24,9 @@ class LargePart(NamedTuple):
     size: int
     allocators: tuple[str, ...] = ()
     """For `free`: those that may be keeping it."""
+    survivors: Sequence[Place] = ()
+    """And the lines whose blocks probably pin it."""
+    is_growing: bool = False
 
 
 @dataclass
@@ -46,6 +50,9 @@ class Rss(Answer):
     is_outdated: bool
     later_rss: int | None
     """If RSS is known to have moved since the measurement."""
+    unmeasured: int
+    """Of `rss`, what was allocated just before a kill."""
+    run: RunInfo = field(repr=False)
 
     @property
     def rows(self) -> list[tuple[str, int]]:
@@ -54,12 +61,27 @@ class Rss(Answer):
         return [*sorted(shown, key=lambda part: -part[1]), ("unexplained", self.unexplained)]
 
 
-def find_rss(runs: Iterable[RunInfo]) -> Rss | None:
-    """None if no run has a measurement."""
-    measured = [(run, run.rss_parts) for run in runs if run.rss_parts]
-    if not measured:
+class RssFinder:
+    """Takes one profile for each process, and keeps that with the most RSS."""
+
+    def __init__(self) -> None:
+        self._largest: Profile | None = None
+        self._rss, self._measured = -1, 0
+
+    def add(self, profile: Profile) -> None:
+        if reading := profile.run.rss_parts:
+            self._measured += 1
+            if reading.rss > self._rss:
+                self._largest, self._rss = profile, reading.rss
+
+    def finish(self) -> Rss | None:
+        return find_rss(self._largest, self._measured) if self._largest else None
+
+
+def find_rss(profile: Profile, processes: int = 1) -> Rss | None:
+    """None if it has no measurement."""
+    if not (reading := (run := profile.run).rss_parts):
         return None
-    run, reading = max(measured, key=lambda pair: pair[1].rss)
     rss, parts = max(1, reading.rss), {name: reading.parts.get(name, 0) for name in _PARTS}
     candidates = [LargePart(*part) for part in parts.items() if part[0] not in ("free", "devheap")]
     for keeper, size in reading.kept_by.items():
@@ -67,8 +89,10 @@ def find_rss(runs: Iterable[RunInfo]) -> Rss | None:
         candidates.append(LargePart("free", min(size, parts["free"]), tuple(names)))
     candidates.append(LargePart("unexplained", reading.unexplained))
     large = [each for each in candidates if each.size >= max(_LARGE_SIZE, _LARGE_SHARE * rss)]
+    large = [_with_causes(each, profile) if each.allocators else each for each in large]
     # A measurement is taken whenever RSS has moved, so an old one may still be right.
     has_moved = bool(run.rss and abs(run.rss - rss) > max(2**22, rss / 20))
+    has_moved &= not reading.unmeasured
     return Rss(
         rss,
         # The kernel's own figure for the peak lags behind its count of pages.
@@ -77,12 +101,23 @@ def find_rss(runs: Iterable[RunInfo]) -> Rss | None:
         parts,
         reading.seconds,
         run.pid,
-        processes=len(measured),
+        processes=processes,
         large_parts=sorted(large, key=lambda each: -each.size),
         is_explained_by_heap=reading.profiled + parts["untouched"] >= _WELL_EXPLAINED * rss,
         is_outdated=has_moved or not run.peak_rss,
         later_rss=run.rss if has_moved else None,
+        unmeasured=reading.unmeasured,
+        run=run,
     )
+
+
+def _with_causes(free: LargePart, profile: Profile) -> LargePart:
+    from devheap.questions.leaks.beyond_heap import growth_beyond_heap
+    from devheap.questions.leaks.process import judge_process
+
+    growth = growth_beyond_heap(judge_process(profile, "package")) if profile.live else None
+    survivors = find_survivors(profile, free.allocators[0])
+    return free._replace(survivors=survivors, is_growing=bool(growth and growth[0] == "free"))
 
 
 def not_measured(name: str, profile: Profile, running_pid: int | None) -> Error:

@@ -8,7 +8,7 @@ from devheap.model.combining import Sum
 from devheap.model.profile import Label, Profile
 from devheap.questions.leaks.answer import LeakFinder, Leaks
 from devheap.questions.leaks.rows import LeakRow
-from devheap.questions.rss import Rss, find_rss
+from devheap.questions.rss import Rss, RssFinder
 from devheap.questions.top import Top, find_top
 from devheap.questions.why.answer import Why
 
@@ -59,6 +59,7 @@ def find_story(
     """Takes one profile for each process, oldest first."""
     total, finder, can_show_leaks = Sum(), LeakFinder(), True
     processes: list[Profile] = []
+    rss = RssFinder()
     for name, profile in named:
         if not processes:
             first_name, whole = name, profile
@@ -68,6 +69,7 @@ def find_story(
             total.add(_labelled(profile, labels.get(name)), name)
         if can_show_leaks := can_show_leaks and bool(profile.live):
             finder.add(profile)
+        rss.add(profile)
         history = profile.history and replace(profile.history, levels={}, floors={})
         processes.append(
             replace(profile, frames=[], stacks=[], views={}, labels=None, history=history)
@@ -80,7 +82,7 @@ def find_story(
         whole.choose_view(view),
         find_top(whole, view, "own", 1),
         finder.finish() if can_show_leaks else None,
-        find_rss(process.run for process in processes),
+        rss.finish(),
     )
 
 

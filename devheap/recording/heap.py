@@ -22,7 +22,8 @@ from devheap.model.profile import (
 from devheap.model.run import RunKind
 from devheap.model.variances import derive_variances
 from devheap.recording.call_tree import Recording
-from devheap.recording.history import read_history
+from devheap.recording.ending import outline_of
+from devheap.recording.history import add_history
 from devheap.recording.rss import read_rss_parts
 from devheap.recording.tables import LABEL_COUNTER, LARGEST, Flag, Kind, Memory, Node, damaged
 from devheap.units import format_size
@@ -80,16 +81,18 @@ _NOTES = {
         "abandoned", "this file could not grow, so it lacks the last part of the run"
     ),
 }
-UNFINISHED = Note(
+_KILLED = Note(
     "unfinished",
-    "this is the recording of a process that was killed or is still running; its sizes count "
-    "all that was allocated, touched or not",
+    "this process was killed, or its recording was copied while it ran; its sizes count all that "
+    "was allocated, touched or not",
 )
 
 
-def read_recording(image: bytes) -> Profile:
+def read_recording(image: bytes, is_running: bool = False) -> Profile:
+    """The image alone does not tell a process that is running from one that was killed."""
     recording = Recording(image)
-    state = recording.state
+    state, outline = recording.state, outline_of(recording.state, is_running)
+    ending, recording.duration = outline.run.ending, outline.duration_ns or 0
     profile, entries = _read_stacks(recording)
     profile.run = replace(
         recording.run_info(),
@@ -100,19 +103,22 @@ def read_recording(image: bytes) -> Profile:
         parent=state.parent or None,
         rss=state.rss or None,
         peak_rss=state.peak_rss or None,
-        rss_parts=read_rss_parts(recording.sections),
+        rss_parts=read_rss_parts(recording, was_killed=ending == "killed"),
+        ending=ending,
     )
     profile.period = Period("space", "bytes", state.interval)
     profile.start_ns, profile.duration_ns = state.start_date or None, recording.duration or None
-    profile.history = read_history(recording, entries)
+    add_history(profile, recording, entries)
+    if is_running or ending == "killed":
+        profile.default_view = "live"
     if state.flags & Flag.FOLDED:
         profile.notes.append(_about_folded_stacks(profile))
     profile.notes += [note for flag, note in _NOTES.items() if state.flags & flag]
     profile.notes += _about_untouched_pages(recording)
     if state.flags & Flag.SEALED:
         profile.views["live"].blocks = _read_blocks(recording, entries)
-    elif not state.flags & Flag.ENDED:
-        profile.notes += [UNFINISHED, *_about_call_under_way(recording)]
+    elif ending == "killed":
+        profile.notes += [_KILLED, *_about_call_under_way(recording)]
     if recording.sections.version == 1:
         derive_variances(profile, state.interval)
     if state.flags & Flag.NATIVE_FRAMES:

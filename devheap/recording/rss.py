@@ -7,8 +7,10 @@ statistics or the samples, and what those do not cover is `unexplained`.
 from typing import NamedTuple
 
 from devheap.model.run import RssReading
-from devheap.recording.sections import Sections
-from devheap.recording.tables import LARGEST, Flag, Kind, Memory
+from devheap.recording.call_tree import Recording
+from devheap.recording.tables import LABEL_COUNTER, LARGEST, Flag, Kind, Memory
+
+_LEAST_UNMEASURED = 4 * 2**20
 
 
 class _Place(NamedTuple):
@@ -117,21 +119,53 @@ class _Reading:
         }
 
 
-def read_rss_parts(sections: Sections) -> RssReading | None:
+def _sampled_now(recording: Recording) -> dict[str, int]:
+    sizes = {"python": 0, "native": 0}
+    for node in recording.nodes:
+        if node.memory != LABEL_COUNTER:
+            is_python = node.memory in (Memory.PYTHON, Memory.FRAMES)
+            sizes["python" if is_python else "native"] += node.live
+    return sizes
+
+
+def _last_moment(reading: _Reading, recording: Recording, parts: dict[str, int]) -> dict[str, int]:
+    """By part: what a killed process allocated just before its last reading, or after it."""
+    since = _sampled_now(recording)
+    since["python"] -= reading.sampled_python()
+    since["native"] -= reading.sampled_native()
+    gains = since if sum(since.values()) >= _LEAST_UNMEASURED else {}
+    gains["untouched"] = min(reading.just_allocated, -parts["untouched"])
+    return gains if _LEAST_UNMEASURED <= sum(gains.values()) <= LARGEST // 4 else {}
+
+
+def read_rss_parts(recording: Recording, was_killed: bool) -> RssReading | None:
     """None if there is no reading, or only a damaged one."""
-    for numbers in sections.entries(Kind.RSS, _Reading.LAYOUT):
+    for numbers in recording.sections.entries(Kind.RSS, _Reading.LAYOUT):
         if sum(numbers) > LARGEST // 4:  # No reason to refuse the rest of the profile.
             break
-        reading, state = _Reading(numbers), sections.state()
+        reading, state = _Reading(numbers), recording.state
         parts = reading.parts()
+        gains = _last_moment(reading, recording, parts) if was_killed else {}
+        parts |= {name: parts[name] + gain for name, gain in gains.items()}
+        rss = reading.figures.rss + (unmeasured := sum(gains.values()))
         allocators = {"arrow": Flag.ARROW, "jemalloc": Flag.JEMALLOC}
         return RssReading(
-            rss=reading.figures.rss,
+            rss=rss,
             parts=parts,
-            unexplained=reading.figures.rss - sum(parts.values()),
+            unexplained=rss - sum(parts.values()),
             seconds=reading.figures.time / 1e9,
-            profiled=sum(reading.sampled.values()),
+            profiled=sum(reading.sampled.values()) + unmeasured - gains.get("untouched", 0),
             kept_by=reading.kept(),
             allocators=[name for name, flag in allocators.items() if state.flags & flag],
+            unmeasured=unmeasured,
         )
-    return None
+    return _from_samples_alone(recording) if was_killed else None
+
+
+def _from_samples_alone(recording: Recording) -> RssReading | None:
+    """For a process that was killed in its first large block, before any reading."""
+    state, parts = recording.state, _sampled_now(recording)
+    unmeasured = (live := sum(parts.values())) - state.rss
+    if not (state.rss and _LEAST_UNMEASURED <= unmeasured <= LARGEST // 4):
+        return None
+    return RssReading(live, parts, 0, recording.duration / 1e9, live, {}, [], unmeasured)

@@ -14,7 +14,8 @@ from benchmarks import leaks as benchmark
 from devheap.formats.loading import read_profile
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame
-from devheap.model.profile import History, make_labels
+from devheap.model.history import History
+from devheap.model.profile import make_labels
 from devheap.model.run import RunInfo, RunKind
 from devheap.outputs import save
 from devheap.questions.leaks.answer import find_leaks

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from devheap import api
 from devheap.errors import InvalidProfile
-from devheap.model.profile import History
+from devheap.model.history import History
 from devheap.model.run import RunInfo, RunKind
 from devheap.models import LeaksModel
 from devheap.outputs import save

@@ -82,7 +82,7 @@ def damage(image, kind, random):
 def use_heap(image, path):
     path.write_bytes(image)
     use(path)
-    if answer := find_rss([read_recording(image).run]):
+    if answer := find_rss(read_recording(image)):
         rss_as_text(answer)
 
 

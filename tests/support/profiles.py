@@ -5,8 +5,9 @@ from pathlib import Path
 
 from devheap.model.builder import ProfileBuilder
 from devheap.model.frames import CallFrame, CodeType, Mapping
+from devheap.model.history import History
 from devheap.model.notes import Note
-from devheap.model.profile import HEAP_VIEWS, MEMORY_KIND, History, Label, Period, make_labels
+from devheap.model.profile import HEAP_VIEWS, MEMORY_KIND, Label, Period, make_labels
 from devheap.model.run import RunInfo, RunKind
 
 ROOT = Path(__file__).parents[2]

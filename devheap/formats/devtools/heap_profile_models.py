@@ -18,6 +18,8 @@ CodeType = Literal["python", "inlined", "native", "synthetic"]
 Frame = Annotated[tuple[str, str, Position, Position, str, CodeType], Strict(False)]
 
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Bytes = Annotated[int, Field(ge=0, lt=2**63)]
+Seconds = Annotated[float, Field(ge=0, lt=2**34)]
 Address = Annotated[int, Field(ge=0, lt=2**64)]
 FrameAddress = Annotated[tuple[Count, Address, Count | None, str, Int64], Strict(False)]
 Label = Annotated[tuple[str, str | Int64, str], Strict(False)]
@@ -72,6 +74,44 @@ class WireHistory(WireModel):
     stacks: list[Count] = Field(description="The stacks that `levels` and `floors` describe.")
     levels: list[list[Count]]
     floors: list[list[Count]]
+    highest: list[Count] = Field(default_factory=list, description="Since the point before.")
+    highest_rss: list[Count] = Field(default_factory=list)
+    counts: dict[str, list[Count]] = Field(
+        default_factory=dict, description="By KEY=VALUE, how often that label has been entered."
+    )
+
+
+class WireCurve(WireModel):
+    """The totals at each turn that they took. Each series has an item for each point."""
+
+    seconds: list[Seconds] = Field(min_length=1)
+    live: list[Bytes]
+    rss: list[Bytes]
+    highest: list[Bytes] = Field(description="Since the point before.")
+    highest_rss: list[Bytes]
+
+
+class WireSpike(WireModel):
+    """One time that memory rose far above its usual level. Times are since the start."""
+
+    began: Seconds
+    top: Seconds
+    end: Seconds
+    before: Bytes
+    peak: Bytes
+    rss: Bytes
+    ended: Literal["freed", "kept", "killed"]
+    stacks: list[Count] = Field(description="The stacks that the other two columns describe.")
+    added: list[Bytes] = Field(description="Gained between its beginning and its top.")
+    beyond_live: list[Int64] = Field(description="At its top, less what the live view has.")
+
+
+class WireSpikes(WireModel):
+    """The highest and the latest spikes, oldest first, and the least number of others."""
+
+    kept: list[WireSpike]
+    dropped: Bytes
+    highest_dropped: Bytes
 
 
 class WireMapping(WireModel):
@@ -108,12 +148,13 @@ class Facts(WireModel):
     rss: Count | None = None
     library_paths: list[str] | None = None
     own_paths: list[str] | None = None
+    ending: Literal["exited", "killed", "running"] | None = None
 
 
 class DevheapKey(WireModel):
     """Every view of the profile, with nothing folded for display."""
 
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     view: ViewName = Field(description="The view in `head`. Empty where the source did not say.")
     facts: Facts
     notes: list[str]
@@ -131,6 +172,8 @@ class DevheapKey(WireModel):
     label_sets: list[list[Label]] = Field(default_factory=list, description="Key, value, unit.")
     labels: list[Count] | None = Field(default=None, description="Each stack's label set.")
     history: WireHistory | None = None
+    curve: WireCurve | None = None
+    spikes: WireSpikes | None = None
 
 
 class HeapProfileFile(WireModel):

@@ -7,16 +7,21 @@ import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 from devheap.formats.devtools.encoding import dumps
 from devheap.model.frames import CallFrame, CodeType, Mapping
+from devheap.model.history import Curve, History, RecordedSpike, RecordedSpikes
 from devheap.model.notes import Note, code_of
-from devheap.model.profile import Blocks, History, Label, Period, Profile, View
+from devheap.model.profile import Blocks, Label, Period, Profile, View
 from devheap.model.run import RunInfo, RunKind
 from devheap.model.variances import derive_variances
 
-VERSION = 2
+VERSION = 3
+
+CURVE_KEYS = ("seconds", "live", "rss", "highest", "highestRss")
+_SPIKE_KEYS = ("began", "top", "end", "before", "peak", "rss", "ended")
 
 # Version 1 had no codes, so its notes are known by their first words.
 _VERSION_1_CODES = {
@@ -58,6 +63,8 @@ def encode(profile: Profile, shown_view: str) -> Iterator[bytes]:
         "labels": [label_sets[labels] for labels in profile.labels or ()] or None,
         "views": {name: _encode_view(view) for name, view in profile.views.items()},
         "history": profile.history and _encode_history(profile.history),
+        "curve": profile.curve and _encode_curve(profile.curve),
+        "spikes": profile.spikes and _encode_spikes(profile.spikes),
     }
     yield dumps(text)[:-1]
     for name, value in numbers.items():
@@ -85,7 +92,27 @@ def _encode_history(history: History) -> dict[str, Any]:
         "stacks": list(history.levels),
         "levels": list(history.levels.values()),
         "floors": [history.floors.get(stack, zeros) for stack in history.levels],
+        "highest": history.highest,
+        "highestRss": history.highest_rss,
+        "counts": history.counts,
     }
+
+
+def _encode_curve(curve: Curve) -> dict[str, Any]:
+    return dict(zip(CURVE_KEYS, vars(curve).values(), strict=True))
+
+
+def _encode_spikes(spikes: RecordedSpikes) -> dict[str, Any]:
+    kept = []
+    for spike in spikes.kept:
+        stacks = sorted({*spike.added, *spike.beyond_live})
+        columns = {
+            "stacks": stacks,
+            "added": [spike.added.get(stack, 0) for stack in stacks],
+            "beyondLive": [spike.beyond_live.get(stack, 0) for stack in stacks],
+        }
+        kept.append({name: getattr(spike, name) for name in _SPIKE_KEYS} | columns)
+    return {"kept": kept, "dropped": spikes.dropped, "highestDropped": spikes.highest_dropped}
 
 
 def decode(key: dict[str, Any]) -> Profile:
@@ -106,6 +133,8 @@ def decode(key: dict[str, Any]) -> Profile:
         start_ns=key.get("startNs"),
         duration_ns=key.get("durationNs"),
         period=Period(*map(period.get, Period._fields)) if period else None,
+        curve=Curve(*map(key["curve"].get, CURVE_KEYS)) if key.get("curve") else None,
+        spikes=_decode_spikes(key["spikes"]) if key.get("spikes") else None,
     )
     # The error of a sum or a difference cannot be derived from its sizes.
     if key["version"] == 1 and profile.run.kind is RunKind.PROCESS and profile.run.interval:
@@ -149,4 +178,22 @@ def _decode_history(history: dict[str, Any]) -> History:
         history["rss"],
         dict(zip(history["stacks"], history["levels"], strict=True)),
         dict(zip(history["stacks"], history["floors"], strict=True)),
+        history.get("highest", []),
+        history.get("highestRss", []),
+        history.get("counts", {}),
     )
+
+
+def _decode_spikes(spikes: dict[str, Any]) -> RecordedSpikes:
+    def by_stack(spike: dict[str, Any], column: str) -> dict[int, int]:
+        return dict(filter(itemgetter(1), zip(spike["stacks"], spike[column], strict=True)))
+
+    kept = [
+        RecordedSpike(
+            **{name: each[name] for name in _SPIKE_KEYS},
+            added=by_stack(each, "added"),
+            beyond_live=by_stack(each, "beyondLive"),
+        )
+        for each in spikes["kept"]
+    ]
+    return RecordedSpikes(kept, spikes["dropped"], spikes["highestDropped"])

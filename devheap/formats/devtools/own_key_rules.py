@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from devheap.formats.devtools.faults import Fault
+from devheap.formats.devtools.own_key import CURVE_KEYS
 from devheap.model.profile import Blocks
 
 
@@ -19,6 +20,19 @@ def faults(key: dict[str, Any]) -> Iterator[Fault]:
     yield from _reference_faults(key)
     if history := key.get("history"):
         yield from _history_faults(history, len(key["stacks"]))
+    if curve := key.get("curve"):
+        if len({len(curve[name]) for name in CURVE_KEYS}) > 1:
+            yield Fault("$.devheap.curve", "its series differ in length")
+        if curve["seconds"] != sorted(curve["seconds"]):
+            yield Fault("$.devheap.curve.seconds", "should rise")
+    for index, spike in enumerate((key.get("spikes") or {}).get("kept", ())):
+        path = f"$.devheap.spikes.kept[{index}]"
+        if not len(spike["stacks"]) == len(spike["added"]) == len(spike["beyondLive"]):
+            yield Fault(path, "its columns differ in length")
+        if (last := max(spike["stacks"], default=-1)) >= len(key["stacks"]):
+            yield Fault(f"{path}.stacks", f"there is no stack {last}")
+        if "live" not in key["views"]:
+            yield Fault(path, "a spike needs the live view")
 
 
 def _reference_faults(key: dict[str, Any]) -> Iterator[Fault]:
@@ -37,6 +51,8 @@ def _reference_faults(key: dict[str, Any]) -> Iterator[Fault]:
 
 def _history_faults(history: dict[str, Any], stacks: int) -> Iterator[Fault]:
     totals = [history[name] for name in ("seconds", "activity", "live", "rss")]
+    totals += filter(None, map(history.get, ("highest", "highestRss")))
+    totals += history.get("counts", {}).values()
     if len(set(map(len, [*totals, *history["levels"], *history["floors"]]))) > 1:
         yield Fault("$.devheap.history", "its series differ in length")
     if not len(history["stacks"]) == len(history["levels"]) == len(history["floors"]):

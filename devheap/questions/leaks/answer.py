@@ -1,19 +1,22 @@
 """The answer of `leaks`: each process's verdicts, added up."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from devheap.model.notes import Note
 from devheap.model.profile import FEWEST_DUMPS, Profile
 from devheap.model.run import RunInfo, RunKind
-from devheap.questions.answer import Answer
+from devheap.questions.answer import Answer, Place
 from devheap.questions.grouping import RowKey, label_key_of
+from devheap.questions.leaks.beyond_heap import growth_beyond_heap
 from devheap.questions.leaks.blind_spots import BlindSpots
 from devheap.questions.leaks.process import JudgedProcess, judge_process
 from devheap.questions.leaks.rows import LeakRow
 from devheap.questions.leaks.tally import RowTally, Span
+from devheap.questions.survivors import find_survivors
 
-_SHORT_RUN = 60
+_SHORT_RUN = 300
+_LEAST_FREED = 2**18
 _FEWEST_SAMPLES = 16
 
 # From the most to the least promising input.
@@ -50,7 +53,20 @@ class Leaks(Answer):
     obstacle: str = ""
     """Why there are no rows, if nothing could be judged."""
     growing_pid: int | None = None
-    """The process that has most of the first row, if it is still running."""
+    """The running process that has most of the first row."""
+    folds_startup: bool = True
+    fail_above: int | None = None
+
+    @property
+    def grown(self) -> int:
+        """By the growing rows, apart from caches that are known to have a bound."""
+        return sum(row.grown or 0 for row in self.growing if row.bound is None)
+
+    @property
+    def failed(self) -> bool:
+        """Whether they gained more than `fail_above`. A run that cannot be judged fails too."""
+        limit = self.fail_above
+        return limit is not None and (self.grown > limit or bool(self.obstacle))
 
     @property
     def growing(self) -> list[LeakRow]:
@@ -58,8 +74,8 @@ class Leaks(Answer):
 
     @property
     def is_short(self) -> bool:
-        """Whether hourly rates are doubtful."""
-        return bool(self.seconds and self.seconds < _SHORT_RUN)
+        """Whether it is too short for an hourly rate."""
+        return (self.seconds or 0) < _SHORT_RUN
 
     @property
     def least_visible_growth(self) -> float | None:
@@ -83,6 +99,9 @@ class LeakFinder:
         self._spans: dict[int, Span | None] = {}
         """Of the processes that could be judged."""
         self._tallies: dict[RowKey, RowTally] = {}
+        self._parts: dict[str, RowTally] = {}
+        self._survivors: tuple[int, list[Place]] = 0, []
+        """In the process with the most free memory."""
         self._blind_spots = BlindSpots()
 
     def add(self, profile: Profile) -> None:
@@ -105,6 +124,13 @@ class LeakFinder:
             if key not in self._tallies:
                 self._tallies[key] = RowTally(key)
             self._tallies[key].add(number, process, row)
+        if beyond := growth_beyond_heap(process):
+            part, row = beyond
+            self._parts.setdefault(part, RowTally(RowKey())).add(number, process, row)
+            reading = process.profile.run.rss_parts
+            if part == "free" and reading and reading.kept_by and row.live > self._survivors[0]:
+                allocator = max(reading.kept_by, key=reading.kept_by.__getitem__)
+                self._survivors = row.live, find_survivors(process.profile, allocator)
 
     def finish(self) -> Leaks:
         if self._first:
@@ -114,9 +140,11 @@ class LeakFinder:
         tallies = {} if obstacle else self._tallies
         by_key = {k: each.row(self._spans, label_key_of(self._by)) for k, each in tallies.items()}
         growing = {key for key, row in by_key.items() if row.verdict == "growing"}
-        rows = sorted(
-            (row for row in by_key.values() if row.live or row.held), key=lambda r: r.rank
-        )
+        rows = [row for row in by_key.values() if row.live or row.grown or row.held > _LEAST_FREED]
+        for part, tally in self._parts.items():
+            survivors = self._survivors[1] if part == "free" else []
+            rows.append(replace(tally.row(self._spans, None), part=part, survivors=survivors))
+        rows.sort(key=lambda row: row.rank)
         return Leaks(
             self._seconds or None,
             self._count,

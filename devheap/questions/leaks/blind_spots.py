@@ -8,13 +8,10 @@ from devheap.questions.leaks import trend
 from devheap.questions.leaks.process import JudgedProcess
 from devheap.units import format_size
 
-_LEAST_UNSEEN_GROWTH = 16 * 2**20
-
 
 class BlindSpots:
     def __init__(self) -> None:
         self._processes = self._idle = 0
-        self._unseen = 0.0
         self._scattered: dict[RowKey, float] = defaultdict(float)
 
     def add(self, process: JudgedProcess) -> None:
@@ -22,7 +19,6 @@ class BlindSpots:
         if not process.can_be_judged:
             self._idle += not process.is_master
             return
-        self._unseen += _unseen_growth(process)
         for key, rise in _scattered_growth(process).items():
             self._scattered[key] += rise
 
@@ -39,12 +35,6 @@ class BlindSpots:
                 "the second half of the run; try --by package, or record with a smaller --interval"
             )
             notes.append(Note("scattered", text))
-        if self._unseen:
-            text = (
-                f"RSS grew by {format_size(self._unseen)} more than these rows over the second "
-                "half of the run; `devheap rss` says what it is made of"
-            )
-            notes.append(Note("unseen", text))
         return notes
 
 
@@ -53,17 +43,11 @@ def _scattered_growth(process: JudgedProcess) -> dict[RowKey, float]:
     small = {
         key: track.series
         for key, track in process.tracks.items()
-        if track.verdict != "growing" and max(track.series.sizes) < 30 * track.series.sample
+        if track.verdict in ("levelled", "startup")
+        and max(track.series.sizes) < 30 * track.series.sample
     }
     if not small:
         return {}
     sizes = list(map(sum, zip(*(series.sizes for series in small.values()), strict=True)))
     rest = max(small.values(), key=lambda series: series.sample).with_sizes(sizes)
     return {key: each.rise(0.5) for key, each in small.items()} if trend.keeps_growing(rest) else {}
-
-
-def _unseen_growth(process: JudgedProcess) -> float:
-    rss, live = (process.series(s, 0) for s in (process.history.rss, process.history.live))
-    beyond = rss.rise(0.5) - max(0, max(live.sizes[live.index_at(0.5) :]) - live.size_at(0.5))
-    is_large = beyond > max(_LEAST_UNSEEN_GROWTH, rss.rise(0.5) / 2)
-    return beyond if is_large and trend.keeps_growing(rss) else 0

@@ -6,8 +6,9 @@ from math import ceil
 from operator import or_
 
 from devheap import columns
+from devheap.model.history import History
 from devheap.model.ownership import ownership_of
-from devheap.model.profile import FEWEST_DUMPS, History, Profile
+from devheap.model.profile import FEWEST_DUMPS, Profile
 
 _FEWEST_POINTS = 12
 _FEWEST_AFTER_LOADING = 6

@@ -4,23 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, pairwise
+from itertools import accumulate, compress, pairwise
 from operator import sub
 from typing import Literal
 
-from devheap.model.profile import MEMORY_KIND, History, Profile, label_value
+from devheap.model.history import LEAST_SPIKE, History, went_on
+from devheap.model.profile import MEMORY_KIND, Profile, label_value
 from devheap.questions.grouping import Grouping, RowKey
 from devheap.questions.leaks import trend
 from devheap.questions.leaks.phases import added, imported_once, rise_span, working_points
 from devheap.questions.leaks.trend import Series
 
-Verdict = Literal["growing", "levelled", "startup"]
+Verdict = Literal["growing", "levelled", "startup", "spike", "freed"]
 Remark = Literal["freed", "doubles", "unsure", "garbage"]
 
 _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
 _MOST_POINTS_OF_WAITING = 2
 _PAGES_SAMPLE = 256 * 1024
+_FLICKER = 32
+"""Intervals. A line that has freed much is sampled so thinly that it may miss a block this big."""
 
 
 @dataclass
@@ -94,7 +97,8 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
     process = JudgedProcess(profile, history, [] if is_master else work, is_master)
     grouping, values = Grouping(profile, by), profile.view("live").values
     entries: dict[RowKey, list[int]] = {}
-    for index in sorted({*compress(range(len(values)), values), *history.levels}):
+    spiked = (spike.added for spike in (profile.spikes.kept if profile.spikes else ()))
+    for index in sorted({*compress(range(len(values)), values), *history.levels}.union(*spiked)):
         entries.setdefault(grouping.keys[grouping.of_entry[index]], []).append(index)
     for key, own in entries.items():
         live = sum(map(values.__getitem__, own))
@@ -109,7 +113,45 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
         for track in process.tracks.values():
             if track.verdict != "growing" and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
+    _mark_what_did_not_last(process, entries)
     return process
+
+
+def _mark_what_did_not_last(process: JudgedProcess, entries: dict[RowKey, list[int]]) -> None:
+    """Only what the program held to the end of its work can be a leak, or have levelled off."""
+    spikes = process.profile.spikes.kept if process.profile.spikes else []
+    spikes = [spike for spike in spikes if spike.ended != "kept"]
+    peak = process.profile.views.get("peak")
+    in_spikes = {entry for spike in spikes for entry in spike.added}
+    for key, track in process.tracks.items():
+        own = in_spikes.intersection(entries[key]) if spikes else ()
+        height = max((sum(s.added.get(e, 0) for e in own) for s in spikes), default=0)
+        fatal = sum(s.added.get(e, 0) for s in spikes if s.ended == "killed" for e in own)
+        if track.verdict == "growing" and track.remark != "freed":
+            # A leak goes on in a spike too. It is the spike only if it was small before.
+            if fatal > 0.9 * track.live > 0:
+                track.verdict, track.remark = "spike", None
+        elif fatal > track.live / 2:
+            track.verdict, track.remark = "spike", None
+        elif track.verdict == "growing" and height < track.held / 2:
+            track.verdict = "freed" if _went_on_without(process, track.held) else "growing"
+        elif height > 2 * max(track.live, _NEGLIGIBLE) and height >= track.held / 2:
+            track.verdict, track.remark, track.held = "spike", "freed", max(track.held, height)
+        elif track.remark == "freed" or (track.verdict == "levelled" and not track.live):
+            track.verdict, track.remark = "freed", "freed"
+        if track.verdict in ("levelled", "freed") and peak:
+            highest = sum(map(peak.values.__getitem__, entries[key]))
+            if highest > max(LEAST_SPIKE, 10 * track.live):
+                track.verdict, track.remark, track.held = "freed", "freed", highest
+
+
+def _went_on_without(process: JudgedProcess, size: int) -> bool:
+    """Whether the total was last that much higher well before the end."""
+    if not (curve := process.profile.curve):
+        return False
+    higher = [at for at, live in enumerate(curve.live) if live >= curve.live[-1] + size / 2]
+    fell = min(higher[-1] + 1, len(curve.live) - 1) if higher else -1
+    return went_on(curve.seconds[fell], curve.seconds[-1])
 
 
 def _only_waited(history: History, work: list[int], since: float) -> bool:
@@ -141,7 +183,8 @@ def _track(
     held = min(map(all_floors.__getitem__, last_third))
     track = RowHistory(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
-        _judge(track, own_levels, _has_large_blocks(process.profile, working))
+        flicker = _FLICKER * (process.profile.run.interval or 0)
+        _judge(track, own_levels, _has_large_blocks(process.profile, working), flicker)
     if track.verdict != "growing" and _came_at_the_end(process, levels, own_levels):
         track.remark = "unsure"
     if forked_at is not None and history.seconds[rise_span(levels)[1]] <= forked_at:
@@ -158,7 +201,10 @@ def _track(
     return track
 
 
-def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:
+def _judge(track: RowHistory, levels: Series, has_large_blocks: bool, flicker: float) -> None:
+    if has_large_blocks and levels.sizes[-1] > flicker:
+        steady = accumulate(levels.sizes, lambda top, now: max(top, now) if top < flicker else now)
+        levels = levels.with_sizes(list(steady))
     never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
     # A buffer that `realloc` extends is freed each time, so its floor stays at zero.
     if trend.keeps_growing(track.series) or (

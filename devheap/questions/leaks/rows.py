@@ -17,6 +17,17 @@ class LabelShare:
     share: float
 
 
+@dataclass
+class Per:
+    """The bytes that stay for each time that a label, such as `route=GET /`, is entered.
+
+    A key alone, such as `route`, stands for all its values.
+    """
+
+    label: str
+    bytes: int
+
+
 class Holding(NamedTuple):
     """What a snapshot says of a row.
 
@@ -47,16 +58,28 @@ class LeakRow(Place):
     memory: dict[str, int] | None = None
     holder: list[str] | None = None
     bound: int | None = None
+    grown: int | None = None
+    """What a growing row gained during the work, in all its processes."""
+    pids: list[int] = field(default_factory=list)
+    """The processes in which it grows, heaviest first."""
+    per: Per | None = None
+    part: str | None = None
+    """For a row that has no line: the part of RSS, as `rss` names them."""
+    survivors: list[Place] = field(default_factory=list)
+    """For the part `free`: the lines whose small blocks probably pin it."""
     _: KW_ONLY
     held: int
     """Live bytes before the program began to shut down."""
     processes: int = 1
     """In how many it has this verdict."""
-    heaviest_process: int = 0
-    """Of those, counting from 0 in the order that they were given."""
     frame: CallFrame | None = None
     """The row's own or, for a package or a label, the user's line behind most of its growth."""
     holding: Holding | None = None
+
+    @property
+    def growth_seconds(self) -> float | None:
+        """How long it took to gain `grown`."""
+        return self.grown / self.rate if self.grown and self.rate and self.rate > 0 else None
 
     @property
     def is_rate_noise(self) -> bool:
@@ -66,7 +89,8 @@ class LeakRow(Place):
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Growing rows first, fastest first; then by size."""
+        """Growing rows first, fastest first; then by size, with start-up last."""
         speed = (self.rate or 0) if self.verdict == "growing" else 0
         name = self.function or "", self.file or "", self.line or 0, self.key or ""
-        return self.verdict != "growing", -speed, -max(self.live, self.held), name
+        kind = self.verdict != "growing", self.verdict == "startup"
+        return kind, -speed, -max(self.live, self.held), name

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from math import sqrt
+from math import inf, sqrt
 from operator import sub
 from statistics import linear_regression
 from typing import NamedTuple
@@ -124,6 +124,18 @@ def slope(series: Series, is_growing: bool) -> Slope:
     # Where there is no trend, the rise depends on where in its ups and downs the run ended.
     error = max(_error(series, first), 0 if is_growing else sqrt(2 * _falls(series, first)))
     return Slope(first, series.sizes[-1] - series.sizes[first], error)
+
+
+def whole_rise(series: Series, slope: Slope) -> float:
+    """What it gained at that slope over the whole run, or since it began to."""
+    extended = slope.rise / max(1e-9, 1 - series.progress[slope.first])
+    return min(extended, max(slope.rise, series.sizes[-1] - series.sizes[0]))
+
+
+def evidence(series: Series, slope: Slope) -> float:
+    """How many times its rise is the least that could count as growth."""
+    significance = (slope.rise / (SIGNIFICANT * slope.error)) ** 2 if slope.error else inf
+    return min(significance, slope.rise / max(1, series.negligible))
 
 
 def _rises_steadily(series: Series, first: int) -> bool:

@@ -4,7 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from devheap.model.profile import History, Profile
+from devheap.model.history import History
+from devheap.model.profile import Profile
 from devheap.render.html.markup import Html, tag
 from devheap.units import format_duration, format_size
 

@@ -43,7 +43,7 @@ def _about_growth(story: Story, sources: Sources) -> list[Content]:
     if not leaks.growing:
         return [tag("strong", text.verdict_of_run(leaks))]
     first, *others = leaks.growing
-    sentence = [tag("code", str(sources.of(first))), " ", text.predicate(first), "."]
+    sentence = [tag("code", str(sources.of(first))), " ", text.predicate(first, leaks), "."]
     more = f" {len(others)} more line{'s grow' if others[1:] else ' grows'} too." if others else ""
     return [[tag("strong", sentence), more]]
 
@@ -111,7 +111,7 @@ def _verdict(row: LeakRow, sources: Sources, processes: int) -> Html:
         tag(
             "div.what",
             _place(sources.of(row)),
-            (tag("div.remark", remark) for remark in text.remarks(row, processes)),
+            (tag("div.remark", remark) for remark in text.remarks(row, sources, processes)),
         ),
         charts.small_plot(row.history, row.verdict),
         tag("div.amount", tag("b", format_size(row.live)), rate),
@@ -137,7 +137,9 @@ def rss_parts(story: Story) -> Html | None:
         rows.append(tag("li", _row(name, [rss.meaning_of(name, size)], size, f"{share:z.0%}", bar)))
     when = format_duration(answer.seconds)
     asides = [f"RSS{rss.whose(answer)} was {format_size(answer.rss)} after {when}."]
-    asides += [rss.advice(p) for p in answer.large_parts if p.name not in _IN_THE_FLAME_GRAPH]
+    asides += [
+        rss.advice(p, answer.run) for p in answer.large_parts if p.name not in _IN_THE_FLAME_GRAPH
+    ]
     content = tag("ul.rows", rows), (tag("p.aside", aside) for aside in asides)
     return section("rss", "What RSS is made of", content)
 

@@ -1,16 +1,28 @@
 """The answer of `leaks` in words, for the terminal and the page."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from devheap.questions.leaks.answer import Leaks
 from devheap.questions.leaks.rows import LeakRow
+from devheap.questions.spikes import Spikes
 from devheap.questions.why.paths import path_text
 from devheap.render.escaping import BARS, printable
-from devheap.render.sources import SourceLine, Sources
+from devheap.render.sources import Sources
 from devheap.render.text.lines import INDENT, about_pages, kind_name
+from devheap.render.text.rss import pinned_by
+from devheap.render.text.spikes import about_highest
 from devheap.render.text.top import align, row_name, title_of
 from devheap.units import format_duration, format_size
 
+_MOST_PIDS = 4
+_PARTS = {
+    "free": "free memory inside an allocator",
+    "files": "RSS of mapped files",
+    "stacks": "RSS of threads' stacks",
+    "copied": "RSS copied from the parent process",
+    "devheap": "RSS of the profiler's own tables",
+}
 _MAY_BE_A_CACHE = "A cache that has not filled yet looks like a leak"
 _MAY_BE_GARBAGE = ", and so does garbage that no collection has reached"
 _HOLDINGS = {
@@ -52,18 +64,56 @@ def holding(row: LeakRow) -> str:
 
 
 def remark(row: LeakRow) -> str:
+    held = format_size(row.held)
+    if row.verdict == "spike":
+        return f"it took {held} in a spike, and freed it" if row.remark else "it was killed in this"
+    when = " as the program ended" * (row.verdict == "growing")
     return {
-        "freed": f"it held {format_size(row.held)}, and was freed as the program ended",
+        "freed": f"it held {held}, and was freed{when}",
         "garbage": "it is garbage, which the next collection frees",
         "doubles": "it doubles now and then, as the table of a dict or set does",
         "unsure": "it rose near the end, too briefly or unevenly to tell; run for longer",
     }.get(row.remark or "", "")
 
 
-def predicate(row: LeakRow) -> str:
+def per_entry(row: LeakRow) -> str:
+    """Such as `4.9 KiB for each request`."""
+    if not row.per:
+        return ""
+    key = row.per.label.partition("=")[0]
+    what = {"route": "request", "task": "task"}.get(key, f"block labelled {printable(key)}")
+    return f"{format_size(row.per.bytes)} for each {what}"
+
+
+def growth(row: LeakRow, leaks: Leaks) -> str:
+    """By the hour only if the run was long enough."""
+    if row.rate and not leaks.is_short:
+        return f"{format_size(row.rate * 3600)} an hour"
+    seconds = min(row.growth_seconds or 0, leaks.seconds or 0)
+    return format_size(row.grown or 0) + (f" in {format_duration(seconds)}" if seconds else "")
+
+
+def where(row: LeakRow, processes: int) -> str:
+    """Such as `in process 4711`."""
+    if row.verdict != "growing" or processes == 1:
+        return ""
+    if len(row.pids) == row.processes == 1:
+        return f"in process {row.pids[0]}"
+    pids = ", ".join(map(str, row.pids[:_MOST_PIDS])) + ", ..." * (len(row.pids) > _MOST_PIDS)
+    return f"in {row.processes} of {processes} processes" + f" ({pids})" * bool(pids)
+
+
+def name_of(row: LeakRow, sources: Sources, by: str) -> str:
+    if row.part:
+        return _PARTS.get(row.part, "RSS outside the heap")
+    return row_name(sources.of(row), row.key, by)
+
+
+def predicate(row: LeakRow, leaks: Leaks) -> str:
     """What follows a growing row's name in the one sentence that sums it up."""
-    pace = f"grows by {format_size(row.rate * 3600)} an hour" if row.rate else "keeps growing"
-    return ", ".join(filter(None, (pace, under(row), holding(row) if row.holder else "")))
+    pace = f"{'grew' if leaks.is_short or not row.rate else 'grows'} by {growth(row, leaks)}"
+    parts = where(row, leaks.processes), per_entry(row), under(row), row.holder and holding(row)
+    return ", ".join(each for each in (pace, *parts) if each)
 
 
 def verdict_of_run(leaks: Leaks) -> str:
@@ -80,45 +130,87 @@ def caveats(leaks: Leaks) -> list[str]:
         if least := leaks.least_visible_growth:
             lines.append(f"Growth below about {format_size(least)} in a row can go unseen.")
         return lines
-    if leaks.is_short:
-        lines.append("Hourly rates are extrapolated from a short run.")
     may_be_garbage = any(not row.holding for row in leaks.growing)
-    return [*lines, f"{_MAY_BE_A_CACHE}{_MAY_BE_GARBAGE * may_be_garbage}."]
+    may_be_cache = any(not row.part and row.bound is None for row in leaks.growing)
+    return lines + [f"{_MAY_BE_A_CACHE}{_MAY_BE_GARBAGE * may_be_garbage}."] * may_be_cache
+
+
+def about_spikes(leaks: Leaks) -> list[str]:
+    events = leaks.events
+    lines = about_highest(events) if isinstance(events, Spikes) else []
+    return [f"{line} See `devheap spikes`." for line in lines]
+
+
+def about_limit(leaks: Leaks) -> list[str]:
+    limit = format_size(leaks.fail_above or 0)
+    failure = f"the growing rows gained {format_size(leaks.grown)}, above the limit of {limit}"
+    return [
+        f"the limit of {limit} could not be checked" if leaks.obstacle else failure
+    ] * leaks.failed
+
+
+def _rate_columns(rows: list[LeakRow], leaks: Leaks) -> dict[str, list[str]]:
+    if leaks.is_short:
+        errors = (row.error and (row.growth_seconds or 0) * row.error for row in rows)
+        return {
+            "growth": [f"+{growth(row, leaks)}" if row.grown else "" for row in rows],
+            "error": [format_size(error) if error else "" for error in errors],
+        }
+    return {
+        "an hour": ["about 0" if row.is_rate_noise else per_hour(row.rate) for row in rows],
+        "error": [format_size(row.error * 3600) if row.error else "" for row in rows],
+    }
+
+
+def _with_startup_folded(leaks: Leaks) -> tuple[list[LeakRow], int]:
+    """The rows to show, and the number of those that the last one stands for."""
+    startup = [row for row in leaks.every_row if row.verdict == "startup"]
+    if not (leaks.folds_startup and startup[1:]):
+        return leaks.rows, 0
+    folded = replace(
+        startup[0],
+        live=sum(row.live for row in startup),
+        history=list(map(sum, zip(*(row.history for row in startup), strict=True))),
+        rate=0,
+        error=None,
+    )
+    return [*(row for row in leaks.rows if row.verdict != "startup"), folded], len(startup)
 
 
 def leaks_as_text(leaks: Leaks) -> list[str]:
-    rows, by = leaks.rows, leaks.by
-    places = list(map(Sources(leaks.run, leaks.ended_ns).of, rows))
-    names = [row_name(place, row.key, by) for place, row in zip(places, rows, strict=True)]
+    (rows, folded), sources = _with_startup_folded(leaks), Sources(leaks.run, leaks.ended_ns)
+    names = [name_of(row, sources, leaks.by) for row in rows]
+    under_each = [details(row, sources, leaks.processes) for row in rows]
+    if folded:
+        names[-1], under_each[-1] = f"{folded:,} rows, which --startup lists", []
     text = [verdict_of_run(leaks)]
+    if leaks.growing:
+        text.append(f"{names[0]} {predicate(rows[0], leaks)}.")
+    text += about_spikes(leaks)
     if not rows:
         return text
-    if leaks.growing:
-        text.append(f"{names[0]} {predicate(rows[0])}.")
     columns = {
         "verdict": [str(row.verdict) for row in rows],
         "live": [format_size(row.live) for row in rows],
-        "an hour": ["about 0" if row.is_rate_noise else per_hour(row.rate) for row in rows],
-        "error": [format_size(row.error * 3600) if row.error else "" for row in rows],
+        **_rate_columns(rows, leaks),
         "history": [sparkline(row.history) for row in rows],
-        title_of(by): names,
+        title_of(leaks.by): names,
     }
     titles, *aligned = align(columns, left=("verdict", "history"))
     text += ["", titles]
-    for first, row, place in zip(aligned, rows, places, strict=True):
-        text += [first, *details(row, place, leaks.processes)]
+    for first, more in zip(aligned, under_each, strict=True):
+        text += [first, *more]
     return text + about_pages(kind_name(row.memory) for row in rows)
 
 
-def details(row: LeakRow, place: SourceLine, processes: int) -> list[str]:
-    lines = [INDENT + place.source] if place.source else []
-    return lines + [INDENT[2:] + each for each in remarks(row, processes)]
+def details(row: LeakRow, sources: Sources, processes: int) -> list[str]:
+    lines = [INDENT + source] if (source := sources.of(row).source) else []
+    return lines + [INDENT[2:] + each for each in remarks(row, sources, processes)]
 
 
-def remarks(row: LeakRow, processes: int) -> list[str]:
-    is_shared = row.verdict == "growing" and processes > 1
-    spread = f"in {row.processes} of {processes} processes" if is_shared else ""
+def remarks(row: LeakRow, sources: Sources, processes: int) -> list[str]:
     kind = kind_name(row.memory)
     kind = f"{kind} memory" if kind not in ("", "python") else ""
-    first = ", ".join(filter(None, (kind, under(row), spread)))
-    return list(filter(None, (first, holding(row), remark(row))))
+    first = ", ".join(filter(None, (kind, per_entry(row), under(row), where(row, processes))))
+    part = pinned_by(row.survivors, sources) or "`devheap rss` tells more" * bool(row.part)
+    return list(filter(None, (first, holding(row), remark(row), part)))

@@ -1,7 +1,12 @@
 """The parts of RSS in words, and what to do about each large one."""
 
+from collections.abc import Sequence
+
+from devheap.model.run import RunInfo
+from devheap.questions.answer import Place
 from devheap.questions.rss import LargePart, Rss
 from devheap.render.escaping import printable
+from devheap.render.sources import Sources
 from devheap.units import format_size
 
 _MEANINGS = {
@@ -45,20 +50,43 @@ _ADVICE_BY_ALLOCATOR = {
     ),
     "libraries": "Not a leak: the allocator that reserved it reuses it.",
 }
+_FRAGMENTING = (
+    "It keeps growing, since new blocks do not fit the holes between those that survive. Reuse the "
+    "large buffers, keep fewer small blocks, or try jemalloc through LD_PRELOAD."
+)
 
 
 def meaning_of(name: str, size: int) -> str:
     return _MEANINGS.get(name) or ("not in any other part" if size >= 0 else "counted twice")
 
 
-def advice(part: LargePart) -> str:
+def pinned_by(survivors: Sequence[Place], sources: Sources) -> str:
+    places = " and ".join(str(sources.of(place)) for place in survivors)
+    return f"probably pinned by the small blocks that survive from {places}" if places else ""
+
+
+def advice(part: LargePart, run: RunInfo) -> str:
     name = f"free in {' or '.join(part.allocators)}" if part.allocators else part.name
-    by_allocator = " ".join(_ADVICE_BY_ALLOCATOR.get(each, "") for each in part.allocators)
-    return printable(f"{name}, {format_size(part.size)}: {_ADVICE.get(part.name, by_allocator)}")
+    text = _ADVICE.get(part.name) or " ".join(
+        _ADVICE_BY_ALLOCATOR.get(each, "") for each in part.allocators
+    )
+    if part.is_growing:
+        text = _FRAGMENTING
+    if pinned := pinned_by(part.survivors, Sources(run, None, with_source=False)):
+        text += f" It is {pinned}."
+    return printable(f"{name}, {format_size(part.size)}: {text}")
 
 
 def whose(answer: Rss) -> str:
     return f" of the largest process, {answer.pid}," if answer.processes > 1 else ""
+
+
+def about_unmeasured(answer: Rss) -> list[str]:
+    text = (
+        f"The process was killed. This includes {format_size(answer.unmeasured)} that it allocated "
+        "just before, and may not have finished writing."
+    )
+    return [text] * bool(answer.unmeasured)
 
 
 def rss_as_text(answer: Rss) -> list[str]:
@@ -66,11 +94,11 @@ def rss_as_text(answer: Rss) -> list[str]:
     heading += f" (peak {format_size(answer.peak_rss)})" if answer.peak_rss else ""
     heading += f", as last known, {answer.seconds:.1f} s after the start" * answer.is_outdated
     heading += f"; RSS was later {format_size(answer.later_rss)}" if answer.later_rss else ""
-    lines = [heading, ""]
+    lines = [heading, *about_unmeasured(answer), ""]
     for name, size in answer.rows:
         share = round(100 * size / answer.rss)
         lines.append(f"{format_size(size):>11} {share:>4}%  {name:<12} {meaning_of(name, size)}")
-    return lines + [line for part in answer.large_parts for line in ("", advice(part))]
+    return lines + [line for part in answer.large_parts for line in ("", advice(part, answer.run))]
 
 
 def summary_line(answer: Rss | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from devheap.errors import Error
@@ -66,11 +67,15 @@ def _finish(file: SideFile, state: State | None, settings: Settings) -> Child:
     words = "before an exec" if "exec" in map(code_of, profile.notes) else ""
     if state and not state.flags & Flag.ENDED:
         is_ours = file.pid == settings.main_pid
-        words = "before an exec" if is_ours else STILL_RUNNING if _is_alive(file.pid) else "killed"
+        is_killed = profile.run.ending != "running" and not _is_alive(file.pid)
+        words = "before an exec" if is_ours else "killed" if is_killed else STILL_RUNNING
     if words == "killed":
         profile.notes = [_KILLED, *without(profile.notes, "unfinished")]
+    elif words == "before an exec":
+        profile.run = replace(profile.run, ending="exited")
     if state and words != STILL_RUNNING:
-        save(profile, file.path, view=settings.view, keep_all=settings.keep_all)
+        view = "live" if words == "killed" else settings.view
+        save(profile, file.path, view=view, keep_all=settings.keep_all)
     return _describe(file.path, profile, words)
 
 

@@ -7,16 +7,19 @@ from typing import NamedTuple
 from devheap.errors import Error
 from devheap.model.profile import Profile
 from devheap.questions.leaks.answer import Leaks, find_leaks
+from devheap.questions.spikes import SpikeFinder, Spikes
 from devheap.render.sources import Sources
 from devheap.render.text import leaks as text
+from devheap.render.text.spikes import about_highest
 
 MOST_JUDGED = 16
 """Children, heaviest first. `devheap leaks` takes any number."""
-_MOST_ROWS = 3
+_MOST_ROWS = 10
 
 
 class Growth(NamedTuple):
     findings: Leaks
+    events: Spikes
     children: dict[str, Profile]
     """Those that were judged, by path."""
     growing_child: str | None
@@ -36,19 +39,21 @@ def judge_run(main: Profile, child_paths: Sequence[str]) -> Growth:
         with suppress(Error):
             children[path] = read_profile(path)
     runs = [main, *sorted(children.values(), key=lambda child: child.start_ns or 0)]
-    findings = find_leaks(runs)
-    # What the program built up and then freed is its peak, which the summary has shown.
-    findings.rows = [row for row in findings.growing if row.remark != "freed"]
-    leader = runs[findings.rows[0].heaviest_process] if findings.rows else main
-    return Growth(findings, children, next((p for p in children if children[p] is leader), None))
+    findings, events = find_leaks(runs), SpikeFinder(limit=2)
+    for run in runs:
+        events.add(run)
+    leader = next((pid for row in findings.growing[:1] for pid in row.pids), None)
+    growing_child = next((p for p, child in children.items() if child.run.pid == leader), None)
+    return Growth(findings, events.finish(), children, growing_child)
 
 
 def about_growth(growth: Growth, main: Profile) -> list[str]:
     findings, busiest = growth.findings, growth.busiest(main)
-    sources = Sources(busiest.run, busiest.end_ns)
-    lines = ["Still growing at the end, by the hour:"] if findings.rows else []
-    for row in findings.rows[:_MOST_ROWS]:
-        place = sources.of(row)
-        lines.append(f"{text.per_hour(row.rate):>11}  {text.sparkline(row.history, 8)}  {place}")
-        lines += text.details(row, place, findings.processes)
-    return lines
+    sources, rows = Sources(busiest.run, busiest.end_ns), findings.growing
+    lines = ["Still growing when the work ended:"] if rows else []
+    for row in rows[:_MOST_ROWS]:
+        pace, plot = f"+{text.growth(row, findings)}", text.sparkline(row.history, 8)
+        lines.append(f"  {pace}  {plot}  {text.name_of(row, sources, findings.by)}")
+        lines += text.details(row, sources, findings.processes)
+    lines += [f"  and {len(rows) - _MOST_ROWS:,} more"] * (len(rows) > _MOST_ROWS)
+    return lines + about_highest(growth.events, sources)

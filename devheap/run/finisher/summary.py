@@ -8,6 +8,7 @@ from devheap.questions.rss import find_rss
 from devheap.render.escaping import location, printable, shell_word
 from devheap.render.text.lines import heavy_lines, render_lines
 from devheap.render.text.rss import summary_line
+from devheap.render.text.spikes import about_kills
 from devheap.run.finisher.children import STILL_RUNNING, Child
 from devheap.run.finisher.growth import about_growth, judge_run
 from devheap.run.finisher.side_files import SideFile
@@ -39,7 +40,9 @@ def summary(
         totals.append(f"allocated in all {format_size(_total(profile, 'allocated'))}")
     lines = [f"devheap: {', '.join(totals)}"]
     by_peak = sorted(children, reverse=True)
-    growth = judge_run(profile, [child.path for child in by_peak])
+    killed_first = sorted(by_peak, key=lambda child: child.state != "killed")
+    growth = judge_run(profile, [child.path for child in killed_first])
+    lines += about_kills(growth.events)
     # A server's master process only waits, and its workers have the memory.
     worker = growth.growing_child
     if not worker and by_peak and by_peak[0].peak > _total(profile, "peak"):
@@ -51,7 +54,7 @@ def summary(
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
     lines += about_growth(growth, profile)
-    if about_rss := summary_line(find_rss([shown.run])):
+    if about_rss := summary_line(find_rss(shown)):
         path = settings.output if shown is profile else worker
         more = (
             f"; see devheap rss {shell_word(path)}"
@@ -64,7 +67,7 @@ def summary(
         lines += _about_children(children, settings, is_saved)
     busiest = growth.busiest(profile)
     lines += _about_dumps(side_files, settings, None if busiest is profile else busiest.run.pid)
-    if growth.findings.rows and (is_saved or children) and not is_device(settings.output):
+    if growth.findings.growing and (is_saved or children) and not is_device(settings.output):
         snapshot = "" if children else settings.snapshot or ""
         holders = f" --snapshot {shell_word(snapshot)}" if os.path.isfile(snapshot) else ""
         files = _every_profile(children, settings, is_saved)
