@@ -4,8 +4,9 @@ import os
 import shlex
 from typing import TYPE_CHECKING
 
+from devheap._native import core
 from devheap.model.profile import Profile
-from devheap.recording.ending import is_in_use, outline_of
+from devheap.recording.ending import outline_of
 from devheap.recording.tables import MAGIC
 
 if TYPE_CHECKING:
@@ -20,6 +21,11 @@ def is_unfinished(path: str) -> bool:
         return stream.read(len(MAGIC)) == MAGIC
 
 
+def _is_running(source: "Source") -> bool:
+    """A process holds a lock on its recording for as long as it lives."""
+    return bool(source.plain_path and core.is_in_use(os.fsencode(source.plain_path)))
+
+
 def how_to_finish(path: str) -> str:
     return f"finish it with `devheap convert {shlex.quote(path)} -o {shlex.quote(path)}`"
 
@@ -31,7 +37,7 @@ def detect(source: "Source") -> bool:
 def read(source: "Source") -> Profile:
     from devheap.recording.heap import read_recording  # Detection imports this module.
 
-    return read_recording(source.data, is_in_use(source.plain_path))
+    return read_recording(source.data, _is_running(source))
 
 
 def peek(source: "Source") -> Profile | None:
@@ -39,4 +45,4 @@ def peek(source: "Source") -> Profile | None:
         return None
     from devheap.recording.sections import state_in
 
-    return outline_of(state_in(source.head), is_in_use(source.plain_path))
+    return outline_of(state_in(source.head), _is_running(source))

@@ -9,20 +9,6 @@ from devheap.model.run import Ending, RunInfo, RunKind
 from devheap.recording.tables import Flag, State
 
 
-def is_in_use(path: str | None) -> bool:
-    """A process holds a lock on its recording for as long as it lives."""
-    if sys.platform == "win32" or not path:
-        return False
-    import fcntl
-
-    with suppress(OSError), open(path, "rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
-
-
 def outline_of(state: State, is_running: bool) -> Profile:
     """A profile with the run and its times, but no stacks."""
     ending, duration = _ending(state.flags, is_running), max(state.duration, state.saved_time)

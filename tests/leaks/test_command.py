@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import sys
+import textwrap
 import urllib.request
 from dataclasses import replace
 
@@ -54,7 +55,7 @@ def test_one_default_run_tells_the_leak_from_the_cache_and_from_start_up(run):
     assert 0.04 < leak["error"] / leak["rate"] < 0.2
 
     text = devheap("leaks", run.output, cwd=run.folder).stdout
-    assert re.search(r"app.py:7 in <module> grows by [\d.]+ GiB an hour", text)
+    assert re.search(r"app.py:7 in <module> grew by [\d.]+ MiB in [\d.]+ s", text)
     assert re.search(r"growing .* ▁.*█  app.py:7.*\n +LEAK.append", text)
     assert "A cache that has not filled yet looks like a leak" in text
     assert re.search(r"Still growing.*\n.*app.py:7 in <module>\n +LEAK", done.stderr)
@@ -72,7 +73,7 @@ def test_what_is_freed_as_the_program_ends_was_still_a_leak(run):
     done = run(SHOP + "    LEAK.clear()")
     row = devheap_json("leaks", run.output)["rows"][0]
     assert (row["line"], row["verdict"], row["remark"], row["live"]) == (7, "growing", "freed", 0)
-    assert "Still growing" not in done.stderr
+    assert re.search(r"Still growing.*\n.*app.py:7(.*\n)+.*freed as the program ended", done.stderr)
 
 
 def test_a_levelled_row_that_was_freed_says_what_it_held(run):
@@ -161,9 +162,32 @@ def test_a_worker_s_empty_first_dump_is_no_other_process(tmp_path):
     assert (listing["processes"], listing["notes"]) == (1, [])
 
 
-def test_rss_that_grows_beyond_the_rows_is_noted():
-    assert find_leaks([worker(0)]).notes == []
-    assert "RSS grew by 97.5 MiB more" in find_leaks([worker(0, 5 * MIB)]).notes[0]
+def test_rss_that_grows_beyond_the_rows_is_a_row():
+    assert [row.part for row in find_leaks([worker(0)]).growing] == [None]
+    first, _ = find_leaks([worker(0, 5 * MIB)]).growing
+    assert (first.part, first.rate) == ("unexplained", pytest.approx(5 * MIB))
+
+
+def test_among_many_workers_a_few_need_more_evidence():
+    def one(pid, gain):
+        levels = {0: [at * gain // 40 for at in range(41)], 1: [MIB] * 41}
+        history = replace(worker(0).history, levels=levels, floors=levels)
+        return replace(worker(0), history=history, run=RunInfo(pid=pid, interval=2**15))
+
+    def service(gain):
+        calm = [replace(one(pid, 0), history=swinging) for pid in range(4, 21)]
+        return [one(pid, gain + pid) for pid in (1, 2, 3)] + calm
+
+    swings = {0: [at % 3 * 2**17 for at in range(41)], 1: [MIB] * 41}
+    swinging = replace(worker(0).history, levels=swings, floors=swings)
+    assert find_leaks([one(1, 2**19)]).growing and not find_leaks(service(2**19)).growing
+    assert find_leaks(service(4 * MIB)).growing[0].pids == [3, 2, 1]
+
+
+def test_the_rows_of_start_up_fold_into_one(run):
+    run("import decimal, json\n" + textwrap.dedent(SHOP))
+    folded, listed = (devheap("leaks", run.output, *more).stdout for more in ([], ["--startup"]))
+    assert folded.count("\nstartup") == 1 < listed.count("\nstartup") and "TABLE" in listed
 
 
 def test_our_own_dumps_count_once(run):
@@ -201,7 +225,7 @@ def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
             os.kill(server.pid, signal.SIGTERM)
             summary = server.communicate(timeout=60)[1]
     worker = re.search(
-        r"shop.py:5 in .* grows(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running
+        r"shop.py:5 in .* grew(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running
     )[1]
     assert (tmp_path / f"shop.{worker}.heapprofile").exists()
     assert [row["line"] for row in of_master["rows"][:2]] == [2, 5]

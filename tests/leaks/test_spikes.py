@@ -169,7 +169,7 @@ def test_a_kill_from_outside_in_the_middle_of_one_large_block(run):
     [kill] = api.spikes(run.output).kills
     assert (kill.spike, kill.rows[0].line, kill.rows[0].self) == (1, 13, near(1024))
     assert api.rss(run.output).parts["untouched"] > -16 * MIB
-    assert "may not have finished writing" in devheap("rss", run.output).stdout
+    assert "The process was killed" in devheap("rss", run.output).stdout
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -21,6 +21,8 @@ from devheap.recording.sections import listings
 from devheap.recording.tables import Kind
 from devheap.recording.trace import read_trace
 from devheap.render.text.rss import rss_as_text
+from devheap.render.text.leaks import leaks_as_text
+from devheap.render.text.spikes import spikes_as_text
 from tests.formats.test_fuzzing import LONG_RUN, capped, use
 from tests.support.commands import python, write_program
 
@@ -36,6 +38,9 @@ with devheap.Sampler(seed=1, native_frames=True) as sampler:
     for number in range(400):
         with devheap.label(parity=number % 2):
             kept.append((bytes(50_000), zlib.compressobj() if number % 40 == 0 else None))
+        if number == 200:
+            with devheap.label(task="export"):
+                bytes(40 * 2**20)
     sampler._recorder.measure_rss(True)
 pathlib.Path("heap").write_bytes(sampler._image())
 
@@ -84,6 +89,10 @@ def use_heap(image, path):
     use(path)
     if answer := find_rss(read_recording(image)):
         rss_as_text(answer)
+    spikes_as_text(devheap.spikes(path))
+    leaks_as_text(devheap.leaks(path))
+    if devheap.spikes(path).spikes:
+        devheap.top(path, spike=1)
 
 
 def use_cpu(image, path):

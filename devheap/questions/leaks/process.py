@@ -22,8 +22,6 @@ _NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001
 _MOST_POINTS_OF_WAITING = 2
 _PAGES_SAMPLE = 256 * 1024
-_FLICKER = 32
-"""Intervals. A line that has freed much is sampled so thinly that it may miss a block this big."""
 
 
 @dataclass
@@ -134,7 +132,8 @@ def _mark_what_did_not_last(process: JudgedProcess, entries: dict[RowKey, list[i
         elif fatal > track.live / 2:
             track.verdict, track.remark = "spike", None
         elif track.verdict == "growing" and height < track.held / 2:
-            track.verdict = "freed" if _went_on_without(process, track.held) else "growing"
+            if _went_on_without(process, track.held) or _was_one_load(process):
+                track.verdict = "freed"
         elif height > 2 * max(track.live, _NEGLIGIBLE) and height >= track.held / 2:
             track.verdict, track.remark, track.held = "spike", "freed", max(track.held, height)
         elif track.remark == "freed" or (track.verdict == "levelled" and not track.live):
@@ -143,6 +142,13 @@ def _mark_what_did_not_last(process: JudgedProcess, entries: dict[RowKey, list[i
             highest = sum(map(peak.values.__getitem__, entries[key]))
             if highest > max(LEAST_SPIKE, 10 * track.live):
                 track.verdict, track.remark, track.held = "freed", "freed", highest
+
+
+def _was_one_load(process: JudgedProcess) -> bool:
+    """A job that keeps most of what it allocates, and then frees it, has a peak and no leak."""
+    live, activity = process.history.live, process.history.activity
+    first, last = process.work[0], process.work[-1]
+    return live[last] - live[first] > (activity[last] - activity[first]) / 2
 
 
 def _went_on_without(process: JudgedProcess, size: int) -> bool:
@@ -183,8 +189,7 @@ def _track(
     held = min(map(all_floors.__getitem__, last_third))
     track = RowHistory(levels, floors, live, held, gains)
     if max(own_levels.sizes) > own_levels.negligible:
-        flicker = _FLICKER * (process.profile.run.interval or 0)
-        _judge(track, own_levels, _has_large_blocks(process.profile, working), flicker)
+        _judge(track, own_levels, _has_large_blocks(process.profile, working))
     if track.verdict != "growing" and _came_at_the_end(process, levels, own_levels):
         track.remark = "unsure"
     if forked_at is not None and history.seconds[rise_span(levels)[1]] <= forked_at:
@@ -201,10 +206,7 @@ def _track(
     return track
 
 
-def _judge(track: RowHistory, levels: Series, has_large_blocks: bool, flicker: float) -> None:
-    if has_large_blocks and levels.sizes[-1] > flicker:
-        steady = accumulate(levels.sizes, lambda top, now: max(top, now) if top < flicker else now)
-        levels = levels.with_sizes(list(steady))
+def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:
     never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
     # A buffer that `realloc` extends is freed each time, so its floor stays at zero.
     if trend.keeps_growing(track.series) or (
