@@ -24,7 +24,7 @@ SYSTEMS = {
     # The hooks find the real allocator through this library's own, eagerly bound, PLT slots.
     "linux": ("posix linux", "-D_GNU_SOURCE -fplt", "-Wl,-z,now -lm -ldl"),
     "other_posix": ("posix other_posix basic", "", "-lm"),
-    "windows": ("windows basic", "", "-lpsapi -lws2_32"),
+    "windows": ("windows basic", "-DMS_WIN64 -DNO_OLDNAMES", "-lntdll -lpsapi -lws2_32"),
 }
 NATIVE = "devheap/_native"
 

@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 
 # A background job ignores these, and so would each program that the tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_itemcollected(item):

@@ -11,13 +11,14 @@ import pytest
 from tests.support.commands import python
 from tests.support.profiles import ROOT
 
-FOR_ANYONE = {"columns", "errors", "files", "units"}
+FOR_ANYONE = {"columns", "errors", "files", "system", "units"}
 MAY_IMPORT = {
     part: set(others.split())
     for part, others in {
         "columns": "_native",
         "errors": "",
         "files": "",
+        "system": "_native",
         "units": "",
         "_native": "",
         "model": "",

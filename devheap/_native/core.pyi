@@ -9,6 +9,9 @@ from types import ModuleType
 SYSTEM: str
 """Which of the folders for a system it was built with: linux, other_posix or windows."""
 
+def resident_sizes() -> tuple[int, int]:
+    """RSS and its anonymous part; 0 where unknown."""
+
 def can_read_objects() -> bool:
     """Whether this build of Python has passed the checks in cpython/proofs.c."""
 
@@ -93,7 +96,7 @@ class Stepper:
 
 def report_unraisable(error: BaseException, culprit: object, /) -> None: ...
 
-# bindings/cpu.c
+# linux/cpu/bindings.c
 
 class CpuRecorder:
     """Runs from its creation."""
@@ -105,7 +108,7 @@ class CpuRecorder:
         """What `devheap.recording.cpu` reads. None if it was running at a fork."""
     def write_at_ending(self) -> None: ...
 
-# bindings/trace.c
+# linux/trace/bindings.c
 
 class TraceRecorder:
     """Runs from its creation."""
@@ -146,6 +149,10 @@ def is_in_use(path: bytes, /) -> bool:
 
 def say(line: bytes, /) -> None:
     """Writes to standard error, unless the program has given that number to a file of its own."""
+
+# windows/bindings.c
+
+def end_with_this_process(pid: int, /) -> None: ...
 
 # bindings/threads.c
 

@@ -10,7 +10,7 @@ static int add_bindings(PyObject *module)
     static int (*const parts[])(PyObject *) = {
         bind_recorder, bind_labels,    bind_stepper,  bind_process, bind_threads,
         bind_snapshot, bind_preview,   bind_timeline, bind_graphs,  bind_columns,
-        bind_lists,    bind_heaptrack, bind_system,
+        bind_lists,    bind_heaptrack, bind_sockets,  bind_system,
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {
         if (parts[i](module) < 0)
@@ -24,10 +24,21 @@ static PyObject *can_read_objects(PyObject *module, PyObject *unused)
     return PyBool_FromLong(proven.frames && proven.collector && proven.containers);
 }
 
+static PyObject *resident_sizes(PyObject *module, PyObject *unused)
+{
+    Residency sizes = system_residency();
+    return Py_BuildValue("KK", (unsigned long long)sizes.now, (unsigned long long)sizes.anonymous);
+}
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "devheap._native.core",
-    .m_methods = (PyMethodDef[]){{"can_read_objects", can_read_objects, METH_NOARGS, NULL}, {0}},
+    .m_methods =
+        (PyMethodDef[]){
+            {"can_read_objects", can_read_objects, METH_NOARGS, NULL},
+            {"resident_sizes", resident_sizes, METH_NOARGS, NULL},
+            {0},
+        },
     .m_size = -1, /* Allocators belong to the process, and so does our state. */
 };
 

@@ -5,6 +5,7 @@ import atexit
 from devheap.capture.extension import core, require_known_layouts, unobserved
 from devheap.capture.facts import process_facts
 from devheap.errors import Error, UsageError
+from devheap.system import require_linux
 from devheap.units import parse_seconds
 
 TYPE_CHECKING = False
@@ -56,9 +57,10 @@ class CpuProfiler:
             atexit.register(self.stop)
         return self
 
-    def _begin(self) -> core.CpuRecorder:
+    def _begin(self) -> "core.CpuRecorder":
         if self.running:
             raise Error("this profiler is running already; stop it first, or make another")
+        require_linux("the CPU profiler")
         require_known_layouts("a CPU profile")
         with unobserved():
             nanoseconds = round(self.interval * 1e9)

@@ -1,7 +1,6 @@
 """The C extension, set up on first import; where it is missing, an error that says why."""
 
 import os
-import sys
 
 import devheap
 from devheap.errors import Error
@@ -13,11 +12,7 @@ except ImportError as error:
         raise Error("cannot sample from a subinterpreter; start in the main one") from error
     raise Error(
         "cannot sample, because devheap's C extension was not built for this Python; "
-        + (
-            "install a C compiler and Python's headers, then reinstall devheap"
-            if sys.platform == "linux" and sys.implementation.name == "cpython"
-            else "it needs CPython on Linux"
-        )
+        "install a C compiler and Python's headers, then reinstall devheap"
     ) from error
 
 __all__ = ["core", "require_known_layouts", "unobserved"]

@@ -1,12 +1,12 @@
 """Calls a function each time so many bytes have been allocated, after V8's observers."""
 
-import os
 from _thread import allocate_lock, get_ident
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from devheap.capture.extension import core, unobserved
 from devheap.errors import UsageError
+from devheap.system import after_fork_in_child
 from devheap.units import parse_size
 
 Step = int | str | Callable[[], int | str]
@@ -101,4 +101,4 @@ def _free_locks_of_lost_threads() -> None:
             observer._delivering, observer._deliverer = allocate_lock(), None
 
 
-os.register_at_fork(after_in_child=_free_locks_of_lost_threads)
+after_fork_in_child(_free_locks_of_lost_threads)

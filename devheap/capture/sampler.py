@@ -6,6 +6,7 @@ import os
 from devheap.capture.extension import core, unobserved
 from devheap.capture.facts import process_facts
 from devheap.errors import Error, UsageError
+from devheap.system import require_linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Sampler:
             raise UsageError(f"seed {seed!r} is not a whole number")
         if native_frames and not native:
             raise UsageError("native frames need native memory too; leave that on")
+        if native_frames:
+            require_linux("native_frames")
         self.interval = DEFAULT_INTERVAL if interval is None else _read_interval(interval)
         self._thins = interval is None
         self.depth = check_depth(depth)

@@ -28,6 +28,7 @@ COMMANDS = {
     "attach": "profile, snapshot or inspect a process that was started without devheap",
     "serve": "serve a process's profile to pprof and Prometheus",
 }
+_ONLY_ON_LINUX = ("ps", "dump", "attach", "serve")
 # These make millions of objects and no cycles, and then exit.
 _SHORT_LIVED = (
     *("top", "tree", "leaks", "spikes", "rss", "why", "report"),
@@ -54,6 +55,10 @@ def _dispatch(arguments: list[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
+    if name in _ONLY_ON_LINUX:
+        from devheap.system import require_linux
+
+        require_linux(f"`{name}`", "the readers take a running process's file")
     if name in _SHORT_LIVED:
         import gc
 

@@ -11,6 +11,7 @@ from devheap.inputs.options import ReadOptions
 from devheap.model.ownership import is_under
 from devheap.model.profile import Profile
 from devheap.model.selecting import Selection, map_paths, select
+from devheap.system import with_slashes
 
 
 class Filters:
@@ -25,9 +26,9 @@ class Filters:
         self._selection, self._view = Selection(focus, ignore, labels), options.get("view")
         if "" in (own := _texts(options.get("own"))):
             raise UsageError("--own: the path is empty")
-        self._own = list(map(os.path.normpath, own))
+        self._own = list(map(_normal, own))
         pairs = _pairs(options.get("map_path"), "--map-path", "OLD=NEW, such as /ci/build=/src")
-        self.mapped = [(os.path.normpath(old), new and os.path.normpath(new)) for old, new in pairs]
+        self.mapped = [(_normal(old), new and _normal(new)) for old, new in pairs]
         self._unseen_paths = dict.fromkeys(self._own, "--own")
         self._unseen_paths |= {old: "--map-path" for old, _ in self.mapped}
         self._wanted_keys = [*labels, *filter(None, [label_key])]
@@ -75,7 +76,7 @@ class Filters:
         for old, new in self.mapped:
             for spelt in _spellings(new):
                 if is_under(file, spelt):
-                    return os.path.normpath(os.path.join(old, file[len(spelt) :].lstrip("/")))
+                    return _normal(os.path.join(old, file[len(spelt) :].lstrip("/")))
         return file
 
 
@@ -105,8 +106,13 @@ def _patterns(value: Any) -> list[re.Pattern[str]]:
 
 def _spellings(path: str) -> list[str]:
     """As given, absolute, and with links resolved."""
-    return [*dict.fromkeys((path, os.path.abspath(path), os.path.realpath(path)) if path else ())]
+    spellings = (path, os.path.abspath(path), os.path.realpath(path)) if path else ()
+    return [*dict.fromkeys(map(with_slashes, spellings))]
 
 
 def _spelling(path: str, files: set[str]) -> str | None:
     return next((each for each in _spellings(path) if any(is_under(f, each) for f in files)), None)
+
+
+def _normal(path: str) -> str:
+    return with_slashes(os.path.normpath(path))

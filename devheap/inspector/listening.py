@@ -2,7 +2,6 @@
 
 import errno
 import ipaddress
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from devheap.capture.threads import start_unseen_thread
 from devheap.capture.unpatched import thread, time
 from devheap.inspector.address import DEFAULT_PORT, LOOPBACK, Address
 from devheap.inspector.requirements import check_requirements
+from devheap.system import after_fork_in_child
 
 # Import everything now: on our thread, beside a busy program, it would take many seconds.
 with unobserved(), hiding_imports():
@@ -126,7 +126,7 @@ def _leave_to_parent() -> None:
             server._connections.pop().close()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+after_fork_in_child(_leave_to_parent)
 
 
 def listen(port: int = DEFAULT_PORT, host: str = LOOPBACK, *, redact: bool = False) -> Server:

@@ -1,6 +1,6 @@
 """Whose code a frame is: the user's own, or which package's."""
 
-import os
+import posixpath
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -29,12 +29,12 @@ def is_library(url: str, library_paths: Iterable[str] = ()) -> bool:
 
 
 def is_under(file: str, path: str) -> bool:
-    return file == path or file.startswith(os.path.join(path, ""))
+    return file == path or file.startswith(posixpath.join(path, ""))
 
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
     """Longest first, since site-packages may lie inside the standard library."""
-    return tuple(sorted((os.path.join(path, "") for path in paths), key=len, reverse=True))
+    return tuple(sorted((posixpath.join(path, "") for path in paths), key=len, reverse=True))
 
 
 class Ownership:
@@ -79,7 +79,7 @@ class Ownership:
             return re.split(r"[/\\.]", inside)[0]
         if not self.is_own(frame):
             return None
-        return (frame.module or os.path.basename(frame.url)).partition(".")[0] or None
+        return (frame.module or posixpath.basename(frame.url)).partition(".")[0] or None
 
 
 _shared_ownership = lru_cache(maxsize=16)(Ownership)

@@ -1,6 +1,6 @@
 """Keeps some of a profile's stacks, and rewrites its paths."""
 
-import os
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -170,7 +170,7 @@ def map_paths(profile: Profile, prefixes: Sequence[tuple[str, str]]) -> Profile:
     def moved(path: str) -> str:
         for old, new in longest_first:
             if is_under(path, old):
-                return os.path.join(new, path[len(old) :].lstrip("/")) if path != old else new
+                return posixpath.join(new, path[len(old) :].lstrip("/")) if path != old else new
         return path
 
     run = replace(

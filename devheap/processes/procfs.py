@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from devheap.errors import Error
+from devheap.system import is_linux
 
 
 class Stat(NamedTuple):
@@ -19,7 +20,7 @@ def read(pid: int, name: str) -> bytes:
 
 
 def all_pids() -> list[int]:
-    if not os.path.isdir("/proc/self"):
+    if not is_linux() or not os.path.isdir("/proc/self"):
         raise Error("cannot find processes without /proc; give the path of a recording instead")
     return sorted(int(name) for name in os.listdir("/proc") if name.isdecimal())
 

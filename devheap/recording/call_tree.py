@@ -1,6 +1,6 @@
 """What heap and CPU recordings share: the facts of the process, and a tree of frames."""
 
-import os
+import posixpath
 import re
 
 from devheap.model.frames import CallFrame, CodeType, Mapping, synthetic
@@ -9,17 +9,23 @@ from devheap.recording.sections import Sections
 from devheap.recording.tables import NODE_LAYOUT, Kind, Node, damaged
 
 _CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC, CodeType.NATIVE)
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\")
 _LIBRARY = re.compile(r"([0-9a-f]{16})([0-9a-f]{16})([0-9a-f]*)")
 
 
 class Recording:
     """The tables as they are. Node 0 is the root, and a parent comes before its children."""
 
+    _separator = "/"
+
     def __init__(self, image: bytes) -> None:
         self.sections = sections = Sections(image)
         self.state = sections.state()
         self.duration = max(self.state.duration, self.state.saved_time)
         self.fields = read_fields(sections)
+        if _WINDOWS_PATH.match("".join(self.fields.get("cwd", ()))):
+            self._separator = "\\"
+            self.fields = {name: list(map(self._path, each)) for name, each in self.fields.items()}
         self._text = sections.raw(Kind.TEXT)
         self.frames = self._read_frames()
         self.nodes = list(map(Node._make, sections.entries(Kind.NODES, NODE_LAYOUT)))
@@ -35,6 +41,10 @@ class Recording:
             raise damaged("text")
         return _decode(self._text[at + 2 : at + 2 + size])
 
+    def _path(self, path: str) -> str:
+        """With `/` on every system, so that a profile reads the same on each."""
+        return path.replace(self._separator, "/")
+
     def _read_frames(self) -> list[CallFrame]:
         roots = sorted(self.fields.get("import_paths", ()), key=len, reverse=True)
         files: dict[int, tuple[str, str]] = {}
@@ -49,7 +59,7 @@ class Recording:
                 )
                 continue
             if file not in files:
-                url = self.string(file)
+                url = self._path(self.string(file))
                 is_script = [url] == self.fields.get("script")
                 files[file] = url, "__main__" if is_script else _module_name(url, roots)
             url, module = files[file]
@@ -63,9 +73,9 @@ class Recording:
         found = _LIBRARY.fullmatch(library)
         if not found:
             raise damaged("native frame")
-        path = os.path.normpath(os.path.join("".join(self.fields.get("cwd", ())), path))
+        path = posixpath.normpath(posixpath.join("".join(self.fields.get("cwd", ())), path))
         mapping = Mapping(path, int(found[1], 16) % 2**63, int(found[2], 16), 0, found[3])
-        name = f"{os.path.basename(path)}+{offset:#x}"
+        name = f"{posixpath.basename(path)}+{offset:#x}"
         return CallFrame(
             name, path, None, None, "", CodeType.NATIVE, mapping.start + offset, mapping
         )
@@ -100,6 +110,6 @@ def _decode(text: memoryview) -> str:
 def _module_name(file: str, roots: list[str]) -> str:
     if file.startswith("<"):
         return file.removeprefix("<frozen ")[:-1] if file.startswith("<frozen ") else ""
-    inside = (file[len(root) :] for root in roots if file.startswith(os.path.join(root, "")))
-    path = os.path.splitext(next(inside, os.path.basename(file)))[0]
+    inside = (file[len(root) :] for root in roots if file.startswith(posixpath.join(root, "")))
+    path = posixpath.splitext(next(inside, posixpath.basename(file)))[0]
     return path.removesuffix("/__init__").strip("/").replace("/", ".")

@@ -54,6 +54,9 @@ _NOTES = {
         "this build of Python does not keep its free lists where we expect, so a dict, list, "
         "tuple or float may be charged to a line that made an earlier one",
     ),
+    Flag.ONLY_NUMPY: Note(
+        "only-numpy", "on this system, the only memory of C code that we see is numpy's arrays"
+    ),
     Flag.NO_STACKS: Note(
         "no-stacks",
         "this build of Python does not lay out its frames as we expect, so the profile has no "

@@ -50,6 +50,7 @@ class Flag(IntFlag):
     NO_LABELS = 1 << 17
     NO_PAGE_MAP = 1 << 18
     THINNED = 1 << 19
+    ONLY_NUMPY = 1 << 20
 
 
 class Memory(IntEnum):

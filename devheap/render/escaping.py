@@ -4,6 +4,7 @@ import os
 import shlex
 
 from devheap.model.frames import valid_text
+from devheap.system import IS_WINDOWS, with_slashes
 
 BARS = "▁▂▃▄▅▆▇█"
 _DRAWING = BARS + "├└│─"
@@ -28,6 +29,8 @@ def shell_word(path: str) -> str:
     """`path` as it must be typed in a command, whatever bytes it holds."""
     path = _relative(path)
     path = os.path.join(os.curdir, path) if path.startswith("-") and path != "-" else path
+    if IS_WINDOWS:
+        return f'"{printable(path)}"' if set(path) & set(" &()^;,'") else printable(path)
     if path.isprintable():
         return shlex.quote(path)
     plain = set(range(32, 127)) - set(b"\\'")
@@ -36,10 +39,10 @@ def shell_word(path: str) -> str:
 
 def _relative(path: str) -> str:
     try:
-        here = os.path.join(os.getcwd(), "")
+        here = with_slashes(os.path.join(os.getcwd(), ""))
     except OSError:
         return path
-    return path.removeprefix(here) if here != os.sep else path
+    return with_slashes(path).removeprefix(here) if here != "/" else path
 
 
 def explanation(file: str | None) -> str:

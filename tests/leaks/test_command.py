@@ -224,9 +224,9 @@ def test_under_gunicorn_preload_the_summary_is_of_the_workers(tmp_path):
             of_master = devheap_json("top", server.pid, "--by=own")
             os.kill(server.pid, signal.SIGTERM)
             summary = server.communicate(timeout=60)[1]
-    worker = re.search(
-        r"shop.py:5 in .* grew(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running
-    )[1]
+    worker = re.search(r"shop.py:5 in .* grew(?s:.*)devheap dump (\d+) -o S.heapsnapshot", running)[
+        1
+    ]
     assert (tmp_path / f"shop.{worker}.heapprofile").exists()
     assert [row["line"] for row in of_master["rows"][:2]] == [2, 5]
     assert re.search(r"Heaviest lines of the child shop.\d+.heapprofile.*\n.*shop.py:5", summary)

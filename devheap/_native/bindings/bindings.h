@@ -17,6 +17,7 @@
 int bind_recorder(PyObject *module);
 int bind_labels(PyObject *module);
 int bind_stepper(PyObject *module);
+int bind_sockets(PyObject *module);
 int bind_process(PyObject *module);
 int bind_threads(PyObject *module);
 int bind_snapshot(PyObject *module);

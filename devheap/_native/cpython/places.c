@@ -202,7 +202,7 @@ bool place_is_labelling(const void *code_object)
     if (!is_in_own_folder(code))
         return false;
     Py_ssize_t at = PyUnicode_GET_LENGTH(own_folder), end = PyUnicode_GET_LENGTH(code->co_filename);
-    for (const char *letter = "labels/"; *letter; letter++, at++) {
+    for (const char *letter = "labels"; *letter; letter++, at++) {
         if (at == end || PyUnicode_READ_CHAR(code->co_filename, at) != (Py_UCS4)*letter)
             return false;
     }

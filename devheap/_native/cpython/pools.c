@@ -2,6 +2,8 @@
 
 #include "cpython/pools.h"
 
+#include "system/files.h"
+
 static PyMemAllocatorEx unhooked;
 _Atomic int64_t pools_arena_growth;
 
@@ -19,7 +21,7 @@ void pools_report(char report[POOL_REPORT_SIZE])
     /* The swap below would catch out an interpreter that runs under a GIL of its own. */
     if (PyInterpreterState_Next(PyInterpreterState_Head()) != NULL)
         return;
-    FILE *stream = unhooked.malloc ? fmemopen(report, POOL_REPORT_SIZE - 1, "w") : NULL;
+    FILE *stream = unhooked.malloc ? system_open_buffer(report, POOL_REPORT_SIZE - 1) : NULL;
     if (stream == NULL)
         return;
     /* Under a hook, CPython takes pymalloc to be off. No object is allocated meanwhile. */

@@ -123,24 +123,31 @@ DEFINE_DEALLOCATOR(free_method, METHODS)
 DEFINE_DEALLOCATOR(free_built_in_method, BUILT_IN_METHODS)
 #endif
 
-static const struct {
+typedef struct {
     FreeListKind kind;
     PyTypeObject *type;
     destructor ours;
-} WATCHED[] = {
-    {TUPLES, &PyTuple_Type, free_tuple},
-    {LISTS, &PyList_Type, free_list},
-    {DICTS, &PyDict_Type, free_dict},
-    {SLICES, &PySlice_Type, free_slice},
-    {CONTEXTS, &PyContext_Type, free_context},
-    {ASENDS, &_PyAsyncGenASend_Type, free_asend},
+} Watched;
+
+static void for_each_type(void (*change)(Watched))
+{
+    const Watched all[] = {
+        {TUPLES, &PyTuple_Type, free_tuple},
+        {LISTS, &PyList_Type, free_list},
+        {DICTS, &PyDict_Type, free_dict},
+        {SLICES, &PySlice_Type, free_slice},
+        {CONTEXTS, &PyContext_Type, free_context},
+        {ASENDS, &_PyAsyncGenASend_Type, free_asend},
 #if PY_VERSION_HEX >= 0x030E0000
-    {LIST_ITERATORS, &PyListIter_Type, free_list_iterator},
-    {TUPLE_ITERATORS, &PyTupleIter_Type, free_tuple_iterator},
-    {METHODS, &PyMethod_Type, free_method},
-    {BUILT_IN_METHODS, &PyCFunction_Type, free_built_in_method},
+        {LIST_ITERATORS, &PyListIter_Type, free_list_iterator},
+        {TUPLE_ITERATORS, &PyTupleIter_Type, free_tuple_iterator},
+        {METHODS, &PyMethod_Type, free_method},
+        {BUILT_IN_METHODS, &PyCFunction_Type, free_built_in_method},
 #endif
-};
+    };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(all); i++)
+        change(all[i]);
+}
 
 int64_t deallocators_empty_lists(void)
 {
@@ -153,17 +160,24 @@ int64_t deallocators_empty_lists(void)
 }
 
 /* A slot that another tool has taken since the first time is left to it. */
+static void replace(Watched each)
+{
+    if (originals[each.kind] == NULL)
+        originals[each.kind] = each.type->tp_dealloc;
+    if (each.type->tp_dealloc == originals[each.kind])
+        each.type->tp_dealloc = each.ours;
+    block_sizes[each.kind] = COLLECTOR_HEADER + each.type->tp_basicsize;
+}
+
+static void restore(Watched each)
+{
+    if (each.type->tp_dealloc == each.ours)
+        each.type->tp_dealloc = originals[each.kind];
+}
+
 void deallocators_watch(void)
 {
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(WATCHED); i++) {
-        PyTypeObject *type = WATCHED[i].type;
-        FreeListKind kind = WATCHED[i].kind;
-        if (originals[kind] == NULL)
-            originals[kind] = type->tp_dealloc;
-        if (type->tp_dealloc == originals[kind])
-            type->tp_dealloc = WATCHED[i].ours;
-        block_sizes[kind] = COLLECTOR_HEADER + type->tp_basicsize;
-    }
+    for_each_type(replace);
     for (int length = LONGEST_RECYCLED_TUPLE; length > 0; length--)
         block_sizes[TUPLES + length - 1] = block_sizes[TUPLES] + length * PyTuple_Type.tp_itemsize;
     is_watching = true;
@@ -172,8 +186,5 @@ void deallocators_watch(void)
 void deallocators_restore(void)
 {
     is_watching = false;
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(WATCHED); i++) {
-        if (WATCHED[i].type->tp_dealloc == WATCHED[i].ours)
-            WATCHED[i].type->tp_dealloc = originals[WATCHED[i].kind];
-    }
+    for_each_type(restore);
 }

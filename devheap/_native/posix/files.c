@@ -133,3 +133,8 @@ void files_end(int before)
 {
     pthread_setcancelstate(before, NULL);
 }
+
+FILE *system_open_buffer(char *buffer, size_t size)
+{
+    return fmemopen(buffer, size, "w");
+}

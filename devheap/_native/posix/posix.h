@@ -19,4 +19,3 @@ int posix_size_for_scatter(int descriptor, size_t size);
 bool posix_lock_file(int descriptor, bool is_exclusive);
 
 int posix_add_stand_ins(PyObject *os, PyObject *signal);
-int bind_sockets(PyObject *module);

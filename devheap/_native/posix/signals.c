@@ -120,6 +120,11 @@ static void finish_before_dying_of(int number)
     sigaction(number, &action, NULL);
 }
 
+void launch_call_at_exit(void (*finish)(void))
+{
+    atexit(finish);
+}
+
 void launch_watch_signals(bool (*may_finish)(int), void (*finish)(void))
 {
     may_finish_now = may_finish;

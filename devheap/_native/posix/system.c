@@ -50,6 +50,16 @@ bool system_watch_this_thread(void)
     return pthread_setspecific(thread_end, &thread_end) == 0;
 }
 
+Errors system_save_errors(void)
+{
+    return (Errors){.number = errno};
+}
+
+void system_restore_errors(Errors errors)
+{
+    errno = errors.number;
+}
+
 uint64_t posix_read_clock(clockid_t clock)
 {
     struct timespec time;

@@ -154,7 +154,7 @@ void ending_arrange(Recorder *which, char **finisher, char **finisher_environmen
     command = finisher;
     environment = finisher_environment;
     launch_remember_streams();
-    atexit(ending_finish);
+    launch_call_at_exit(ending_finish);
     ending_watch_signals();
 }
 

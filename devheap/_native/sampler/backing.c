@@ -172,7 +172,8 @@ int backing_save(Backing *backing, Store *store, Saving saving)
     /* A child of a bare `clone` has the mapping, but the file is its parent's. */
     if (backing->pid != system_pid())
         return 0;
-    int saved_errno = errno, before = files_begin(), error;
+    Errors errors = system_save_errors();
+    int before = files_begin(), error;
     backing->is_saving = true;
     uint64_t began = system_time();
     /* With no file at all, a kill would lose everything. */
@@ -192,7 +193,7 @@ int backing_save(Backing *backing, Store *store, Saving saving)
     }
     backing->is_saving = false;
     files_end(before);
-    errno = saved_errno;
+    system_restore_errors(errors);
     return error;
 }
 

@@ -133,7 +133,7 @@ void countdown_with_stack(void (*work)(const StackCopy *, void *), void *context
 {
     if (lane.locked)
         return;
-    int saved_errno = errno;
+    Errors errors = system_save_errors();
     notice_fork();
     StackCopy *stack = stack_copy_take();
     countdown_lock();
@@ -141,7 +141,7 @@ void countdown_with_stack(void (*work)(const StackCopy *, void *), void *context
         work(stack, context);
     stack_copy_return(stack);
     countdown_unlock();
-    errno = saved_errno;
+    system_restore_errors(errors);
 }
 
 static void report(const Lane *from, int64_t left, const Crossing *crossing)
@@ -245,7 +245,7 @@ static unsigned screen(Lane *which, int64_t *left, size_t size)
 /* Returns the lane's next span. */
 static int64_t cross(Lane *which, int64_t left, Crossing crossing)
 {
-    int saved_errno = errno;
+    Errors errors = system_save_errors();
     if (UNLIKELY(lane.listing == UNLISTED))
         list_lane();
     notice_fork();
@@ -268,7 +268,7 @@ static int64_t cross(Lane *which, int64_t left, Crossing crossing)
     countdown_unlock();
     for (int i = 0; i < count; i++)
         tasks[i]();
-    errno = saved_errno;
+    system_restore_errors(errors);
     return left;
 }
 

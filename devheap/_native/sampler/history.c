@@ -60,13 +60,13 @@ static void merge_points(Store *store, const bool is_kept[], Merging *nodes)
 {
     Point *points = store->points;
     uint32_t count = 0;
-    while (count < store->used[POINTS] && is_kept[count])
+    while (count < store->used[POINT_TABLE] && is_kept[count])
         count++;
     uint32_t next = count ? (uint32_t)points[count - 1].change_end : 0, kept = next;
-    store_rewrite_from(store, POINTS, 0);
+    store_rewrite_from(store, POINT_TABLE, 0);
     store_rewrite_from(store, CHANGES, kept);
     uint64_t highest = 0, highest_rss = 0;
-    for (uint32_t at = count; at < store->used[POINTS]; at++) {
+    for (uint32_t at = count; at < store->used[POINT_TABLE]; at++) {
         Point point = points[at];
         point.highest = highest = larger(highest, point.highest);
         point.highest_rss = highest_rss = larger(highest_rss, point.highest_rss);
@@ -78,15 +78,15 @@ static void merge_points(Store *store, const bool is_kept[], Merging *nodes)
         points[count++] = point;
         highest = highest_rss = 0;
     }
-    store->used[POINTS] = count;
+    store->used[POINT_TABLE] = count;
     store->used[CHANGES] = kept;
 }
 
 static void double_step(Store *store)
 {
     uint64_t step = store->header->history_step *= 2, last_activity = 0;
-    store_rewrite_from(store, POINTS, 0);
-    for (Point *point = store->points; point < store->points + store->used[POINTS]; point++) {
+    store_rewrite_from(store, POINT_TABLE, 0);
+    for (Point *point = store->points; point < store->points + store->used[POINT_TABLE]; point++) {
         point->is_regular = point->is_regular && point->activity / step != last_activity / step;
         last_activity = point->is_regular ? point->activity : last_activity;
     }
@@ -100,7 +100,7 @@ static void thin(Store *store, int most_others)
     if (nodes == NULL)
         return;
     bool is_kept[MOST_POINTS];
-    DroppedPeaks dropped = outline_choose(store->points, (int)store->used[POINTS], most_others,
+    DroppedPeaks dropped = outline_choose(store->points, (int)store->used[POINT_TABLE], most_others,
                                           header->duration / (TIME_PARTS / 2), is_kept);
     merge_points(store, is_kept, nodes);
     pages_free(nodes, size);
@@ -109,7 +109,8 @@ static void thin(Store *store, int most_others)
     /* A program that rises and falls all the time would have us do little else. */
     if (header->duration - store->last_thinning < 100 * MILLISECOND && store->last_thinning != 0) {
         uint64_t top = 0;
-        for (uint32_t at = store->used[POINTS] - 1; at + 16 > store->used[POINTS] && at > 0; at--)
+        for (uint32_t at = store->used[POINT_TABLE] - 1;
+             at + 16 > store->used[POINT_TABLE] && at > 0; at--)
             top = larger(top, store->points[at].highest);
         store->ignored_level = top + top / 16;
         store->ignored_until = header->start_time + header->duration + 500 * MILLISECOND;
@@ -146,10 +147,10 @@ static void add_point(Store *store, bool wants_rss)
     store->next_point_time = header->start_time + header->duration +
                              larger(50 * MILLISECOND, header->duration / TIME_PARTS);
     store->level_at_point = header->live;
-    if (store->used[POINTS] == MOST_POINTS)
+    if (store->used[POINT_TABLE] == MOST_POINTS)
         thin(store, MOST_OTHERS);
-    for (int others = MOST_OTHERS / 2; store->used[POINTS] == MOST_POINTS || !log_changes(store);
-         others /= 2) {
+    for (int others = MOST_OTHERS / 2;
+         store->used[POINT_TABLE] == MOST_POINTS || !log_changes(store); others /= 2) {
         if (others == 0)
             return;
         if (others < MOST_OTHERS / 4)
@@ -160,7 +161,7 @@ static void add_point(Store *store, bool wants_rss)
         history_note_rss(header, system_rss());
         store->last_rss_time = header->duration;
     }
-    store->points[store->used[POINTS]++] =
+    store->points[store->used[POINT_TABLE]++] =
         (Point){header->duration,     header->activity, header->live,        header->rss,
                 store->used[CHANGES], header->highest,  header->highest_rss, is_regular};
     header->highest = header->live;
@@ -201,9 +202,9 @@ void history_keep_up(Store *store, uint64_t coarse_time)
 void history_copy(const Store *old, Store *new, const uint32_t *new_ids)
 {
     uint32_t next = 0, count = 0;
-    new->used[POINTS] = old->used[POINTS];
-    memcpy(new->points, old->points, old->used[POINTS] * sizeof(Point));
-    for (Point *point = new->points; point < new->points + new->used[POINTS]; point++) {
+    new->used[POINT_TABLE] = old->used[POINT_TABLE];
+    memcpy(new->points, old->points, old->used[POINT_TABLE] * sizeof(Point));
+    for (Point *point = new->points; point < new->points + new->used[POINT_TABLE]; point++) {
         for (; next < point->change_end; next++) {
             Change change = old->changes[next];
             if ((change.node = new_ids[change.node]) != 0)

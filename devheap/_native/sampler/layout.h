@@ -55,6 +55,7 @@ enum {
     RECORDING_NO_LABELS = 1 << 17,
     RECORDING_NO_PAGE_MAP = 1 << 18, /* The kernel would not say which pages are resident. */
     RECORDING_THINNED = 1 << 19,     /* See thinning.h. */
+    RECORDING_ONLY_NUMPY = 1 << 20,  /* Of native memory, it sees only numpy's arrays. */
 };
 
 typedef enum { FRAME_PYTHON, FRAME_INLINED, FRAME_SYNTHETIC, FRAME_NATIVE } FrameKind;

@@ -8,6 +8,7 @@
 #include "sampler/thinning.h"
 #include "system/system.h"
 
+#define BETWEEN_PAGE_CHECKS UINT64_C(100000000)
 #define SAMPLES_BETWEEN_FOLDS (1 << 15)
 /* The file may lag by this many nanoseconds of a program's work, and by this many intervals. */
 #define LONGEST_LAG UINT64_C(10000000)
@@ -58,11 +59,21 @@ static uint64_t untouched_bytes(const Block *block)
                : system_untouched_bytes(block->address, block->size);
 }
 
+/* A program may ask for a huge block at every request, and use only its start. */
+static void note_untouched(Recorder *recorder, uint32_t node, const Block *gone)
+{
+    uint64_t now = system_coarse_time();
+    __auto_type last = &recorder->last_huge;
+    if (node != last->node || gone->size != last->size || now - last->time > BETWEEN_PAGE_CHECKS)
+        *last = (__typeof__(*last)){now, gone->size, untouched_bytes(gone), node};
+    recorder->store.nodes[node].untouched += last->untouched;
+}
+
 static void release(Recorder *recorder, const Block *block, const Block *gone, Tally amount)
 {
     Store *store = &recorder->store;
     if (UNLIKELY(gone->size >= HUGE_BLOCK))
-        store->nodes[block->node].untouched += untouched_bytes(gone);
+        note_untouched(recorder, block->node, gone);
     if (UNLIKELY(recorder->waiting.count > 0))
         waiting_note_end(&recorder->waiting, block, store->header->peak_stamp);
     store_subtract(store, block->node, amount);
@@ -401,9 +412,11 @@ void recorders_forget(void *block)
 {
     if (block == NULL || !enter())
         return;
+    Errors errors = system_save_errors();
     for (Recorder *recorder = recorders; recorder; recorder = recorder->next)
         forget(recorder, (uintptr_t)block);
     countdown_unlock();
+    system_restore_errors(errors);
 }
 
 void recorders_move(void *block, void *new_address)
@@ -429,9 +442,11 @@ bool recorders_unmap(void *start, size_t size)
 {
     bool found = false;
     if (enter()) {
+        Errors errors = system_save_errors();
         for (Recorder *recorder = recorders; recorder; recorder = recorder->next)
             found |= unmap(recorder, (uintptr_t)start, (uintptr_t)start + size);
         countdown_unlock();
+        system_restore_errors(errors);
     }
     return found;
 }

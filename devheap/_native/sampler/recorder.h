@@ -29,6 +29,10 @@ typedef struct Recorder {
     Stacks *stacks;
     Blocks blocks;
     Blocks huge; /* Has the addresses of those that are, so that they can be found quickly. */
+    struct {
+        uint64_t time, size, untouched;
+        uint32_t node;
+    } last_huge; /* The last of them whose pages were checked as it was freed. */
     Ranges mappings;
     Waiting waiting;
     uint32_t counter_count;

@@ -14,7 +14,7 @@ enum { NO_LABELS = 0 };
 /* Ends a list of nodes. */
 #define NO_NODE UINT32_MAX
 
-typedef enum { TEXT, FRAMES, NODES, CHANGES, POINTS, TABLE_COUNT } Table;
+typedef enum { TEXT, FRAMES, NODES, CHANGES, POINT_TABLE, TABLE_COUNT } Table;
 enum { INDEXED_TABLE_COUNT = CHANGES };
 
 static const size_t ENTRY_SIZE[TABLE_COUNT] = {1, sizeof(Frame), sizeof(Node), sizeof(Change),

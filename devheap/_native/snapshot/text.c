@@ -144,7 +144,8 @@ size_t next_text(const Snapshot *snapshot, TextCursor *cursor, char piece[TEXT_P
     char *text = piece;
     while (cursor->part < Py_ARRAY_LENGTH(PARTS) && text + LONGEST_ITEM < piece + TEXT_PIECE_SIZE) {
         char *end = PARTS[cursor->part].write_item(text, snapshot, cursor->item++);
-        text = end ? end : stpcpy(text, PARTS[cursor->part].after);
+        const char *after = PARTS[cursor->part].after;
+        text = end ? end : strcpy(text, after) + strlen(after);
         if (end == NULL)
             *cursor = (TextCursor){cursor->part + 1, 0};
     }

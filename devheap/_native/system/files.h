@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 enum { LONGEST_PATH = 4096 };
 
@@ -53,3 +54,6 @@ bool folder_make_private(const char *path);
 /* Between the two, this thread cannot be cancelled. The first returns what the second needs. */
 int files_begin(void);
 void files_end(int before);
+
+/* A stream whose first `size` bytes are in the buffer once it is closed. It calls malloc. */
+FILE *system_open_buffer(char *buffer, size_t size);

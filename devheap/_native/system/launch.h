@@ -26,6 +26,9 @@ void launch_say(const char *text);
 int launch_unseen(char *const arguments[], char *const environment[], const void *input,
                   size_t input_size);
 
+/* Has `finish` called when C code calls `exit`, where that is safe. */
+void launch_call_at_exit(void (*finish)(void));
+
 /* Has `finish` called before a signal that asks the process to end kills it. To be repeated
  * whenever the program may have restored a signal's default, as uvicorn does to die of it.
  * `may_finish` returns false to put the signal off, and then sees that it is raised again. */

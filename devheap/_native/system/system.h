@@ -32,6 +32,15 @@ void *system_page_cleared_by_fork(void);
 bool system_watch_thread_ends(void (*notice)(void *));
 bool system_watch_this_thread(void);
 
+/* A hook must leave errno as it was, and on Windows the last error too. */
+typedef struct {
+    int number;
+    uint32_t of_system;
+} Errors;
+
+Errors system_save_errors(void);
+void system_restore_errors(Errors errors);
+
 /* Time */
 
 /* Nanoseconds. The coarse clock moves every few milliseconds, and is the cheapest to read. */

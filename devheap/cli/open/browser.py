@@ -19,6 +19,7 @@ from typing import Any
 
 from devheap.errors import Error, UsageError
 from devheap.formats.devtools.encoding import dumps, loads
+from devheap.system import IS_WINDOWS
 
 _USUAL = (
     *("google-chrome", "google-chrome-stable", "chromium", "chromium-browser"),
@@ -121,6 +122,8 @@ class Browser:
 
 @contextmanager
 def launch(command: list[str], profile: Path) -> Iterator[Browser]:
+    if IS_WINDOWS:
+        raise NoBrowser("devheap cannot drive a browser on Windows")
     flags = [f"--user-data-dir={profile}", "--remote-debugging-pipe", "--no-first-run"]
     flags += ["--no-default-browser-check", *["--no-sandbox"] * (os.geteuid() == 0)]
     ours, theirs = socket.socketpair()

@@ -9,7 +9,7 @@ from typing import Any
 from devheap.errors import InvalidProfile
 from devheap.model.frames import valid_text
 
-if "t" in getattr(sys, "abiflags", ""):
+if "free-threading" in sys.version:
     # Importing orjson would turn the GIL back on in a free-threaded program.
     _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=list)
 

@@ -32,13 +32,10 @@ class Runtime(Domain):
 
     @command("getHeapUsage")
     def heap_usage(self, _: object) -> Result:
-        with open("/proc/self/statm", "rb") as pages:
-            resident, shared = (
-                int(n) * os.sysconf("SC_PAGESIZE") for n in pages.read().split()[1:3]
-            )
+        resident, anonymous = core.resident_sizes()
         # Only the sampler of `run` has seen the whole heap being allocated.
         first = running_samplers()[:1] if core.ending_is_arranged() else []
-        used = first[0]._recorder.totals()[0] if first and first[0]._recorder else resident - shared
+        used = first[0]._recorder.totals()[0] if first and first[0]._recorder else anonymous
         return {"usedSize": used, "totalSize": max(used, resident)}
 
     @command("evaluate", parameters=protocol.Evaluate)

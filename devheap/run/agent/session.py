@@ -2,18 +2,19 @@
 
 import atexit
 import os
-import posix
 import sys
 
 from devheap.capture.extension import core
 from devheap.capture.sampler import NO_NATIVE_HOOKS, Sampler
 from devheap.run.settings import OPTIONS_VARIABLE, Settings, forget_run, is_device
+from devheap.system import IS_WINDOWS, after_fork_in_child, is_linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
 
+_SYSTEM_MODULE = sys.modules[os.name]
 _FINISHER = (
     "import os, sys; sys.path[:] = os.environ['DEVHEAP_RUN_PYTHON_PATH'].split(os.pathsep); "
     "from devheap.run.finisher.finish import main; main(*sys.argv[1:])"
@@ -41,13 +42,14 @@ class Session:
         signal = _import_signal()
         core.arrange_ending(self.recorder, *_finisher(settings), settings.main_pid)
         self._keep_in_file()
-        core.call_at_program_end(self.end, posix, signal, atexit)
+        core.call_at_program_end(self.end, _SYSTEM_MODULE, signal, atexit)
         if os.execve in os.supports_fd:
-            os.supports_fd.add(posix.execve)
-        for name in ("_exit", "execv", "execve", "fork", "forkpty"):
-            setattr(os, name, getattr(posix, name))
-        core.set_doorbell(self._answer_requests)
-        os.register_at_fork(after_in_child=self._forked)
+            os.supports_fd.add(_SYSTEM_MODULE.execve)
+        for name in {"_exit", "execv", "execve", "fork", "forkpty"} & vars(_SYSTEM_MODULE).keys():
+            setattr(os, name, getattr(_SYSTEM_MODULE, name))
+        if is_linux():
+            core.set_doorbell(self._answer_requests)
+        after_fork_in_child(self._forked)
         if native and not self.sampler._sees_native:
             self.say(NO_NATIVE_HOOKS)
         if settings.no_children:
@@ -89,7 +91,8 @@ class Session:
         self.at_end.clear()
         core.stop_deferring_gc_after_fork()
         if self.settings.no_children:
-            core.set_doorbell(None)
+            if is_linux():
+                core.set_doorbell(None)
             self.sampler.stop()
 
     def end(self) -> None:
@@ -118,9 +121,13 @@ def _import_signal() -> "ModuleType":
 def _finisher(settings: Settings) -> tuple[list[bytes], list[bytes]]:
     command = [settings.python, "-S", "-P", "-c", _FINISHER]
     left_out = (b"PYTHON", OPTIONS_VARIABLE.encode())
+    # Decoding them all would slow each start.
+    variables = _SYSTEM_MODULE.environ
+    if IS_WINDOWS:
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in os.environ.items()}
     environment = [
         name + b"=" + value
-        for name, value in posix.environ.items()  # Decoding them all would slow each start.
+        for name, value in variables.items()
         if not name.startswith(left_out) or name.decode("latin-1") in _FINISHER_KEEPS
     ]
     return list(map(os.fsencode, command)), environment

@@ -1,11 +1,10 @@
 """`--snapshot`: the first process's heap at its end, and each process's beside its dumps."""
 
-import os
-
 from devheap.capture.sampler import Sampler
 from devheap.capture.snapshots import is_timeline, write_heap_snapshot, write_snapshot_from_copy
 from devheap.errors import Error
 from devheap.run.agent.session import Session
+from devheap.system import after_fork_in_child
 
 
 class Snapshotter:
@@ -19,7 +18,7 @@ class Snapshotter:
             # A sampler of its own, so that children and the profile keep their interval.
             recording = Sampler(1, settings.depth, native=not settings.no_native)
             recording._begin()
-            os.register_at_fork(after_in_child=recording.stop)
+            after_fork_in_child(recording.stop)
             session.at_end.append(recording.stop)
         session.at_end.append(lambda: self.write(settings.snapshot))
 

@@ -4,8 +4,8 @@ import errno
 import gc
 import io
 import os
-import signal
 import sys
+import threading
 from contextlib import suppress
 
 from devheap.errors import Error
@@ -14,6 +14,7 @@ from devheap.outputs import save
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import Sections
 from devheap.recording.tables import Flag
+from devheap.render.escaping import for_encoding
 from devheap.render.messages import report
 from devheap.run.finisher.children import finish_children
 from devheap.run.finisher.side_files import keep_within_limit, list_side_files
@@ -28,7 +29,7 @@ _LIFE_OF_A_HELPER_NS = 30 * 10**9
 def main(task: str, path: str) -> None:
     """`task` is main, cpu, child or dump. The last two only exit with an `errno`."""
     gc.disable()
-    sys.stderr = said = io.TextIOWrapper(io.BytesIO(), sys.stderr.encoding, "backslashreplace")
+    sys.stderr = said = io.StringIO()
     settings = Settings.from_environment()
     with suppress(OSError):
         os.chdir(settings.folder)  # The commands that we print are typed there.
@@ -54,17 +55,16 @@ def main(task: str, path: str) -> None:
         if may_complain:
             with suppress(OSError):
                 report(error if isinstance(error, Error) else f"no profile written: {error!r}")
-    said.flush()
-    _say_and_exit(said.buffer.getvalue(), status)
+    _say_and_exit(said.getvalue(), status)
 
 
-def _say_and_exit(text: bytes, status: int) -> None:
+def _say_and_exit(text: str, status: int) -> None:
     """The program waits for us, so a full pipe or a stopped terminal must not hold us for long."""
-    signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
-    signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_SPEAK)
+    limit = threading.Timer(_SECONDS_TO_SPEAK, os._exit, [status])
+    limit.start()
     with suppress(OSError):
-        while text:
-            text = text[os.write(2, text) :]
+        if (stream := sys.__stderr__) is not None:
+            print(for_encoding(text, stream.encoding), end="", file=stream, flush=True)
     os._exit(status)
 
 
@@ -74,7 +74,7 @@ def _finish_main(profile: Profile, path: str, settings: Settings, may_complain: 
     is_saved = False
     collect_from_spare_folders(settings)
     keep_within_limit(settings)  # Before saving, while our own file is in use and so is spared.
-    if os.path.dirname(path) == spare_folder(settings.spare, os.geteuid()):
+    if settings.spare and os.path.dirname(path) == spare_folder(settings.spare, os.geteuid()):
         report(
             f"the program became a user who cannot write {settings.output}, so it goes to {path}"
         )

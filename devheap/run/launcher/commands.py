@@ -4,6 +4,7 @@ import os
 import sys
 
 from devheap.errors import Error, UsageError
+from devheap.system import IS_WINDOWS
 
 _FLAGS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 
@@ -31,13 +32,14 @@ def _is_other_program(path: str) -> bool:
         return False
     names_other_interpreter = start.startswith(b"#!") and b"python" not in start.split(b"\n")[0]
     is_script = path.endswith((".py", ".pyz"))
-    return start.startswith(b"\x7fELF") or (names_other_interpreter and not is_script)
+    return start.startswith((b"\x7fELF", b"MZ\x90")) or (names_other_interpreter and not is_script)
 
 
 def _search(name: str) -> str | None:
     """Our own environment comes last, for when it has not been activated."""
     folders = [] if os.sep in name else [*os.get_exec_path(), os.path.dirname(sys.executable)]
-    paths = (os.path.join(folder, name) for folder in folders)
+    endings = ("", ".exe", ".bat", ".cmd") if IS_WINDOWS else ("",)
+    paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 

@@ -12,6 +12,7 @@ from devheap.run.launcher.commands import find_command, name_of_command
 from devheap.run.launcher.outputs import set_recording_aside
 from devheap.run.launcher.preparing import prepare
 from devheap.run.settings import BOOT_FOLDER, Settings, forget_run
+from devheap.system import IS_WINDOWS
 
 
 def launch(settings: Settings, program: list[str]) -> int:
@@ -20,7 +21,10 @@ def launch(settings: Settings, program: list[str]) -> int:
         _become_command(settings, command, program)
     prepare(settings, _program_name(program))
     set_recording_aside(settings)
-    settings.main = f"{os.getpid()} {os.getppid()}"
+    if IS_WINDOWS:  # The program's pid is not known yet.
+        _leave_name_to_first_python(settings)
+    else:
+        settings.main = f"{os.getpid()} {os.getppid()}"
     _exec(sys.executable, [sys.executable, *_interpreter_flags(), *program], settings)
     return 1
 
@@ -29,19 +33,27 @@ def _become_command(settings: Settings, path: str, command: list[str]) -> None:
     import _signal  # type: ignore[import-not-found]
 
     prepare(settings, name_of_command(command))
-    settings.is_shared, settings.command_pid = True, os.getpid()
     set_recording_aside(settings)
-    # The first Python to start takes the name, so that two never write to one file.
+    _leave_name_to_first_python(settings)
+    # Python ignores these, and a command would inherit that.
+    for name in () if IS_WINDOWS else ("SIGPIPE", "SIGXFSZ"):
+        _signal.signal(getattr(_signal, name), _signal.SIG_DFL)
+    _exec(path, command, settings)
+
+
+def _leave_name_to_first_python(settings: Settings) -> None:
+    """The first to start takes it, so that two never write to one file."""
+    settings.is_shared, settings.command_pid = True, os.getpid()
     if os.path.isfile(settings.output):
         os.unlink(os.path.realpath(settings.output))
-    # Python ignores these, and a command would inherit that.
-    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
-    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
-    _exec(path, command, settings)
 
 
 def _exec(path: str, arguments: list[str], settings: Settings) -> None:
     try:
+        if IS_WINDOWS:
+            from devheap.run.launcher.windows import run_and_wait
+
+            sys.exit(run_and_wait(path, arguments, _environment(settings)))
         os.execve(path, arguments, _environment(settings))
     except OSError as error:
         raise Error(f"cannot start {path}: {error.strerror}") from error

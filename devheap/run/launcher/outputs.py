@@ -5,10 +5,16 @@ import os
 
 from devheap.errors import Error, UsageError
 from devheap.run.settings import Settings, is_device
+from devheap.system import require_linux
+
+_ONLY_ON_LINUX = ("cpu", "trace", "every", "signal", "native_frames")
 
 
 def check_outputs(settings: Settings) -> None:
     _check_companions(settings)
+    for name in _ONLY_ON_LINUX:
+        if getattr(settings, name):
+            require_linux(f"--{name.replace('_', '-')}")
     taken = set()
     for path in filter(None, [settings.output, settings.snapshot, settings.cpu, settings.trace]):
         if not is_device(path):
@@ -63,11 +69,11 @@ def check_writable(path: str) -> int:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
         if len(os.fsencode(os.path.basename(path))) > 255:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
-        with open(probe, "wb"):
-            try:
-                return os.stat(probe).st_mtime_ns
-            finally:
-                os.unlink(probe)
+        open(probe, "wb").close()
+        try:
+            return os.stat(probe).st_mtime_ns
+        finally:
+            os.unlink(probe)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}; choose another path") from error
 
@@ -89,21 +95,20 @@ def set_recording_aside(settings: Settings) -> None:
         with open(path, "rb") as file:
             if file.read(1) != b"d":  # Most are finished profiles, and need none of these imports.
                 return
-            import fcntl
+        from devheap.recording.sections import peek_at_state
 
-            from devheap.recording.sections import peek_at_state
-
-            if (state := peek_at_state(path)) is None:
-                return
-            pid = state.pid
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        settings.output = _free_name(f"{settings.stem}-{os.getpid()}", settings.output)
-        return _say(f"process {pid} is recording to {path}, so this run writes {settings.output}")
+        if (state := peek_at_state(path)) is None:
+            return
+        pid = state.pid
     except (OSError, Error) as error:  # Another user's recording, or another version's.
         if isinstance(error, OSError) and os.stat(path).st_mode & 0o222:
             return
         pid = 0
+    from devheap.capture.extension import core
+
+    if core.is_in_use(os.fsencode(path)):
+        settings.output = _free_name(f"{settings.stem}-{os.getpid()}", settings.output)
+        return _say(f"process {pid} is recording to {path}, so this run writes {settings.output}")
     aside = _free_name(f"{os.path.splitext(path)[0]}.{pid}", ".heapprofile")
     try:
         os.rename(path, aside)
@@ -113,8 +118,6 @@ def set_recording_aside(settings: Settings) -> None:
             "choose another path"
         ) from error
     _say(f"an earlier run was killed; its recording is now {aside}")
-    from devheap.capture.extension import core
-
     core.make_room(os.fsencode(settings.stem), settings.max_disk, False)
 
 

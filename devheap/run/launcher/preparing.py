@@ -5,6 +5,7 @@ import sys
 
 from devheap.run.launcher.outputs import check_outputs
 from devheap.run.settings import BOOT_FOLDER, Settings
+from devheap.system import IS_WINDOWS
 
 
 def prepare(settings: Settings, program_name: str) -> None:
@@ -13,7 +14,7 @@ def prepare(settings: Settings, program_name: str) -> None:
     settings.output = settings.output or os.path.abspath(default_output)
     check_outputs(settings)
     settings.folder = os.getcwd()
-    settings.spare = f"/tmp/devheap-{os.urandom(8).hex()}"
+    settings.spare = "" if IS_WINDOWS else f"/tmp/devheap-{os.urandom(8).hex()}"
     settings.python = _interpreter()
     # The finisher must not import the user's `json.py` for the real one. While Python starts,
     # the program's folder is not on the path yet.
@@ -25,6 +26,8 @@ def prepare(settings: Settings, program_name: str) -> None:
 
 def _interpreter() -> str:
     """The finisher's. In an application that embeds Python, `sys.executable` is the application."""
+    if IS_WINDOWS:  # A virtual environment has only a launcher.
+        return os.path.join(sys.base_exec_prefix, "python.exe")
     name = os.path.basename(os.path.realpath(sys.executable or ""))
     if name.rstrip("0123456789.td") == "python" and os.path.isfile(sys.executable):
         return sys.executable

@@ -81,11 +81,13 @@ static void *hook_mmap(void *at, size_t size, int protection, int flags, int fil
     return note_mapping(mapping, size, protection, flags, __builtin_return_address(0));
 }
 
+#ifdef __GLIBC__
 static void *hook_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset)
 {
     void *mapping = mmap64(at, size, protection, flags, file, offset);
     return note_mapping(mapping, size, protection, flags, __builtin_return_address(0));
 }
+#endif
 
 static int hook_munmap(void *address, size_t size)
 {
@@ -160,7 +162,9 @@ static Import imports[] = {
     {"memalign", hook_memalign, IMPORT_ALLOCATES, NULL},
     {"valloc", hook_valloc, IMPORT_ALLOCATES, NULL},
     {"mmap", hook_mmap, IMPORT_NOT_IN_ALLOCATOR, NULL},
+#ifdef __GLIBC__
     {"mmap64", hook_mmap64, IMPORT_NOT_IN_ALLOCATOR, NULL},
+#endif
     {"munmap", hook_munmap, IMPORT_NOT_IN_ALLOCATOR, NULL},
     {"madvise", hook_madvise, IMPORT_NOT_IN_ALLOCATOR | IMPORT_NOT_IN_PYTHON, NULL},
     {"mremap", hook_mremap, IMPORT_NOT_IN_ALLOCATOR, NULL},
@@ -222,7 +226,7 @@ __attribute__((used)) void *choose_dlsym(void *handle, const char *name)
     /* Python is importing an extension module, so that and all that it links to are ready. */
     if (users > 0 && (strncmp(name, "PyInit", 6) == 0 || strncmp(name, "PyModExport", 11) == 0))
         built_in_hooks_install();
-    return hook_for(handle, name) ? hook_for : imports[DLSYM].real;
+    return hook_for(handle, name) ? (void *)hook_for : imports[DLSYM].real;
 }
 
 /* One thread at a time, or a stop beside a start could take out what the start has put in. */

@@ -5,12 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#if __has_include(<gnu/libc-version.h>) && (defined(__x86_64__) || defined(__aarch64__))
-#define CAN_REWRITE_IMPORTS 1
-#else
-#define CAN_REWRITE_IMPORTS 0
-#endif
-
 /* Valid while the library is loaded. */
 typedef struct {
     uintptr_t base;

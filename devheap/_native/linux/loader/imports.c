@@ -1,26 +1,6 @@
 /* Keeps up with the loader: a "look" goes through the libraries, and updates the new ones. */
 #include "linux/loader/imports.h"
 
-#if !CAN_REWRITE_IMPORTS
-
-bool imports_redirect(ImportGroup *group)
-{
-    return false;
-}
-
-void imports_restore(ImportGroup *group) {}
-void imports_catch_up(void *handle) {}
-void imports_note_close(void) {}
-
-bool imports_are_intact(void)
-{
-    return true;
-}
-
-void imports_repair(void) {}
-
-#else
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -32,7 +12,7 @@ void imports_repair(void) {}
 #include "linux/system.h"
 
 /* Held across fork too: a child would inherit the loader's lock from a thread that is looking. */
-static pthread_mutex_t looking = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t looking;
 static ImportGroup *groups;
 static bool write_was_refused, in_forked_child;
 
@@ -116,6 +96,20 @@ static int visit_library(struct dl_phdr_info *loaded, size_t size, void *context
     return 0;
 }
 
+/* A library is listed before it is relocated, so this waits for any `dlopen` under way. Gives one
+ * of the loader's list. */
+static const struct link_map *wait_for_loader(void)
+{
+    void *map = NULL;
+#ifdef __GLIBC__
+    dladdr1(&groups, &(Dl_info){0}, &map, RTLD_DL_LINKMAP);
+#else
+    dladdr(&groups, &(Dl_info){0});
+    dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, &map);
+#endif
+    return map;
+}
+
 /* False if a library came or went meanwhile, or if another thread is at it. */
 static bool try_to_catch_up(int (*lock)(pthread_mutex_t *))
 {
@@ -130,10 +124,7 @@ static bool try_to_catch_up(int (*lock)(pthread_mutex_t *))
     pthread_mutex_unlock(&looking);
     if (is_current)
         return true;
-    /* A library is listed before it is relocated. This waits for any dlopen under way. */
-    void *own_map = NULL;
-    dladdr1(&groups, &(Dl_info){0}, &own_map, RTLD_DL_LINKMAP);
-    now.own_map = own_map;
+    now.own_map = wait_for_loader();
     if (lock(&looking) != 0)
         return false;
     libraries_begin_pass();
@@ -233,15 +224,24 @@ static bool loader_answers(void)
     return loader == LOADER_ANSWERS;
 }
 
+static void make_mutex(void)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&looking, &attributes);
+}
+
 static void after_fork_in_child(void)
 {
     in_forked_child = true;
     loader = LOADER_UNTRIED;
-    looking = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    make_mutex();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
+    make_mutex();
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
@@ -289,5 +289,3 @@ void imports_repair(void)
     start_over();
     unlock_and_catch_up();
 }
-
-#endif

@@ -93,8 +93,9 @@ static bool begins_with(const char *text, const char *start)
 static LibraryRole role_of(const Library *library)
 {
     static const char *const RUNTIME[] = {
-        "libc.so",  "libpthread.so", "libdl.so", "libstdc++", "libc++",      "libgcc_s",
-        "ld-linux", "linux-vdso",    "libasan",  "libubsan",  "libjemalloc", "libtcmalloc",
+        "libc.so",   "libc.musl", "ld-musl",     "libpthread.so", "libdl.so",
+        "libstdc++", "libc++",    "libgcc_s",    "ld-linux",      "linux-vdso",
+        "libasan",   "libubsan",  "libjemalloc", "libtcmalloc",
     };
     const char *name = file_name(library->path);
     if (library->path[0] == '\0' || elf_holds(&library->elf, Py_GetCopyright()))

@@ -4,8 +4,12 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#if CAN_REWRITE_IMPORTS
+#ifdef __GLIBC__
 #include <gnu/libc-version.h>
+#define DATA_OF_LIBC gnu_get_libc_version()
+#else
+#define DATA_OF_LIBC NULL /* musl is the loader too, which we leave alone. */
+#endif
 
 enum { MOST_MATCHES = 512 };
 
@@ -91,7 +95,7 @@ static int is_other_allocator(struct dl_phdr_info *loaded, size_t size, void *un
     Elf elf;
     elf_open(&elf, loaded->dlpi_addr, loaded->dlpi_phdr, loaded->dlpi_phnum);
     return loaded->dlpi_addr != getauxval(AT_BASE) && !elf_holds(&elf, real_malloc) &&
-           !elf_holds(&elf, gnu_get_libc_version()) && elf_exports(&elf, "free");
+           !elf_holds(&elf, DATA_OF_LIBC) && elf_exports(&elf, "free");
 }
 
 /* Whether the loader would bind an unbound slot to the function that our hook calls. If we cannot
@@ -144,7 +148,7 @@ bool slots_update(Library *library, ImportGroup *groups)
             (is_unbound(elf, match) && would_be_real(library, match, allocator)))
             is_written &= elf_write(elf, place, import->hook) || !match->slot.is_call;
         /* libc is never unloaded. */
-        if (*place == import->hook && elf_holds(elf, gnu_get_libc_version())) {
+        if (*place == import->hook && elf_holds(elf, DATA_OF_LIBC)) {
             checked_hook = import->hook;
             checked_slot = place;
         }
@@ -157,5 +161,3 @@ bool slots_are_intact(void)
     void **slot = checked_slot;
     return slot == NULL || *slot == checked_hook;
 }
-
-#endif

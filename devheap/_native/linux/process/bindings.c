@@ -124,7 +124,7 @@ int bind_system(PyObject *module)
         {"wait_for_alarm", wait_for_alarm, METH_VARARGS, NULL},
         {0},
     };
-    if (bind_sockets(module) < 0 || bind_cpu(module) < 0 || bind_trace(module) < 0 ||
+    if (bind_cpu(module) < 0 || bind_trace(module) < 0 ||
         PyModule_AddStringConstant(module, "SYSTEM", "linux") < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
