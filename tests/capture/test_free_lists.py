@@ -11,7 +11,7 @@ import pytest
 
 import devheap
 from tests.support.commands import devheap_json, python, write_program
-from tests.support.lines import MIB, size_at
+from tests.support.lines import MIB, assert_estimates, size_at
 
 MAKERS = {
     "dict": "{'a': n, 'b': n}",
@@ -49,13 +49,13 @@ def compiled(folder, source):
 def assert_guilty_line_has_it(profile, least=MIB / 2):
     guilty = size_at(profile, "guilty")
     assert guilty > least
-    # A sample or two may fall on a buffer that the interpreter makes once, on whichever line.
-    assert size_at(profile, "innocent") <= max(guilty / 100, 70_000)
+    assert size_at(profile, "innocent") <= guilty / 100
 
 
 @pytest.mark.parametrize("kind", MAKERS)
 def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
     keep, kept = compiled(tmp_path, LOOP.format(maker=MAKERS[kind])), [None] * 60_000
+    keep(kept, 2000)  # The interpreter makes some buffers once, on whichever line.
     with devheap.Sampler(seed=1) as sampler:
         keep(kept, len(kept))
     assert_guilty_line_has_it(sampler.profile())
@@ -144,6 +144,66 @@ def test_on_threads_that_each_allocate_less_than_an_interval(tmp_path, early):
             if not early:
                 thread.start()
             thread.join()
+    assert_guilty_line_has_it(sampler.profile())
+
+
+@pytest.mark.parametrize("kind", ["dict", "list", "tuple", "float"])
+def test_a_full_cache_that_churns_beside_a_leak_of_its_type(tmp_path, kind):
+    maker = MAKERS[kind] if kind == "float" else MAKERS[kind].replace("n", "kept")
+    source = f"""
+        def keep(cache, kept):
+            for n in range(len(kept)):
+                cache[n % len(cache)] = {maker}  # cache
+                kept[n] = {maker}  # guilty
+    """
+    keep, cache, kept = compiled(tmp_path, source), [None] * 4000, [None] * 200_000
+    with devheap.Sampler(seed=1) as sampler:
+        keep(cache, kept)
+    assert size_at(sampler.profile(), "cache") < size_at(sampler.profile(), "guilty") / 20
+
+
+@pytest.mark.parametrize("between", [None, gc.collect], ids=["alone", "with collections"])
+def test_objects_that_are_recycled_count_as_allocated(tmp_path, between):
+    source = """
+        def keep(items, between):
+            for n, item in enumerate(items):
+                scratch = (item, item, item)  # recycled
+                if between and n % 2000 == 0:
+                    between()
+    """
+    keep, items, block = compiled(tmp_path, source), [None] * 400_000, sys.getsizeof((1, 2, 3))
+    gc.freeze()  # So that a collection is quick.
+    try:
+        with devheap.Sampler("32KiB", seed=1) as sampler:
+            keep(items, between)
+    finally:
+        gc.unfreeze()
+    assert_estimates(size_at(sampler.profile(), "recycled", "allocated"), len(items) * block, block)
+
+
+def test_one_thread_keeps_what_another_has_freed(tmp_path):
+    source = """
+        def keep(kept, turns, is_keeper):
+            for at in range(0, len(kept), 20):
+                turns[is_keeper].acquire()
+                if is_keeper:
+                    for n in range(at, at + 20):
+                        kept[n] = (kept,) * 16  # guilty
+                else:
+                    scratch = [(kept,) * 16 for _ in range(20)]  # innocent
+                    del scratch
+                turns[not is_keeper].release()
+    """
+    keep, kept = compiled(tmp_path, source), [None] * 60_000
+    turns = threading.Lock(), threading.Lock()
+    turns[1].acquire()
+    with devheap.Sampler(seed=1) as sampler:
+        other = threading.Thread(target=keep, args=[kept, turns, False])
+        other.start()
+        keep(kept, turns, True)
+        other.join()
+    block = sys.getsizeof(kept[0])
+    assert_estimates(size_at(sampler.profile(), "guilty"), len(kept) * block, block)
     assert_guilty_line_has_it(sampler.profile())
 
 

@@ -2,7 +2,9 @@
 
 import _ctypes
 import ctypes
+import itertools
 import mmap
+import random
 import shutil
 import sqlite3
 import sys
@@ -11,8 +13,9 @@ import numpy
 import pytest
 
 import devheap
+from devheap.model.profile import label_value
 from tests.support.commands import python
-from tests.support.lines import MIB, assert_estimates, size_at
+from tests.support.lines import LEFTOVER, MIB, assert_estimates, size_at
 from tests.support.native import call
 
 LARGE = 160 * 10**6
@@ -170,3 +173,15 @@ def test_a_huge_array_that_is_never_touched_is_called_out():
     [note] = [note for note in sampler.profile().profile.notes if "never touched" in note]
     assert "test_native.py" in note
     del untouched
+
+
+def test_many_mappings_that_come_and_go_in_any_order():
+    with devheap.Sampler() as sampler:
+        mappings = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(20_000)]  # mapped
+        random.Random(1).shuffle(mappings)
+        for mapping in mappings[5000:]:
+            mapping.close()
+    sizes = sampler.profile().profile
+    native = [label_value(labels, "devheap.memory") == "native" for labels in sizes.labels]
+    mapped = sum(itertools.compress(sizes.views["live"].values, native))
+    assert 0 <= mapped - 5000 * mmap.PAGESIZE < LEFTOVER

@@ -1,5 +1,6 @@
 """`devheap rss`: each part against what the program is known to have done, and each advice."""
 
+import json
 import os
 import textwrap
 
@@ -47,6 +48,7 @@ CASES = {
     "fragmented heap": (LARGE_SURVIVORS, "free", 113),
     "threads' heaps": (THREADS_IN_TURN, "free", 121),
     "untouched": ("import numpy\nkept = numpy.zeros(1 << 27)", "untouched", -1024),
+    "only read": ("kept = bytes(1 << 30); kept.find(b'x')", "untouched", -1024),
     "many untouched": ("kept = [bytes(1 << 20) for _ in range(300)]", "untouched", -300),
     "mapped file": (
         "import mmap\nfile = open('data', 'w+b'); file.truncate(160 << 20)\n"
@@ -196,3 +198,19 @@ def test_each_piece_of_advice_is_given_and_halves_the_memory(run, advice):
         for source, variables in [(program, {}), (advised, environment)]
     )
     assert after < before / 2
+
+
+@pytest.mark.one_python
+@pytest.mark.real_allocator
+@pytest.mark.parametrize("case", ["objects", "array", "fragmented pools", "fragmented heap"])
+def test_the_quick_reading_of_a_running_process_agrees_with_the_exact_one(tmp_path, case):
+    program = f"""
+        import json, devheap
+        with devheap.Sampler(seed=1) as sampler:
+            exec({CASES[case][0]!r})
+            quick = sampler.profile().profile.run.rss_parts
+        print(json.dumps([quick.parts, sampler.profile().profile.run.rss_parts.parts]))
+    """
+    quick, exact = json.loads(python("-c", textwrap.dedent(program)).stdout)
+    part = CASES[case][1]
+    assert quick[part] == pytest.approx(exact[part], rel=0.08)

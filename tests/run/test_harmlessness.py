@@ -225,3 +225,64 @@ def test_a_subinterpreter_under_devheap_options_says_nothing(tmp_path):
     done = python("-c", program, cwd=tmp_path, env={"DEVHEAP_OPTIONS": "-q -o out.heapprofile"})
     assert (done.stdout, done.stderr) == ("1\n", "")
     assert [path.name for path in tmp_path.iterdir()] == ["out.heapprofile"]
+
+
+def test_a_fork_that_runs_no_handlers_leaves_the_parent_s_recording_alone(run):
+    program = """
+        import ctypes, os
+        libc = ctypes.PyDLL(None)
+        kept = [bytes(967) for _ in range(20_000)]  # parent
+        if (pid := libc._Fork()) == 0:
+            del kept
+            other = [bytes(967) for _ in range(100_000)]  # child
+            libc._exit(0)
+        os.waitpid(pid, 0)
+        os.kill(os.getpid(), 9)
+    """
+    run(program, status=-9)
+    assert size_at(run.output, "parent", "live") == pytest.approx(20e6, rel=0.15)
+    assert size_at(run.output, "child", "peak") == 0 and not run.children()
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_recording_that_is_cut_short_is_written_again(run, size):
+    program = f"""
+        import os
+        before = [bytes(967) for _ in range(20_000)]  # before
+        assert os.stat("out.heapprofile").st_mode & 0o777 == 0o400
+        os.chmod("out.heapprofile", 0o600)
+        os.truncate("out.heapprofile", {size})
+        after = [bytes(967) for _ in range(20_000)]  # after
+        os.kill(os.getpid(), 9)
+    """
+    run(program, status=-9)
+    for line in "before", "after":
+        assert size_at(run.output, line, "live") == pytest.approx(20e6, rel=0.15)
+
+
+@pytest.mark.real_allocator
+@needs_compiler
+def test_a_library_that_binds_deeply_and_lazily_keeps_its_neighbour_s_allocator(run):
+    pool = """
+        static char pool[1 << 20] __attribute__((aligned(16)));
+        void *malloc(unsigned long size) { return pool + 64; }
+        void free(void *block) {}
+        char *own_string(void) { return malloc(32); }
+    """
+    user = """
+        #include <stdlib.h>
+        void *own_string(void);
+        int work(void) { free(own_string()); return 1; }
+    """
+    compile_library(run.folder, "pool", pool, "-Wl,-Bsymbolic")
+    compile_library(run.folder, "user", user, "-Wl,-z,lazy")
+    linked = ["-Wl,--no-as-needed", "-L.", "-lpool", "-luser", f"-Wl,-rpath,{run.folder}"]
+    compile_library(run.folder, "top", "int top;", *linked)
+    program = """
+        import ctypes, os
+        dlopen = ctypes.CDLL(None).dlopen
+        dlopen.restype = ctypes.c_void_p
+        handle = dlopen(b"./libtop.so", os.RTLD_LAZY | os.RTLD_DEEPBIND)
+        print(ctypes.CDLL("./libtop.so", handle=handle).work())
+    """
+    assert run(program).stdout == "1\n"

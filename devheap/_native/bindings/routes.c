@@ -5,9 +5,10 @@
     X(route, "route")                                                                              \
     X(path, "path")                                                                                \
     X(method, "method")                                                                            \
-    X(websocket, "WEBSOCKET") X(fastapi, "fastapi") X(included, "effective_route_context")         \
-        X(mounted, "app_root_path") X(flask, "werkzeug.request") X(url_rule, "url_rule")           \
-            X(bottle, "bottle.route") X(rule, "rule") X(wsgi_method, "REQUEST_METHOD")
+    X(websocket, "WEBSOCKET")                                                                      \
+    X(fastapi, "fastapi") X(included, "effective_route_context") X(mounted, "app_root_path")       \
+        X(flask, "werkzeug.request") X(url_rule, "url_rule") X(bottle, "bottle.route")             \
+            X(rule, "rule") X(wsgi_method, "REQUEST_METHOD")
 #define FROM_PYTHON(X)                                                                             \
     X(texts) X(route_text) X(of_nested_route) X(of_calling_django_handler) X(NO_ROUTE)
 

@@ -18,9 +18,10 @@ typedef void *Operator(uintptr_t, uintptr_t, uintptr_t);
     X(8, "_ZdlPv")                                                                                 \
     X(9, "_ZdlPvm")                                                                                \
     X(10, "_ZdlPv" NOTHROW)                                                                        \
-    X(11, "_ZdlPv" ALIGNED) X(12, "_ZdlPvm" ALIGNED) X(13, "_ZdlPv" ALIGNED NOTHROW)               \
-        X(14, "_ZdaPv") X(15, "_ZdaPvm") X(16, "_ZdaPv" NOTHROW) X(17, "_ZdaPv" ALIGNED)           \
-            X(18, "_ZdaPvm" ALIGNED) X(19, "_ZdaPv" ALIGNED NOTHROW)
+    X(11, "_ZdlPv" ALIGNED)                                                                        \
+    X(12, "_ZdlPvm" ALIGNED) X(13, "_ZdlPv" ALIGNED NOTHROW) X(14, "_ZdaPv") X(15, "_ZdaPvm")      \
+        X(16, "_ZdaPv" NOTHROW) X(17, "_ZdaPv" ALIGNED) X(18, "_ZdaPvm" ALIGNED)                   \
+            X(19, "_ZdaPv" ALIGNED NOTHROW)
 enum { IMPORT_COUNT = 20 };
 
 static Import imports[IMPORT_COUNT];

@@ -1,4 +1,4 @@
-#include "system/memory_map.h"
+#include "posix/posix.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -11,6 +11,7 @@
 #include "linux/memory/page_map.h"
 #include "linux/system.h"
 #include "sampler/pages.h"
+#include "system/memory_map.h"
 #include "system/peek.h"
 
 enum { BUFFER_SIZE = 64 * 1024, ARENA_SIZE = 64 << 20, LARGEST_GUARD = 64 * 1024 };
@@ -19,9 +20,10 @@ enum { QUICKLY_WALKED = 384 << 20 };
 
 typedef struct {
     Area area;
-    bool is_inaccessible, is_writable, has_area;
-    PageMap *pages; /* Only for an estimate. */
-    uint64_t deadline;
+    bool is_inaccessible, is_writable, has_area, is_late;
+    PageMap *pages;    /* Only for an estimate. */
+    uint64_t deadline; /* By this thread's CPU time, or 0. */
+    unsigned area_count;
     uintptr_t guard_end; /* Of the last area that could be a stack's guard. */
     uintptr_t heap_end, own_file;
     void (*visit)(const Area *, void *);
@@ -99,6 +101,11 @@ static uint64_t bytes_after(const char *line, const char *name)
     return begins_with(line, name) ? strtoull(line + strlen(name), NULL, 10) * 1024 : 0;
 }
 
+static uint64_t thread_time(void)
+{
+    return posix_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 static void estimate_area(Reader *reader)
 {
     Area *area = &reader->area;
@@ -119,6 +126,8 @@ static void read_line(Reader *reader, char *line)
         if (reader->has_area) /* Under gVisor it may have had no flags. */
             end_area(reader, "");
         begin_area(reader, line);
+        if (reader->deadline != 0 && ++reader->area_count % 32 == 0)
+            reader->is_late = thread_time() > reader->deadline;
         if (reader->pages != NULL)
             estimate_area(reader);
     } else if (*line == 'V') {
@@ -138,13 +147,14 @@ static bool read_map(Reader *reader, const char *path)
     for (size_t kept = 0;
          file >= 0 && (size = syscall(SYS_read, file, buffer + kept, BUFFER_SIZE - kept)) > 0;) {
         char *line = buffer, *end = buffer + kept + size;
-        for (char *next; (next = memchr(line, '\n', (size_t)(end - line))); line = next + 1) {
+        for (char *next; !reader->is_late && (next = memchr(line, '\n', (size_t)(end - line)));
+             line = next + 1) {
             *next = '\0';
             read_line(reader, line);
         }
         kept = (size_t)(end - line);
         memmove(buffer, line, kept);
-        if (reader->deadline != 0 && system_time() > reader->deadline)
+        if (reader->is_late)
             break;
     }
     if (file >= 0)
@@ -160,10 +170,12 @@ bool memory_map_visit(void (*visit)(const Area *, void *), void *context, uintpt
 }
 
 bool memory_map_estimate(void (*visit)(const Area *, void *), void *context, uintptr_t own_file,
-                         uint64_t deadline)
+                         uint64_t most_time)
 {
-    Reader reader = {
-        .visit = visit, .context = context, .own_file = own_file, .deadline = deadline};
+    Reader reader = {.visit = visit,
+                     .context = context,
+                     .own_file = own_file,
+                     .deadline = thread_time() + most_time};
     PageMap pages;
     if (!page_map_open(&pages))
         return system_rss() < QUICKLY_WALKED && read_map(&reader, "/proc/self/smaps");

@@ -91,6 +91,7 @@ PageUse page_map_measure(PageMap *map, uintptr_t address, size_t size)
         uint64_t each = step / count;
         use.resident += pages.resident * each;
         use.absent += pages.absent * each;
+        use.own += (count - pages.absent) * each;
         use.anonymous += pages.anonymous * each;
         use.unshared += pages.unshared * each;
     }

@@ -14,7 +14,8 @@ typedef struct {
 
 /* In bytes, of the whole pages in a range. */
 typedef struct {
-    uint64_t resident, absent;
+    uint64_t resident;    /* As RSS counts it, but with any of the kernel's page of zeros. */
+    uint64_t own, absent; /* Whether this process has written to it. */
     uint64_t anonymous, unshared;
 } PageUse;
 

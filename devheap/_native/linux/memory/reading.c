@@ -13,9 +13,9 @@
 #include "system/memory_map.h"
 
 /* A smaller block has too few whole pages to be worth a system call. */
-enum { LARGE_BLOCK = 64 * 1024, LARGEST_POOLED = 512, PADDED_SIZE = 528 };
+enum { LARGE_BLOCK = 64 * 1024, LARGEST_POOLED = 512, PADDED_SIZE = 528, ARENA_SIZE = 1 << 20 };
 /* What a quick reading may spend: on the map in nanoseconds, and on the samples. */
-enum { LONGEST_LOOK_AT_MAP = 4000000, MOST_SLOTS = 16384, MOST_LOOKS_AT_PAGES = 512 };
+enum { LONGEST_LOOK_AT_MAP = 6000000, MOST_SLOTS = 16384, MOST_LOOKS_AT_PAGES = 512 };
 enum { LAST_FEW_BLOCKS = 16 };
 
 typedef struct {
@@ -24,6 +24,7 @@ typedef struct {
     PageMap pages;
     SampledHeaps heaps;
     uint64_t own_file;
+    int64_t other_anonymous; /* Resident, and neither static data nor our own. */
 } Survey;
 
 bool reading_knows_reservations;
@@ -64,12 +65,13 @@ static void add_static_data(Survey *survey, const Area *area)
         return;
     uint64_t size = (library->end < area->end ? library->end : area->end) - area->start;
     page_map_ration(&survey->pages, size, survey->thoroughness == READ_QUICKLY ? 128 : UINT32_MAX);
-    uint64_t resident = survey->pages.file < 0
-                            ? size
-                            : page_map_measure(&survey->pages, area->start, size).resident;
+    uint64_t resident =
+        survey->pages.file < 0 ? size : page_map_measure(&survey->pages, area->start, size).own;
+    resident = resident < area->resident ? resident : area->resident;
+    survey->other_anonymous -= (int64_t)resident;
     RssReading *reading = &survey->figures;
     *(library == library_at((uintptr_t)&places) ? &reading->own : &reading->static_data) +=
-        resident < area->resident ? resident : area->resident;
+        resident;
 }
 
 static AreaKind kind_of(const Survey *survey, const Area *area)
@@ -99,7 +101,10 @@ static void add_area(const Area *area, void *context)
         break;
     case AREA_OWN_FILE: reading->own += survey->own_file = area->resident; break;
     case AREA_STACK: reading->stacks += area->resident; break;
-    case AREA_ANONYMOUS: add_static_data(survey, area); break;
+    case AREA_ANONYMOUS:
+        survey->other_anonymous += (int64_t)area->resident;
+        add_static_data(survey, area);
+        break;
     case AREA_SHARED: break; /* Sampled as a mapping. */
     case AREA_MALLOC_HEAP:
     case AREA_RESERVED: {
@@ -184,6 +189,18 @@ static void add_samples(Survey *survey, const Recorder *recorder)
     }
 }
 
+/* pymalloc calls the rest of its newest arena free, though it has never touched those pages. */
+static void discount_untouched_pools(Survey *survey)
+{
+    RssReading *reading = &survey->figures;
+    uint64_t others = reading->places[ELSEWHERE].sampled - reading->places[ELSEWHERE].untouched;
+    int64_t excess =
+        (int64_t)(reading->pools_used + reading->pools_free + others) - survey->other_anonymous;
+    uint64_t most = reading->pools_free < ARENA_SIZE ? reading->pools_free : ARENA_SIZE;
+    if (excess > 0)
+        reading->pools_free -= (uint64_t)excess < most ? (uint64_t)excess : most;
+}
+
 static void give_to(Recorder *recorder, Survey survey)
 {
     Header *header = recorder->store.header;
@@ -192,6 +209,7 @@ static void give_to(Recorder *recorder, Survey survey)
     /* With no word from malloc, what was in its heaps before us would pass for free. */
     if (!allocators_reconcile(reading, survey.heaps, survey.thoroughness == READ_EXACTLY))
         reading->places[IN_MALLOC_HEAP].resident = 0;
+    discount_untouched_pools(&survey);
     reading->time = system_time() - header->start_time;
     reading->reserved_at_start = recorder->reserved_at_start;
     reading->anonymous_at_fork =
@@ -216,7 +234,9 @@ static void add_own_pages(uintptr_t start, size_t size, void *context)
 {
     Survey *survey = context;
     page_map_ration(&survey->pages, size, survey->thoroughness == READ_QUICKLY ? 32 : UINT32_MAX);
-    survey->figures.own += page_map_measure(&survey->pages, start, size).resident;
+    uint64_t own = page_map_measure(&survey->pages, start, size).own;
+    survey->figures.own += own;
+    survey->other_anonymous -= (int64_t)own;
 }
 
 static bool survey_areas(Survey *survey)
@@ -225,7 +245,7 @@ static bool survey_areas(Survey *survey)
         allocators_ask(&survey->figures, thread_is_of_main_interpreter());
         return memory_map_visit(add_area, survey, own_file());
     }
-    if (!memory_map_estimate(add_area, survey, own_file(), system_time() + LONGEST_LOOK_AT_MAP))
+    if (!memory_map_estimate(add_area, survey, own_file(), LONGEST_LOOK_AT_MAP))
         return false;
     /* The kernel keeps these totals, which beat our estimates. */
     RssReading *reading = &survey->figures;
