@@ -40,8 +40,7 @@ _ADVICE_BY_ALLOCATOR = {
         "ctypes.CDLL(None).malloc_trim(0)."
     ),
     "malloc": (
-        "Not a leak: malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back. "
-        "With many threads, MALLOC_ARENA_MAX=2 lets them reuse each other's."
+        "Not a leak: malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back."
     ),
     "arrow": "Not a leak: pyarrow.default_memory_pool().release_unused() gives it back.",
     "jemalloc": (
@@ -72,6 +71,8 @@ def advice(part: LargePart, run: RunInfo) -> str:
     )
     if part.is_growing:
         text = _FRAGMENTING
+    if "malloc" in part.allocators:
+        text += " With many threads, MALLOC_ARENA_MAX=2 lets them reuse each other's."
     if pinned := pinned_by(part.survivors, Sources(run, None, with_source=False)):
         text += f" It is {pinned}."
     return printable(f"{name}, {format_size(part.size)}: {text}")
