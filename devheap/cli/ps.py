@@ -86,7 +86,7 @@ def _table(rows: list[dict[str, Any]], killed: list[dict[str, Any]]) -> list[str
             "devheap is recording no process of yours.",
             "Start one with `devheap run` or DEVHEAP_OPTIONS, or use `devheap attach PID -o FILE`.",
         ]
-    width = max(40, shutil.get_terminal_size().columns - 62)
+    width = max(50, shutil.get_terminal_size().columns - 62)
     titles = " ".join(map("{:>10}".format, ("live", "peak", "RSS", "private")))
     lines = [f"{'pid':>7} {'parent':>7} {titles}  command"]
     for row in rows:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
 from devheap.labels.values import pair_text
@@ -9,6 +10,7 @@ from devheap.labels.values import pair_text
 NO_ROUTE = "(no route)"
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "WEBSOCKET"}
 _DJANGO_DEPTH = 7
+_DJANGO_HANDLERS = ("_get_response", "_get_response_async")
 _MOST_REMEMBERED = 1000
 _MOST_WRAPPERS = 50
 
@@ -80,12 +82,34 @@ def of_calling_django_handler() -> bytes | None:
     frame = sys._getframe(1)
     for _ in range(_DJANGO_DEPTH):
         if "/django/" in frame.f_code.co_filename and "request" in frame.f_code.co_varnames:
-            request: Any = frame.f_locals.get("request")
-            match = getattr(request, "resolver_match", None)
-            return (
-                route_text(request.method, f"/{match.route.removeprefix('^')}") if match else None
-            )
+            return _of_django_request(frame.f_locals.get("request"))
         if frame.f_back is None:
             break
         frame = frame.f_back
     return None
+
+
+def of_running_django_view(subject: object) -> bytes | None:
+    """For a request that has allocated much, and may be killed before it answers.
+
+    `subject` is its WSGI environ or ASGI scope. Its thread need not be this one.
+    """
+    if "django.core.handlers.base" not in sys.modules:
+        return None
+    # Without the GIL, another thread's frames cannot be read safely.
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    frame: FrameType | None
+    for frame in sys._current_frames().values() if has_gil else [sys._getframe()]:
+        while frame:
+            code = frame.f_code
+            if code.co_name in _DJANGO_HANDLERS and "/django/" in code.co_filename:
+                request = frame.f_locals.get("request")
+                if any(getattr(request, name, None) is subject for name in ("environ", "scope")):
+                    return _of_django_request(request)
+            frame = frame.f_back
+    return None
+
+
+def _of_django_request(request: Any) -> bytes | None:
+    match = getattr(request, "resolver_match", None)
+    return route_text(request.method, f"/{match.route.removeprefix('^')}") if match else None

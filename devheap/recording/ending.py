@@ -1,8 +1,6 @@
 """Whether a recording's process ended, was killed or is running, and for how long it ran."""
 
-import sys
 import time
-from contextlib import suppress
 
 from devheap.model.profile import Profile
 from devheap.model.run import Ending, RunInfo, RunKind

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from devheap.model.history import LEAST_SPIKE, SpikeEnd, went_on
+from devheap.model.history import LEAST_SPIKE, SpikeEnd, size_at, went_on
 from devheap.model.run import Ending
 from devheap.recording.tables import Point
 
@@ -101,7 +101,9 @@ class _Shape:
             top = max(range(top, len(levels)), key=levels.__getitem__)
             return Hump(first, top, self._end, "killed")
         allocated = self._points[top].activity - self._points[first].activity
-        is_sudden = times[first] >= max(_SHORTEST_CALM_NS, 3 * length) and rise >= allocated / 8
+        calm_since = times[first] - max(_SHORTEST_CALM_NS, 3 * length)
+        drift = levels[first] - size_at(times, levels, calm_since)
+        is_sudden = calm_since >= 0 and drift < rise / 10 and rise >= allocated / 8
         return Hump(first, top, top, "kept") if is_sudden else None
 
     def _was_calm(self, first: int, top: int) -> bool:

@@ -95,25 +95,32 @@ class SpikeReader:
         )
 
     def _entry_of(self, number: int, point: int, level: int) -> int | None:
-        """A sample that came before its request had a route has since moved to a sibling."""
+        """A sample that came before its request had a route belongs to a sibling that has one."""
         nodes = self._recording.nodes
-        node = nodes[number]
-        has_moved = level > node.live and node.labels
-        if not (has_moved and self._recording.string(node.labels).startswith(_IN_PROGRESS)):
-            return self._entries.get(number)
+        node, own = nodes[number], self._entries.get(number)
+        if not self._lacks_route(number):
+            return own
+        siblings = self._siblings[node.parent, node.frame, node.memory]
+        # Samples that are still there were too many to move, or their request never answered.
+        if not siblings or (level <= node.allocated and siblings[1:]):
+            return own
 
         def likelihood(sibling: int) -> tuple[int, int]:
             later = [at for at in self._moments.get(sibling, ()) if at > point][:1]
             gain = sum(self._level(sibling, at) - self._level(sibling, point) for at in later)
             return min(max(0, gain), level), nodes[sibling].allocated
 
-        siblings = self._siblings[node.parent, node.frame, node.memory]
-        return self._entries[max(siblings, key=likelihood)] if siblings else None
+        return self._entries[max(siblings, key=likelihood)]
+
+    def _lacks_route(self, number: int) -> bool:
+        labels = self._recording.nodes[number].labels
+        return bool(labels) and self._recording.string(labels).startswith(_IN_PROGRESS)
 
     @cached_property
     def _siblings(self) -> dict[tuple[int, int, int], list[int]]:
         found = defaultdict(list)
         for number in self._entries:
             node = self._recording.nodes[number]
-            found[node.parent, node.frame, node.memory].append(number)
+            if node.labels and not self._lacks_route(number):
+                found[node.parent, node.frame, node.memory].append(number)
         return found

@@ -42,7 +42,7 @@ def test_our_files_and_nodes_pass(ours):
         ("head.children[1].callFrame.lineNumber", "3", True),
         ("head.children[1]", 7, True),
         ("samples[0].size", -5, True),
-        ("devheap.version", 3, True),
+        ("devheap.version", 4, True),
         ("devheap.facts.library_paths", 3, True),
         ("head.children[1].id", 2, False),
         ("samples[1].nodeId", 99, False),

@@ -67,3 +67,40 @@ def test_tables_that_do_not_fit_each_other_are_refused(change, tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(devheap.InvalidProfile, match=r"\$\.devheap\."):
         read_profile(path)
+
+
+@pytest.mark.parametrize(
+    "file", ["recording/version-3.gz", "heapprofile/devheap-version-3.heapprofile"]
+)
+def test_version_3_has_its_spikes_curve_and_counts(file):
+    found = [
+        (each.labels, each.ended, each.rows[0].self)
+        for each in devheap.spikes(FIXTURES / file).spikes
+    ]
+    assert found == [
+        ({"task": "export"}, "freed", pytest.approx(90e6, rel=1e-4)),
+        ({"task": "upload"}, "killed", pytest.approx(60e6, rel=1e-4)),
+    ]
+    profile = read_profile(FIXTURES / file)
+    assert profile.history.counts["task=request"][-1] == 20
+    assert max(profile.curve.highest) == pytest.approx(100e6, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda key: key["curve"]["rss"].pop(),
+        lambda key: key["curve"]["seconds"].reverse(),
+        lambda key: key["history"]["highest"].pop(),
+        lambda key: key["history"]["counts"]["task=request"].pop(),
+        lambda key: key["spikes"]["kept"][0]["added"].pop(),
+        lambda key: key["spikes"]["kept"][0]["stacks"].__setitem__(0, 99),
+        lambda key: key["facts"].update(ending="vanished"),
+    ],
+)
+def test_spikes_and_curves_that_do_not_fit_are_refused(change, tmp_path):
+    document = json.loads((FIXTURES / "heapprofile/devheap-version-3.heapprofile").read_text())
+    change(document["devheap"])
+    (path := tmp_path / "out.heapprofile").write_text(json.dumps(document))
+    with pytest.raises(devheap.InvalidProfile, match=r"\$\.devheap\."):
+        read_profile(path)

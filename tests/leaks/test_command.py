@@ -176,7 +176,7 @@ def test_among_many_workers_a_few_need_more_evidence():
 
     def service(gain):
         calm = [replace(one(pid, 0), history=swinging) for pid in range(4, 21)]
-        return [one(pid, gain + pid) for pid in (1, 2, 3)] + calm
+        return [one(pid, gain + 999 * pid) for pid in (1, 2, 3)] + calm
 
     swings = {0: [at % 3 * 2**17 for at in range(41)], 1: [MIB] * 41}
     swinging = replace(worker(0).history, levels=swings, floors=swings)
@@ -260,10 +260,19 @@ def test_some_programs_of_the_benchmark(name, tmp_path):
         ("kept = []", "kept.extend([None] * 100)", "growing"),
         ("kept = {}", "kept.update((turn * 30 + n, None) for n in range(30))", "growing"),
         ("kept = [bytes(1000) for _ in range(90_000)]", "kept.append(bytes(1500))", "growing"),
+        ("kept = []", "kept += ({'a': n} for n in range(40)); kept += [0] * 200", "growing"),
         ("kept = {}", "kept[turn % 150] = bytes(20_000)", "levelled"),
         ("kept = {}", "if turn % 40 == 0: kept[turn % 160] = bytes(2**20)", "levelled"),
     ],
-    ids=["a string", "a list", "a dict", "after a long load", "a small cache", "large blocks"],
+    ids=[
+        "a string",
+        "a list",
+        "a dict",
+        "after a long load",
+        "a list and its items",
+        "a small cache",
+        "large blocks",
+    ],
 )
 def test_shapes_of_growth(run, setup, turn, verdict):
     run(f"{setup}\nfor turn in range(4000):\n    {turn}\n    scratch = bytes(8000)")

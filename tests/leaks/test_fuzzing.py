@@ -1,6 +1,7 @@
 """Any history that a file can hold is judged, printed and drawn, or is refused as invalid."""
 
 import io
+import json
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -9,14 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devheap import api
-from devheap.errors import InvalidProfile
+from devheap.errors import Error, InvalidProfile
 from devheap.model.history import History
 from devheap.model.run import RunInfo, RunKind
 from devheap.models import LeaksModel
 from devheap.outputs import save
 from devheap.render.html.writing import write_page
 from devheap.render.text.leaks import leaks_as_text
+from devheap.render.text.spikes import spikes_as_text
+from tests.formats.test_fuzzing import damage_json
 from tests.leaks.test_command import two_lines
+from tests.support.profiles import FIXTURES
 
 LONG_RUN = int(os.environ.get("DEVHEAP_FUZZ_EXAMPLES", 0))
 
@@ -54,5 +58,24 @@ def test_any_history(tmp_path):
             leaks_as_text(story.leaks)
             LeaksModel.model_validate(story.leaks.to_json())
             write_page(story, io.BytesIO())
+
+    check()
+
+
+def test_any_spikes_and_curve(tmp_path):
+    whole = json.loads((FIXTURES / "heapprofile/devheap-version-3.heapprofile").read_text())
+    path = tmp_path / "damaged.heapprofile"
+
+    @settings(max_examples=LONG_RUN or 200, derandomize=not LONG_RUN)
+    @given(st.randoms(use_true_random=True))
+    def check(random):
+        part = {name: whole["devheap"][name] for name in ("spikes", "curve", "history")}
+        damaged = json.loads(damage_json(json.dumps(part), random))
+        path.write_text(json.dumps(whole | {"devheap": whole["devheap"] | damaged}))
+        with suppress(Error):
+            filters = random.choice([{}, {"label": "task=export"}])
+            spikes_as_text(api.spikes(path, **filters))
+            write_page(api.story(path, **filters)[0], io.BytesIO())
+            api.tree(path, spike=1)
 
     check()

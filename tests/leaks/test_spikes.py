@@ -292,6 +292,34 @@ def test_a_spike_under_the_middleware_has_its_route_and_its_whole_peak(run):
     assert [peak.self, spike.rows[0].self] == [pytest.approx(plain.self, rel=0.08)] * 2
 
 
+DJANGO = """
+    import io, os, sys, threading, time, devheap
+    from django.conf import settings
+    from django.core.wsgi import get_wsgi_application
+    from django.urls import path
+    def export(request, count):
+        rows = [bytes(1000) for _ in range(count)]
+        time.sleep(0.2); os.kill(os.getpid(), 9)
+    urlpatterns = [path("export/<int:count>", export)]
+    settings.configure(ROOT_URLCONF="__main__", ALLOWED_HOSTS=["*"])
+    site = devheap.WSGIMiddleware(get_wsgi_application())
+    environ = {"REQUEST_METHOD": "GET", "PATH_INFO": "/export/90000", "SERVER_NAME": "localhost"}
+    call = site, (environ | {"SERVER_PORT": "80", "wsgi.input": io.BytesIO()}, None)
+    time.sleep(0.3)
+    threading.Thread(target=call[0], args=call[1]).start() if sys.argv[1:] else site(*call[1])
+    for _ in range(999): time.sleep(0.01)
+"""
+
+
+@pytest.mark.one_python
+@pytest.mark.parametrize("arguments", [[], ["in a thread"]])
+def test_a_django_request_that_is_killed_has_its_route(run, arguments):
+    pytest.importorskip("django")
+    run(DJANGO, arguments=arguments, status=-9)
+    [kill] = api.spikes(run.output).kills
+    assert (kill.spike, kill.labels) == (1, {"route": "GET /export/<int:count>"})
+
+
 def test_a_request_that_never_gets_a_route_keeps_its_whole_peak(run):
     run("""
         import devheap

@@ -20,8 +20,8 @@ from devheap.recording.heap import read_recording
 from devheap.recording.sections import listings
 from devheap.recording.tables import Kind
 from devheap.recording.trace import read_trace
-from devheap.render.text.rss import rss_as_text
 from devheap.render.text.leaks import leaks_as_text
+from devheap.render.text.rss import rss_as_text
 from devheap.render.text.spikes import spikes_as_text
 from tests.formats.test_fuzzing import LONG_RUN, capped, use
 from tests.support.commands import python, write_program

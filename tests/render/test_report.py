@@ -55,7 +55,9 @@ def test_a_real_run_tells_its_story(report, run):
     run(SHOP, arguments=["--password=hunter2"])
     page = report(run.output)
     assert page.text("h1") == "app.py"
-    assert re.match(r"app.py:7 in <module> grows by [\d.]+ GiB an hour\.", page.text("#answer p"))
+    assert re.match(
+        r"app.py:7 in <module> grew by [\d.]+ MiB in [\d.]+ s\.", page.text("#answer p")
+    )
     assert "app.py:6 in <module>, which has levelled off" in page.text("#answer p")
     assert page.texts("#leaks .badge")[:3] == ["growing", "levelled", "startup"]
     assert page.texts("#time .legend span") == ["live heap", "RSS"]
@@ -76,7 +78,7 @@ def test_a_real_run_tells_its_story(report, run):
 def test_holders_come_without_the_program_s_data(report, run):
     run(HELD, "--snapshot=out.heapsnapshot")
     page = report(run.output, "--snapshot=out.heapsnapshot", "--no-source")
-    assert "an hour, held as __main__.BY_TOKEN[*]" in page.text("#answer p")
+    assert " s, held as __main__.BY_TOKEN[*]" in page.text("#answer p")
     assert "held as __main__.BY_TOKEN[*]" in page.text("#holders")
     assert "garbage" in page.texts("#holders .badge")
     assert "secret-token" not in (run.folder / "report-0.html").read_text()

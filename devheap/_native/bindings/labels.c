@@ -8,6 +8,7 @@
 static PyTypeObject RequestType;
 static RequestObject *_Atomic overdue;
 static PyObject *current_request; /* A context variable. */
+static PyObject *routes_module;
 
 /* Every request gets its route here, once. */
 static void set_route(RequestObject *self, PyObject *route)
@@ -50,7 +51,12 @@ static int ask_overdue(void *unused)
 {
     RequestObject *request = atomic_exchange(&overdue, NULL);
     if (request != NULL) {
-        request_ask_for_route(request, false);
+        PyObject *subject;
+        WITH_OBJECT_LOCKED(request, subject = Py_XNewRef(request->subject));
+        if (request_ask_for_route(request, false) == 0 && subject && !request->state.route)
+            request_take_route(request, PyObject_CallMethod(routes_module, "of_running_django_view",
+                                                            "(O)", subject));
+        Py_XDECREF(subject);
         Py_DECREF(request);
     }
     return PyErr_Occurred() ? -1 : 0;
@@ -203,6 +209,7 @@ static PyObject *count_label(PyObject *module, PyObject *pair)
 
 static PyObject *begin_routes(PyObject *module, PyObject *routes)
 {
+    Py_XSETREF(routes_module, Py_NewRef(routes));
     if (current_request == NULL)
         current_request = PyContextVar_New("devheap.request", NULL);
     return current_request == NULL || routes_set_up(routes) < 0 ? NULL : Py_NewRef(Py_None);

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, compress, pairwise
+from itertools import compress, pairwise
 from operator import sub
 from typing import Literal
 
@@ -208,9 +208,11 @@ def _track(
 
 def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:
     never_fell = min(levels.steps()) >= -0.02 * levels.sizes[-1]
-    # A buffer that `realloc` extends is freed each time, so its floor stays at zero.
+    # A buffer that `realloc` extends is freed each time, so its floor stays at zero. Beside
+    # small objects, as a list is beside its items, it makes the floor uneven.
+    is_resized = has_large_blocks or track.series.rise(0.25) > levels.rise(0.25) / 2
     if trend.keeps_growing(track.series) or (
-        has_large_blocks and never_fell and trend.keeps_growing(levels)
+        is_resized and never_fell and trend.keeps_growing(levels)
     ):
         track.verdict = "growing"
     elif trend.may_be_growing(track.series):

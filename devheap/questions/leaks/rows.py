@@ -89,8 +89,9 @@ class LeakRow(Place):
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Growing rows first, fastest first; then by size, with start-up last."""
+        """Growing rows first, unbounded and fastest first; then by size, with start-up last."""
         speed = (self.rate or 0) if self.verdict == "growing" else 0
         name = self.function or "", self.file or "", self.line or 0, self.key or ""
-        kind = self.verdict != "growing", self.verdict == "startup"
+        is_filling = self.verdict == "growing" and self.bound is not None
+        kind = self.verdict != "growing", is_filling, self.verdict == "startup"
         return kind, -speed, -max(self.live, self.held), name

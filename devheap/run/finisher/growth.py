@@ -14,7 +14,7 @@ from devheap.render.text.spikes import about_highest
 
 MOST_JUDGED = 16
 """Children, heaviest first. `devheap leaks` takes any number."""
-_MOST_ROWS = 10
+_MOST_ROWS, _MOST_WITH_DETAILS = 10, 3
 
 
 class Growth(NamedTuple):
@@ -51,9 +51,9 @@ def about_growth(growth: Growth, main: Profile) -> list[str]:
     findings, busiest = growth.findings, growth.busiest(main)
     sources, rows = Sources(busiest.run, busiest.end_ns), findings.growing
     lines = ["Still growing when the work ended:"] if rows else []
-    for row in rows[:_MOST_ROWS]:
+    for number, row in enumerate(rows[:_MOST_ROWS]):
         pace, plot = f"+{text.growth(row, findings)}", text.sparkline(row.history, 8)
         lines.append(f"  {pace}  {plot}  {text.name_of(row, sources, findings.by)}")
-        lines += text.details(row, sources, findings.processes)
+        lines += text.details(row, sources, findings.processes) * (number < _MOST_WITH_DETAILS)
     lines += [f"  and {len(rows) - _MOST_ROWS:,} more"] * (len(rows) > _MOST_ROWS)
     return lines + about_highest(growth.events, sources)
