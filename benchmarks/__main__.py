@@ -13,6 +13,7 @@ NAMES = [
     "readers",
     "snapshots",
     "pause",
+    "stalls",
     "cpu",
     "live",
     "leaks",

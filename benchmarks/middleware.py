@@ -8,7 +8,7 @@ from collections.abc import Callable
 from statistics import mean
 from typing import Any
 
-from benchmarks.pairs import Job, mean_with_error, run_rounds, serve
+from benchmarks.pairs import UNDER_RUN, Job, mean_with_error, run_rounds, serve
 from benchmarks.support import print_table
 
 REQUESTS, ROUNDS = 3000, 10
@@ -100,16 +100,22 @@ def measured_process(side: str) -> None:
 
 
 def main() -> None:
-    rounds = run_rounds(*(["-m", __name__, side] for side in ("plain", "ours")), JOBS, ROUNDS)
+    plain_side, ours_side = (["-m", "benchmarks.middleware", side] for side in ("plain", "ours"))
+    alone = run_rounds(plain_side, ours_side, JOBS, ROUNDS)
+    sampled = run_rounds(plain_side, [*UNDER_RUN, *ours_side], JOBS, ROUNDS)
     table = [
         (
             job,
-            f"{mean(plain[job] for plain, _ in rounds) / REQUESTS * 1e6:.0f} µs",
-            mean_with_error([ours[job] / plain[job] for plain, ours in rounds]),
+            f"{mean(plain[job] for plain, _ in alone) / REQUESTS * 1e6:.0f} µs",
+            *(
+                mean_with_error([ours[job] / plain[job] for plain, ours in rounds])
+                for rounds in (alone, sampled)
+            ),
         )
         for job in JOBS
     ]
-    print_table(["CPU time of an empty request", "plain", "with the middleware"], table)
+    titles = ["CPU time of an empty request", "plain", "with the middleware", "and under run"]
+    print_table(titles, table)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""What sampling costs a program, beside memray, mprofile and tracemalloc."""
+"""What sampling costs a program, beside memray, mprofile and tracemalloc.
+
+python -m benchmarks.overhead [PROFILER...]
+"""
 
 import os
 import shutil
@@ -7,14 +10,15 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from statistics import geometric_mean, mean, median
 
-from benchmarks.pairs import Figures, mean_with_error, run_rounds, serve
+from benchmarks.pairs import UNDER_RUN, Figures, mean_with_error, run_rounds, serve
 from benchmarks.profilers import OUTPUT, PROFILERS, SAMPLERS, TRACERS
 from benchmarks.programs import PROGRAMS
 from benchmarks.support import instructions_of, peak_mebibytes, print_table
 from benchmarks.workloads import WORKLOADS
 
+MODULE, RUN = "benchmarks.overhead", "devheap run"
 # Many rounds to see a percent; few to see a multiple.
-ROUNDS = dict.fromkeys(SAMPLERS, 16) | dict.fromkeys(TRACERS, 2)
+ROUNDS = dict.fromkeys([RUN, *SAMPLERS], 8) | dict.fromkeys(TRACERS, 2)
 
 
 def timed_process(profiler: str) -> None:
@@ -39,8 +43,10 @@ def counted_process(profiler: str, passes: str) -> None:
 
 
 def time_row(profiler: str) -> list[str]:
-    commands = [["-m", __name__, name] for name in ("none", profiler)]
-    rounds = run_rounds(*commands, [*WORKLOADS, *PROGRAMS, "finish"], ROUNDS[profiler])
+    plain_side, side = (["-m", MODULE, "timed", name] for name in ("none", profiler))
+    if profiler == RUN:
+        side = [*UNDER_RUN, "-o", OUTPUT, *plain_side]
+    rounds = run_rounds(plain_side, side, [*WORKLOADS, *PROGRAMS, "finish"], ROUNDS[profiler])
     whole = [(plain, profiled) for plain, profiled in rounds if "file" in profiled]
     died = len(rounds) - len(whole)
     title = f"{profiler} ({died} of {len(rounds)} died)" if died else profiler
@@ -63,7 +69,7 @@ def time_row(profiler: str) -> list[str]:
 
 def compare_instructions() -> None:
     def count(profiler: str) -> int:
-        one_pass, start_up = (instructions_of("-m", __name__, profiler, n) for n in (1, 0))
+        one_pass, start_up = (instructions_of("-m", MODULE, "counted", profiler, n) for n in (1, 0))
         return one_pass - start_up
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -73,9 +79,11 @@ def compare_instructions() -> None:
     print_table(["instructions", "workloads"], rows)
 
 
-def main() -> None:
+def main(*profilers: str) -> None:
     titles = ["CPU time", "workloads", "worst", *PROGRAMS, "more peak RSS", "file"]
-    print_table(titles, map(time_row, PROFILERS))
+    print_table(titles, map(time_row, profilers or ROUNDS))
+    if profilers:
+        return
     if shutil.which("valgrind"):
         compare_instructions()
     else:
@@ -83,4 +91,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    (counted_process if sys.argv[2:] else timed_process)(*sys.argv[1:])
+    match sys.argv[1:]:
+        case ["timed", profiler]:
+            timed_process(profiler)
+        case ["counted", profiler, passes]:
+            counted_process(profiler, passes)
+        case profilers:
+            main(*profilers)

@@ -16,6 +16,7 @@ from statistics import mean, stdev
 
 from benchmarks.support import ENVIRONMENT
 
+UNDER_RUN = ["-m", "devheap", "run", "--quiet", "--no-children"]
 Job = Callable[[], object]
 Figures = dict[str, float]
 

@@ -56,4 +56,58 @@ def data_frames() -> Job:
     return report
 
 
-PROGRAMS = {set_up.__name__: set_up for set_up in (templates, web_service, data_frames)}
+def orm() -> Job:
+    import sqlalchemy
+    from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+    class Base(DeclarativeBase): ...
+
+    class Reading(Base):
+        __tablename__ = "readings"
+        id: Mapped[int] = mapped_column(primary_key=True)
+        station: Mapped[str]
+        hour: Mapped[int]
+
+    Base.metadata.create_all(engine := sqlalchemy.create_engine("sqlite://"))
+
+    def insert_and_query() -> None:
+        with Session(engine) as session:
+            session.add_all(Reading(station=row["station"], hour=row["hour"]) for row in READINGS)
+            for hour in range(120):
+                session.scalars(sqlalchemy.select(Reading).filter_by(hour=hour % 24)).all()
+
+    return insert_and_query
+
+
+def parser() -> Job:
+    import argparse
+    import inspect
+
+    from pygments.lexers.python import PythonLexer
+
+    source = inspect.getsource(argparse)
+    return lambda: list(PythonLexer().get_tokens(source))
+
+
+def serialiser() -> Job:
+    import pydantic
+
+    class Reading(pydantic.BaseModel):
+        station: str
+        hour: int
+        values: list[float]
+
+    adapter = pydantic.TypeAdapter(list[Reading])
+
+    def round_trips() -> None:
+        for _ in range(15):
+            text = adapter.dump_json(adapter.validate_python(READINGS))
+            adapter.dump_python(adapter.validate_json(text))
+
+    return round_trips
+
+
+PROGRAMS = {
+    set_up.__name__: set_up
+    for set_up in (templates, web_service, data_frames, orm, parser, serialiser)
+}
