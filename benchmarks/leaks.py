@@ -4,10 +4,12 @@
 
 Each program in leak_programs/ marks the lines that leak with `# leaks`; one with no mark is
 innocent. A leak is found if a marked line is growing. Any other growing row is a false alarm.
+Each that leaks is run again with its fix from leak_fixes.py, as an innocent one.
 """
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.commands import devheap
+from benchmarks.leak_fixes import FIXES
 
 PROGRAMS = sorted((Path(__file__).parent / "leak_programs").glob("*_*.py"))
 
@@ -32,12 +35,23 @@ def leaking_lines(program: Path) -> set[int]:
     return {number for number, line in lines if line.endswith("# leaks")}
 
 
+def fixed_twin(program: Path, folder: Path) -> Path:
+    (leak, fix), source = FIXES[program.stem], program.read_text()
+    assert source.count(leak) == 1, program
+    shutil.copy(program.with_name("clients.py"), folder)
+    twin = folder / f"{program.stem}_fixed.py"
+    twin.write_text(source.replace(leak, fix).replace("  # leaks", ""))
+    return twin
+
+
 def judge(program: Path, seed: int, folder: Path) -> Outcome:
-    profile = folder / f"{program.stem}-{seed}.heapprofile"
-    if not profile.exists():
-        command = devheap("run", "--seed", str(seed), "-o", profile, program)
-        subprocess.run(command, check=True, capture_output=True)
-    listing = subprocess.run(devheap("leaks", profile, "-n0", "--json"), stdout=subprocess.PIPE)
+    files = folder / f"{program.stem}-{seed}"
+    if not files.exists():
+        files.mkdir()
+        command = devheap("run", "--seed", str(seed), "-o", files / "run.heapprofile", program)
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == -9 * ("killed" in program.stem), done.stderr
+    listing = subprocess.run(devheap("leaks", files, "-n0", "--json"), capture_output=True)
     rows, marked = json.loads(listing.stdout)["rows"], leaking_lines(program)
     guilty = [row for row in rows if row["file"] == str(program) and row["line"] in marked]
     growing = [row for row in rows if row["verdict"] == "growing"]
@@ -60,12 +74,12 @@ def main(arguments: list[str] | None = None) -> None:
     leaky: list[Outcome] = []
     innocent: list[Outcome] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for program in PROGRAMS:
-            if options.only and program.stem not in options.only:
-                continue
-            outcomes = [judge(program, seed, options.keep or Path(scratch)) for seed in seeds]
+        folder = (options.keep or Path(scratch)).resolve()
+        chosen = [each for each in PROGRAMS if not options.only or each.stem in options.only]
+        for program in chosen + [fixed_twin(p, folder) for p in chosen if leaking_lines(p)]:
+            outcomes = [judge(program, seed, folder) for seed in seeds]
             (leaky if leaking_lines(program) else innocent).extend(outcomes)
-            print(f"{program.stem:26}{_score(outcomes, bool(leaking_lines(program)))}", flush=True)
+            print(f"{program.stem:32}{_score(outcomes, bool(leaking_lines(program)))}", flush=True)
     print(f"leaks found: {sum(each.found for each in leaky)} of {len(leaky)} runs")
     for name, outcomes in (("leaking", leaky), ("innocent", innocent)):
         alarmed = sum(bool(each.false_alarms) for each in outcomes)
