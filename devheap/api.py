@@ -218,12 +218,18 @@ def why(
     old: StrPath | None = None,
     line: str | tuple[str, int] | None = None,
     class_: str | None = None,
+    variables: bool = False,
     n: int = 10,
     status: Status | None = None,
 ) -> "Why":
-    """What holds a snapshot's memory: all, what is new since `old`, one line's or one class's."""
+    """What holds a snapshot's memory: all, what is new since `old`, one line's or one class's.
+
+    `variables` adds the variables of the user's own frames and modules.
+    """
     from devheap.questions.why.answer import find_why
 
+    if variables and (old or line or class_):
+        raise UsageError("--variables is about a whole snapshot; leave out OLD, --line and --class")
     place, limit = _place(line) if isinstance(line, str) else line, _row_count(n)
     with _collector_paused():
         earlier = None if old is None else _graph(old, status)
@@ -231,7 +237,12 @@ def why(
         if place and not graph.traces:
             name = display_name(snapshot)
             raise Error(f"{name} has no stacks for --line; take it under `devheap run`")
-        return find_why(graph, old=earlier, line=place, name=class_, limit=limit)
+        if variables and not graph.facts.moment:
+            name = display_name(snapshot)
+            raise Error(f"{name} does not list its frames; take it with this version of devheap")
+        return find_why(
+            graph, old=earlier, line=place, name=class_, limit=limit, variables=variables
+        )
 
 
 def story(

@@ -172,8 +172,10 @@ def stop_deferring_gc_after_fork() -> None: ...
 
 # bindings/snapshot.c
 
-Scope = tuple[tuple[object, ...], tuple[int, ...], dict[int, object]]
-"""The objects and the threads to leave out, and `threading`'s threads by ident."""
+Scope = tuple[
+    tuple[object, ...], tuple[int, ...], dict[int, object], tuple[str, ...], tuple[int, ...], bytes
+]
+"""The first fields of `WalkOptions`, in snapshot/walk.h."""
 
 class HeapGraph:
     """The heap at one instant. `ticks` holds the `Tick`s of snapshot/identity.h."""
@@ -190,12 +192,29 @@ def snapshot_from_copy(
 ) -> int:
     """0, an errno, or the negated number of the signal that killed the copy."""
 
+def start_snapshot_copy(
+    scope: Scope, redact: bool, recorder: Recorder | None, budget: int, /, *names: bytes
+) -> int:
+    """The same without waiting: the copy's pid, or a negated errno."""
+
+def prove_snapshot_layouts(instance: object, generator: object, /) -> bool: ...
 def remembers_snapshot() -> bool: ...
 def forget_snapshots() -> None: ...
 def lend_frames(count: int, /) -> None:
     """Let this thread go deeper than the recursion limit. A negative count takes that back."""
 
 def find_object(scope: Scope, id: int, /) -> object: ...
+
+# bindings/trigger.c; snapshot/trigger.h describes it
+
+def start_trigger(recorder: Recorder, at_safe_point: Callable[[], None], /) -> None: ...
+def stop_trigger() -> None: ...
+def set_trigger(level: int, copy: int, fatal_level: int, /) -> None: ...
+def wait_for_trigger(seconds: float, /) -> bool:
+    """Until the level is reached or another thread names a copy. A negative time has no end."""
+
+def poll_copy(pid: int, kill: bool, /) -> int | None:
+    """None while it runs; else as `snapshot_from_copy`."""
 
 # bindings/preview.c; a name is the inside of a JSON string
 
@@ -234,6 +253,10 @@ class Socket:
 
 def breadth_first(*arrays: array[int] | bytearray) -> None: ...
 def dominator_tree(*arrays: array[int] | bytearray) -> None: ...
+def mark_reached(*arrays: array[int] | bytearray) -> int:
+    """Takes first_edges, targets, usable, marks, starts and a queue. Marks what the starts reach
+    without entering a marked node, and gives how many: those are the first in the queue."""
+
 def mark_outermost(*arrays: array[int] | bytearray) -> None:
     """Takes members, ends, sizes_before, marks and sizes. Marks the members (rising positions in
     the dominator tree) that no other member dominates, and gives what each of those retains."""

@@ -20,8 +20,8 @@ __all__ = ["core", "require_known_layouts", "unobserved"]
 core.set_own_folder(os.path.join(os.path.dirname(devheap.__file__), ""))
 
 
-def require_known_layouts(feature: str) -> None:
-    if not core.can_read_objects():
+def require_known_layouts(feature: str, are_known: bool = True) -> None:
+    if not (are_known and core.can_read_objects()):
         raise Error(
             f"cannot take {feature}, because this build of Python does not lay out its objects "
             "as we expect; build devheap from source for it"

@@ -16,7 +16,7 @@ def process_facts() -> bytes:
     packages = [path for path in paths if path.endswith(("site-packages", "dist-packages"))]
     commands = [os.path.dirname(sys.executable)] if sys.executable else []
     fields = {
-        "command": ["python", *_program()],
+        "command": ["python", *program_name()],
         "cwd": [folder],
         "python": [sys.version.split()[0]],
         "script": [script],
@@ -27,7 +27,7 @@ def process_facts() -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _program() -> list[str]:
+def program_name() -> list[str]:
     """The script, `-m MODULE` or `-c`. Arguments and code may hold passwords, so are left out."""
     # Python's own flags come first, and an application that embeds Python has none.
     if sys.orig_argv == sys.argv:

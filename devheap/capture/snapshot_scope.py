@@ -1,8 +1,10 @@
-"""Keeps devheap's own modules, threads and objects out of snapshots."""
+"""What a snapshot's walk is told: above all, to leave out devheap's own modules and threads."""
 
+import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
+from devheap.capture.facts import program_name
 from devheap.capture.unpatched import thread
 
 TYPE_CHECKING = False
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 
     from devheap._native.core import Scope
 
+_LONGEST_COMMAND = 1500
 _Module = type(sys)
 # `vars` and `getattr` would wake a lazily loaded module.
 _namespace_of = vars(_Module)["__dict__"].__get__
@@ -93,7 +96,32 @@ def _packages_only_we_use() -> set[str]:
     return {"devheap"} | (ours - used)
 
 
-def scope() -> "Scope":
+def _libraries() -> tuple[str, ...]:
+    """How the names of files begin that are not the user's own."""
+    endings = ("site-packages", "dist-packages")
+    folders = [path for path in sys.path if type(path) is str and path.endswith(endings)]
+    folders += map(os.path.dirname, filter(None, (os.__file__, sys.executable)))
+    return ("<frozen ", *(os.path.join(folder, "") for folder in folders if folder))
+
+
+def _signal_handlers() -> tuple[int, ...]:
+    """Their addresses, since what we ourselves refer to is left out."""
+    return tuple(id(_signal.getsignal(number)) for number in range(1, _signal.NSIG))
+
+
+def _json_text(text: str) -> str:
+    units = memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    plain = (chr(u) if 32 <= u < 127 and chr(u) not in '"\\' else f"\\u{u:04x}" for u in units)
+    return f'"{"".join(plain)}"'
+
+
+def _about(moment: str) -> bytes:
+    command = ",".join(map(_json_text, program_name()))
+    command = command if len(command) < _LONGEST_COMMAND else ""
+    return f',"pid":{os.getpid()},"moment":"{moment}","command":[{command}]'.encode()
+
+
+def scope(moment: str = "asked") -> "Scope":
     modules, packages = _modules(), _packages_only_we_use()
     ours = [module for name, module in modules.items() if _package(name) in packages]
     ours += [each for kept, _ in _private for each in list(kept.values()) if type(each) is _Module]
@@ -102,4 +130,5 @@ def scope() -> "Scope":
     objects = (*ours, *map(_namespace_of, ours), *marked, *(owner for _, owner in _private))
     threads = tuple(mark.thread for mark in marks if mark.pid == os.getpid())
     active = _namespace_of(modules.get("threading", sys)).get("_active")
-    return objects, threads, active if type(active) is dict else {}
+    active = active if type(active) is dict else {}
+    return objects, threads, active, _libraries(), _signal_handlers(), _about(moment)

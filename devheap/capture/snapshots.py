@@ -27,6 +27,32 @@ _LACK_OF_MEMORY = (
 )
 
 
+_proof: list[bool] = []
+
+
+def _require_layouts() -> None:
+    require_known_layouts("a snapshot")
+    if not _proof:
+        with unobserved():
+            _proof.append(core.prove_snapshot_layouts(_Specimen(), _suspended_generator()))
+    require_known_layouts("a snapshot", _proof[0])
+
+
+class _Specimen:
+    def __init__(self) -> None:
+        self.value = ...
+
+
+def _suspended_generator() -> object:
+    def hold(value: object) -> "Iterator[object]":
+        for number in range(100):  # Often enough for Python to specialise the instructions.
+            abs(number.real + 1)
+        yield None
+
+    next(generator := hold(...))
+    return generator
+
+
 class Snapshot:
     """The heap as it is when this is made. It keeps none of the program's objects alive.
 
@@ -39,14 +65,15 @@ class Snapshot:
         redact: bool = False,
         sampler: Sampler | None = None,
         moments: "Sequence[Moment]" = (),
+        occasion: str = "asked",
     ) -> None:
-        require_known_layouts("a snapshot")
+        _require_layouts()
         # Not `with unobserved()`: before 3.14 its `__exit__` would show, as held by C code.
         core.pause()
         try:
             sampler = sampler or _densest_sampler()
             recorder = sampler._recorder if sampler else None
-            self._graph = core.HeapGraph(scope(), redact, recorder, _ticks(moments))
+            self._graph = core.HeapGraph(scope(occasion), redact, recorder, _ticks(moments))
             self.node_count = self._graph.node_count()
         except MemoryError:
             raise Error(_LACK_OF_MEMORY) from None
@@ -100,12 +127,16 @@ def write_heap_snapshot(path: StrPath, *, redact: bool = False) -> None:
     `.heaptimeline` adds their times, and needs a sampler with an interval of 1. `redact` leaves
     out the contents of strings, numbers and dict keys.
     """
+    write_snapshot_here(path, redact)
+
+
+def write_snapshot_here(path: StrPath, redact: bool, occasion: str = "asked") -> None:
     core.lend_frames(_FRAMES_NEEDED)  # The program may be at its recursion limit.
     try:
         with unobserved():
             name = os.fsdecode(path)
             moments = _timeline_moments(name) if is_timeline(name) else ()
-        snapshot = Snapshot(redact=redact, moments=moments)
+        snapshot = Snapshot(redact=redact, moments=moments, occasion=occasion)
         with unobserved(), whole_file(name, _OWNER_ONLY) as stream:
             stream.writelines(snapshot.chunks())
     finally:
@@ -114,10 +145,10 @@ def write_heap_snapshot(path: StrPath, *, redact: bool = False) -> None:
 
 def write_snapshot_from_copy(path: StrPath, redact: bool = False) -> None:
     """The same from a forked copy, so that only this thread waits for longer than the fork."""
-    require_known_layouts("a snapshot")
     core.lend_frames(_FRAMES_NEEDED)
     core.pause()
     try:
+        _require_layouts()
         if is_timeline(name := os.fsdecode(path)) or is_special(path):
             return write_heap_snapshot(path, redact=redact)
         sampler, target = _densest_sampler(), os.path.realpath(name)
@@ -132,6 +163,27 @@ def write_snapshot_from_copy(path: StrPath, redact: bool = False) -> None:
     finally:
         core.unpause()
         core.lend_frames(-_FRAMES_NEEDED)
+
+
+class SnapshotCopy:
+    """A forked copy that writes a snapshot while nobody waits. Its tables may take `budget`."""
+
+    def __init__(self, path: str, redact: bool, occasion: str, budget: int) -> None:
+        _require_layouts()
+        sampler, target = _densest_sampler(), os.path.realpath(path)
+        self._path, self._draft, self.failure = path, draft_name(target), ""
+        names = [os.fsencode(each) for each in (os.path.dirname(target), self._draft, target)]
+        recorder = sampler._recorder if sampler else None
+        self.pid = core.start_snapshot_copy(scope(occasion), redact, recorder, budget, *names)
+        if self.pid < 0:
+            raise Error(f"cannot write {path}: {_cause_of_failure(-self.pid)}")
+
+    def poll(self, kill: bool = False) -> bool:
+        """Whether it has ended. After that, it must not be asked again."""
+        if status := core.poll_copy(self.pid, kill):
+            remove_draft(self._draft)
+            self.failure = f"cannot write {self._path}: {_cause_of_failure(status)}"
+        return status is not None
 
 
 def _cause_of_failure(status: int) -> str:

@@ -25,12 +25,17 @@ def main(arguments: list[str]) -> int:
         metavar="FILE:LINE",
         help="only what this line and its calls allocated",
     )
+    parser.add_argument(
+        "--variables",
+        action="store_true",
+        help="your own variables, by what each keeps alive, and which are never read again",
+    )
     parser.add_listing_options(rows=10)
     options = parser.parse_intermixed_args(arguments)
 
     own = {"old": options.old, "line": options.line, "class_": options.name, "n": options.n}
-    answer = profiles.ask(api.why, options, options.file, **own)
+    answer = profiles.ask(api.why, options, options.file, **own, variables=options.variables)
     if lack := nothing_found(answer):
         report(f"{display_name(options.file)} has {lack}")
-    show(answer, options.json, lambda why: [] if lack else why_as_text(why))
+    show(answer, options.json, lambda why: [] if lack else why_as_text(why, options.file))
     return 0

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from devheap import columns
 from devheap.columns import Column, Numbers
 from devheap.model.frames import CallFrame
+from devheap.model.ownership import is_own_file
 
 
 class EdgeType(IntEnum):
@@ -50,6 +51,40 @@ class Allocations(NamedTuple):
         return Allocations(*(columns.gather(values, indexes, "Q") for values in self))
 
 
+class Frame(NamedTuple):
+    """Of a thread, a generator, a greenlet or a traceback. `node` has its variables."""
+
+    node: int
+    code: int
+    file: str
+    offset: int
+    line: int
+
+
+class Action(IntEnum):
+    """As in _native/cpython/bytecode.h."""
+
+    READ = 0
+    WRITE = 1
+    READ_GLOBAL = 2
+    WRITE_GLOBAL = 3
+    ATTRIBUTE = 4
+    JUMP = 5
+    BRANCH = 6
+    STOP = 7
+    DISCARD = 8
+    HANDLER = 9
+
+
+class Instruction(NamedTuple):
+    offset: int
+    action: int
+    name: str
+    target: int
+    line: int
+    """For a handler, the offset at which its range ends."""
+
+
 @dataclass
 class PythonFacts:
     """What devheap adds to a snapshot. Older files lack most of it."""
@@ -72,6 +107,34 @@ class PythonFacts:
     """Its nodes are all the root."""
     bounds: dict[int, int] = field(default_factory=dict)
     """The most items that a node will keep."""
+    pid: int | None = None
+    started: int | None = None
+    """When the sampler did, in milliseconds since 1970."""
+    peak: int | None = None
+    """The sampler's highest total so far."""
+    moment: str | None = None
+    """Why it was taken now: `end`, `peak`, `level` or `asked`."""
+    command: list[str] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
+    sources: dict[int, tuple[str, int]] = field(default_factory=dict)
+    """The file and first line of each code object and module that lies outside the libraries."""
+    names: dict[int, set[str]] = field(default_factory=dict)
+    """The globals and attributes that those code objects use."""
+    instructions: dict[int, list[Instruction]] = field(default_factory=dict)
+    """Of those that have a frame."""
+    views: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For a view of a large buffer: the buffer's node, and the bytes that it shows."""
+    pinned: Sequence[int] = ()
+    """Nodes that have more references than edges."""
+    orphans: list[tuple[int, ...]] = field(default_factory=list)
+    """Sampled objects with no node: their class's node, trace id, references and bytes."""
+
+    @cached_property
+    def frames_by_node(self) -> dict[int, list[Frame]]:
+        found: dict[int, list[Frame]] = {}
+        for frame in self.frames:
+            found.setdefault(frame.node, []).append(frame)
+        return found
 
 
 @dataclass
@@ -113,6 +176,16 @@ class ObjectGraph:
         if self.edge_types[edge] in (EdgeType.ELEMENT, EdgeType.HIDDEN):
             return str(self.edge_names[edge])
         return self.strings[self.edge_names[edge]]
+
+    def follow(self, node: int, name: str) -> int | None:
+        """The target of the node's first edge with this name."""
+        edges = (edge for edge in self.edges_of(node) if self.edge_name(edge) == name)
+        return next(map(self.targets.__getitem__, edges), None)
+
+    def is_own(self, code: int) -> bool:
+        """Whether the user wrote it. Other names in angle brackets are of generated code."""
+        file = self.facts.sources.get(code, ("<",))[0]
+        return is_own_file(file) or (file == "<string>" and self.facts.command == ["-c"])
 
     def nodes_of_type(self, *names: str) -> Column:
         wanted = bytes(name in names for name in self.type_names)

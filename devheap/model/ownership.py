@@ -28,6 +28,12 @@ def is_library(url: str, library_paths: Iterable[str] = ()) -> bool:
     return url.startswith(folders) if folders else bool(_STANDARD.match(url))
 
 
+@cache
+def is_own_file(url: str) -> bool:
+    """Where the path alone must tell."""
+    return url.startswith(_TYPED_BY_HAND) if url[:1] in "<" else not is_library(url)
+
+
 def is_under(file: str, path: str) -> bool:
     return file == path or file.startswith(posixpath.join(path, ""))
 

@@ -36,6 +36,17 @@ def _path(text: str, option: str) -> str:
     return os.path.abspath(text) if not text.endswith(os.sep) else text
 
 
+def _moment(text: str, option: str) -> str:
+    try:
+        if text.endswith("%") and 0 < float(text[:-1]) < 100:
+            return f"{float(text[:-1])}%"
+        return {"end": "", "peak": "peak"}[text] if text.isalpha() else str(parse_size(text))
+    except (ValueError, KeyError, UsageError):
+        raise UsageError(
+            f"{option} {text!r} is not end, peak, a size such as 2GiB, or a share below 100%"
+        ) from None
+
+
 def _cpu_interval(text: str, option: str) -> float:
     from devheap.capture.cpu_profiler import parse_cpu_interval
 
@@ -80,6 +91,7 @@ OPTIONS: "dict[str, tuple[str, Reader | None, str]]" = {
     "--every": ("SECONDS", parse_seconds, "dump the live view to STEM[.PID].dump-N.heapprofile"),
     "--signal": ("NAME", _signal, "dump it on this signal, such as USR1"),
     "--snapshot": ("FILE", _path, "a .heapsnapshot or .heaptimeline at the end; dumps get one too"),
+    "--snapshot-at": ("WHEN", _moment, "take it at: end, peak, a size, or 80% of the memory limit"),
     "--redact": ("", None, "leave strings, numbers and dict keys out of snapshots"),
     "--cpu": ("FILE", _path, "also write a .cpuprofile of the first process"),
     "--cpu-interval": ("TIME", _cpu_interval, "CPU time between its samples (1ms)"),

@@ -29,6 +29,8 @@ class Settings:
     every = 0.0
     signal = 0
     snapshot = ""
+    snapshot_at = ""
+    """Empty for the end; else `peak`, a number of bytes, or a percentage."""
     redact = False
     cpu = ""
     cpu_interval = 0.0

@@ -21,6 +21,7 @@ int bind_sockets(PyObject *module);
 int bind_process(PyObject *module);
 int bind_threads(PyObject *module);
 int bind_snapshot(PyObject *module);
+int bind_trigger(PyObject *module);
 int bind_preview(PyObject *module);
 int bind_timeline(PyObject *module);
 int bind_graphs(PyObject *module);

@@ -74,9 +74,49 @@ static PyObject *find_outermost(PyObject *module, PyObject *arguments)
                 : PyErr_Format(PyExc_ValueError, "the arrays do not describe one tree");
 }
 
+/* Checks as it goes, since it may be called often to visit only a few nodes. */
+static PyObject *spread(const Py_buffer *buffers)
+{
+    const uint32_t *first_edges = buffers[FIRST_EDGES].buf, *targets = buffers[TARGETS].buf,
+                   *starts = buffers[FIRST_RESULT].buf;
+    const uint8_t *usable = buffers[USABLE].buf;
+    uint8_t *marks = buffers[STAGES].buf;
+    uint32_t *queue = buffers[SECOND_RESULT].buf;
+    size_t node_count = (size_t)buffers[STAGES].len, edge_count = (size_t)buffers[USABLE].len,
+           count = 0;
+    if ((size_t)buffers[FIRST_EDGES].len != (node_count + 1) * 4 ||
+        (size_t)buffers[TARGETS].len != edge_count * 4 ||
+        (size_t)buffers[SECOND_RESULT].len != node_count * 4)
+        return PyErr_Format(PyExc_ValueError, "the arrays do not describe one graph");
+    for (Py_ssize_t index = 0; index < buffers[FIRST_RESULT].len / 4; index++)
+        if (starts[index] < node_count && !marks[starts[index]])
+            marks[queue[count++] = starts[index]] = 1;
+    for (size_t next = 0; next < count; next++) {
+        size_t end = Py_MIN(first_edges[queue[next] + 1], edge_count);
+        for (size_t edge = first_edges[queue[next]]; edge < end; edge++)
+            if (usable[edge] && targets[edge] < node_count && !marks[targets[edge]])
+                marks[queue[count++] = targets[edge]] = 1;
+    }
+    return PyLong_FromSize_t(count);
+}
+
+static PyObject *mark_reached(PyObject *module, PyObject *arguments)
+{
+    Py_buffer buffers[BUFFER_COUNT];
+    if (!PyArg_ParseTuple(arguments, "y*y*y*w*y*w*", &buffers[FIRST_EDGES], &buffers[TARGETS],
+                          &buffers[USABLE], &buffers[STAGES], &buffers[FIRST_RESULT],
+                          &buffers[SECOND_RESULT]))
+        return NULL;
+    PyObject *count = spread(buffers);
+    for (int index = 0; index < BUFFER_COUNT; index++)
+        PyBuffer_Release(&buffers[index]);
+    return count;
+}
+
 static PyMethodDef functions[] = {
     {"breadth_first", search_breadth_first, METH_VARARGS, NULL},
     {"dominator_tree", search_dominators, METH_VARARGS, NULL},
+    {"mark_reached", mark_reached, METH_VARARGS, NULL},
     {"mark_outermost", find_outermost, METH_VARARGS, NULL},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "bindings/bindings.h"
 
 #include "cpython/objects.h"
+#include "cpython/proofs.h"
 #include "cpython/recursion.h"
 #include "snapshot/text.h"
 #include "system/forked_copy.h"
@@ -18,9 +19,10 @@ static int to_walk_options(PyObject *scope, void *result)
         PyErr_SetString(PyExc_TypeError, "expected a tuple");
         return 0;
     }
-    return PyArg_ParseTuple(scope, "O!O!O!", &PyTuple_Type, &options->excluded_objects,
+    return PyArg_ParseTuple(scope, "O!O!O!O!O!S", &PyTuple_Type, &options->excluded_objects,
                             &PyTuple_Type, &options->excluded_threads, &PyDict_Type,
-                            &options->thread_objects);
+                            &options->thread_objects, &PyTuple_Type, &options->libraries,
+                            &PyTuple_Type, &options->signal_handlers, &options->about);
 }
 
 static int to_recorder(PyObject *object, void *result)
@@ -117,6 +119,30 @@ static PyObject *snapshot_from_copy(PyObject *module, PyObject *arguments)
         take_snapshot_in_copy(&(Snapshot){0}, options, recorder, save_from_copy, &file));
 }
 
+static PyObject *start_snapshot_copy(PyObject *module, PyObject *arguments)
+{
+    WalkOptions options = {0};
+    int redact;
+    Recorder *recorder = NULL;
+    Py_ssize_t budget;
+    CopyFile file = {0};
+    if (!PyArg_ParseTuple(arguments, "O&pO&nyyy", to_walk_options, &options, &redact, to_recorder,
+                          &recorder, &budget, &file.folder, &file.draft, &file.path))
+        return NULL;
+    options.with_values = !redact;
+    return PyLong_FromLong(start_snapshot_in_copy(
+        &(Snapshot){0}, options, recorder, (size_t)Py_MAX(budget, 1), save_from_copy, &file));
+}
+
+static PyObject *prove_layouts(PyObject *module, PyObject *arguments)
+{
+    PyObject *instance, *generator;
+    if (!PyArg_ParseTuple(arguments, "OO", &instance, &generator))
+        return NULL;
+    layouts_prove_for_snapshots(instance, generator);
+    return PyBool_FromLong(proven.instances && proven.generators);
+}
+
 static PyObject *remembers(PyObject *module, PyObject *unused)
 {
     return PyBool_FromLong(known_ids() != NULL);
@@ -151,6 +177,8 @@ int bind_snapshot(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"snapshot_from_copy", snapshot_from_copy, METH_VARARGS, NULL},
+        {"start_snapshot_copy", start_snapshot_copy, METH_VARARGS, NULL},
+        {"prove_snapshot_layouts", prove_layouts, METH_VARARGS, NULL},
         {"remembers_snapshot", remembers, METH_NOARGS, NULL},
         {"forget_snapshots", forget, METH_NOARGS, NULL},
         {"lend_frames", lend_frames, METH_O, NULL},
@@ -158,7 +186,7 @@ int bind_snapshot(PyObject *module)
         {0},
     };
     objects_init();
-    if (PyModule_AddType(module, &HeapGraphType) < 0)
+    if (PyModule_AddType(module, &HeapGraphType) < 0 || bind_trigger(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

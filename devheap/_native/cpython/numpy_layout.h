@@ -6,7 +6,7 @@
 typedef struct {
     PyObject_HEAD
     PyTypeObject *scalar_type;
-    char kind;
+    char kind, type;
 } NumpyDtype;
 
 typedef struct {

@@ -359,6 +359,34 @@ Py_ssize_t container_bound(PyObject *object)
     return -1;
 }
 
+/* 0 for strings and records, whose size numpy 1 and 2 keep in different places. */
+static size_t array_bytes(const NumpyArray *array)
+{
+    static const char *const TYPES[] = {"?bB", "hHe", "iIf", "lLqQdFmMO", "D"};
+    size_t size = 0;
+    for (size_t power = 0; array->dtype && array->dtype->type && power < Py_ARRAY_LENGTH(TYPES);
+         power++)
+        size |= strchr(TYPES[power], array->dtype->type) ? (size_t)1 << power : 0;
+    for (int axis = 0; axis < array->dimensions; axis++)
+        size *= array->strides[axis] ? (size_t)array->shape[axis] : 1;
+    return size;
+}
+
+View view_of(PyObject *object)
+{
+    View view = {0};
+    NumpyArray *array = as_numpy_array(object);
+    PyMemoryViewObject *memory = PyMemoryView_Check(object) ? (PyMemoryViewObject *)object : NULL;
+    if (array)
+        view = (View){.base = array->base, .size = array->base ? array_bytes(array) : 0};
+    else if (memory && !(memory->flags & _Py_MEMORYVIEW_RELEASED) && memory->mbuf)
+        view = (View){.base = memory->mbuf->master.obj, .size = (size_t)memory->view.len};
+    if (view.base && view.size && view.size < (uint64_t)1 << 50)
+        view.base_size =
+            (array = as_numpy_array(view.base)) ? array_bytes(array) : object_size(view.base);
+    return view;
+}
+
 PyCFunction size_method(PyTypeObject *type)
 {
     for (; type && !is_measured_here(type); type = type->tp_base) {

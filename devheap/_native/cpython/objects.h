@@ -49,6 +49,13 @@ void *next_cache_entry(PyObject *object, void *entry, PyObject **key, PyObject *
 /* A deque's `maxlen` or an `lru_cache`'s `maxsize`; -1 for anything else. */
 Py_ssize_t container_bound(PyObject *object);
 
+/* A numpy array or a memoryview that shows `size` bytes of another object's buffer; else zeros. */
+typedef struct {
+    PyObject *base;
+    size_t size, base_size;
+} View;
+View view_of(PyObject *object);
+
 /* An instance keeps its attributes in a dict, or as bare values under its class's keys. */
 PyObject *instance_dict(PyObject *object);
 bool next_bare_attribute(PyObject *object, Py_ssize_t *position, PyObject **name, PyObject **value);

@@ -1,6 +1,11 @@
 #include "cpython/object_layouts.h"
 
+#include "cpython/bytecode.h"
+#include "cpython/interpreter_roots.h"
+#include "cpython/objects.h"
 #include "cpython/proofs.h"
+#include "system/peek.h"
+#include "system/system.h"
 
 Layouts proven;
 
@@ -107,7 +112,54 @@ static bool containers_are_as_expected(void)
 
 void layouts_prove(void)
 {
-    proven = (Layouts){frames_are_as_expected(), collector_is_as_expected(),
-                       contexts_are_as_expected(), containers_are_as_expected()};
+    proven = (Layouts){.frames = frames_are_as_expected(),
+                       .collector = collector_is_as_expected(),
+                       .contexts = contexts_are_as_expected(),
+                       .containers = containers_are_as_expected()};
+    PyErr_Clear();
+}
+
+static bool is_readable(const void *address)
+{
+    return address != NULL && (!peek_works() || system_is_readable((uintptr_t)address));
+}
+
+/* The instance's only attribute is `Ellipsis`, and is not yet in a dict. */
+static bool instance_is_as_expected(PyObject *instance)
+{
+    PyDictKeysObject *keys = shared_keys(Py_TYPE(instance));
+    PyDictValues *values = bare_values(instance);
+    if (!is_readable(keys) || !is_readable(values) || managed_dict(instance) != NULL ||
+        keys->dk_nentries != 1 || values->values[0] != Py_Ellipsis)
+        return false;
+    PyObject *dict = PyObject_GenericGetDict(instance, NULL), *name = NULL;
+    Py_ssize_t position = 0;
+    bool matches = dict && managed_dict(instance) == dict &&
+                   PyDict_Next(dict, &position, &name, NULL) && shared_key(keys, 0) == name;
+    Py_XDECREF(dict);
+    return matches;
+}
+
+/* The generator is suspended, and its only variable is `Ellipsis`. */
+static bool generator_is_as_expected(PyObject *generator)
+{
+    PyObject *object = PyObject_GetAttrString(generator, "gi_frame");
+    _PyInterpreterFrame *frame = generator_frame(generator);
+    int state = ((PyGenObject *)generator)->gi_frame_state;
+    bool matches = object && PyFrame_Check(object) &&
+                   frame_matches((PyFrameObject *)object, frame) && state != FRAME_EXECUTING &&
+                   state < FRAME_CLEARED && saved_slots(frame) >= 1 && saved_slots(frame) <= 2 &&
+                   frame_slot(frame, 0) == Py_Ellipsis &&
+                   generator_code(generator) == frame_code(frame);
+    Py_XDECREF(object);
+    return matches;
+}
+
+void layouts_prove_for_snapshots(PyObject *instance, PyObject *generator)
+{
+    proven.instances = instance_is_as_expected(instance);
+    proven.generators = PyGen_CheckExact(generator) && generator_is_as_expected(generator);
+    proven.bytecode = proven.generators && decodes_as_python_does(generator_code(generator));
+    proven.interpreter = interpreter_is_as_expected();
     PyErr_Clear();
 }

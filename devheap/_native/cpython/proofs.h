@@ -5,10 +5,12 @@
  * The free lists and pymalloc's pools have their own checks, in free_lists.c and allocator.c. */
 #pragma once
 
+#include <Python.h>
 #include <stdbool.h>
 
 typedef struct {
     bool frames, collector, contexts, containers;
+    bool instances, generators, bytecode, interpreter; /* Only snapshots read these. */
 } Layouts;
 
 /* What is not true here is never read. */
@@ -16,3 +18,5 @@ extern __attribute__((visibility("hidden"))) Layouts proven;
 
 /* Needs the GIL, and a Python frame on the stack. */
 void layouts_prove(void);
+/* The same for what only snapshots read. devheap/capture/snapshots.py makes the two specimens. */
+void layouts_prove_for_snapshots(PyObject *instance, PyObject *generator);

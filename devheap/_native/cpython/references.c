@@ -43,6 +43,7 @@ static void visit_set(PySetObject *set, ReferenceVisitor *visitor)
 static void visit_slots(_PyInterpreterFrame *frame, Py_ssize_t count, ReferenceVisitor *visitor)
 {
     PyCodeObject *code = frame_code(frame);
+    TELL(CODE, code, .index = 2 * (size_t)Py_MAX(_PyInterpreterFrame_LASTI(frame), 0));
     for (Py_ssize_t index = 0; index < count; index++) {
         if (index < code->co_nlocalsplus)
             TELL(VARIABLE, frame_slot(frame, index),
@@ -57,12 +58,12 @@ static bool is_running_generator(PyObject *object)
     return is_generator(object) && ((PyGenObject *)object)->gi_frame_state == FRAME_EXECUTING;
 }
 
+/* A running generator's variables show under the thread or the greenlet that runs it. */
 static void visit_generator(PyObject *generator, ReferenceVisitor *visitor)
 {
     _PyInterpreterFrame *frame = generator_frame(generator);
-    if (is_running_generator(generator))
-        visit_slots(frame, running_slots(frame, NULL), visitor);
-    else if (((PyGenObject *)generator)->gi_frame_state < FRAME_CLEARED)
+    if (!is_running_generator(generator) &&
+        ((PyGenObject *)generator)->gi_frame_state < FRAME_CLEARED)
         visit_slots(frame, saved_slots(frame), visitor);
 }
 

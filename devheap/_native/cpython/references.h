@@ -14,6 +14,7 @@ typedef enum {
     REFERENCE_WEAK,      /* the target may be half destroyed: compare its address, no more */
     REFERENCE_NAMESPACE, /* the dict that holds the attributes */
     REFERENCE_PART,      /* an object whose references and size are already told as the owner's */
+    REFERENCE_CODE,      /* what a frame runs, at the offset `index`; its variables follow */
     REFERENCE_UNNAMED,   /* all that the collector sees, which may repeat any of the above */
 } ReferenceKind;
 

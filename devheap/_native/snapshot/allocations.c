@@ -9,7 +9,7 @@ void copy_stacks(Allocations *allocations)
         allocations->store_copy = store_copy(store, 0, &allocations->store_copy_size);
 }
 
-static void note_block(Allocations *allocations, Graph *graph, uint32_t node, void *block)
+void note_block(Allocations *allocations, Graph *graph, uint32_t node, void *block)
 {
     if (block && may_be_sampled(block))
         graph->out_of_memory |= !LIST_APPEND(allocations->candidates, (Candidate){block, node});
@@ -86,6 +86,10 @@ static void match(const Allocations *allocations, Matching *matching, const Owne
             (!is_mapping && is_taken[blocks_slot_number(&recorder->blocks, block)]))
             continue;
         uint32_t node = may_be_pointer(block->address) ? owner_of_block(owners, block->address) : 0;
+        if (node == 0 && !is_mapping && may_be_pointer(block->address) &&
+            recorder->store.nodes[block->node].memory == MEMORY_PYTHON)
+            facts_note_orphan(allocations->facts, matching->graph, (void *)block->address,
+                              block->size, block->node, block_tally(block).bytes);
         has_memory &= LIST_APPEND(others, (OtherBlock){block->node, node, block});
     }
     matching->graph->out_of_memory |=

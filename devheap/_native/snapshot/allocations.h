@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "sampler/recorder.h"
+#include "snapshot/facts.h"
 #include "snapshot/graph.h"
 #include "snapshot/owners.h"
 
@@ -23,9 +24,10 @@ typedef struct {
     uint64_t live;
 } AllocationTable;
 
-/* Start it zeroed but for `recorder`. */
+/* Start it zeroed but for `recorder` and `facts`. */
 typedef struct {
     Recorder *recorder;
+    Facts *facts;
     uint64_t last_ordinal; /* at the instant of the walk */
     LIST(Candidate) candidates;
     Header *store_copy; /* Free it with `pages_free`. */
@@ -38,6 +40,8 @@ void copy_stacks(Allocations *allocations);
 
 /* During the walk: notes the object's blocks that may have been sampled. */
 void note_blocks(Allocations *allocations, Graph *graph, uint32_t node, PyObject *object);
+
+void note_block(Allocations *allocations, Graph *graph, uint32_t node, void *block);
 
 /* After it: fills the table, gives each node the sample of its largest block, and copies the
  * stacks. With an interval of 1 the table leaves out objects' own blocks, which the nodes tell. */

@@ -38,6 +38,7 @@ typedef struct {
     uint64_t is_object : 1;  /* else a thread, a frame, native memory or a grouping of ours */
     uint64_t is_newborn : 1; /* its block was freed since the last snapshot */
     uint64_t is_sampled : 1;
+    uint64_t is_listed : 1; /* a code object whose instructions are among the facts */
     uint32_t name;
     uint32_t edge_count; /* Edges are grouped by owner, in node order. */
     union {

@@ -7,6 +7,13 @@
 
 enum { HEADER_SIZE = 16, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 
+static size_t limit, used; /* Counted only while there is a limit. */
+
+void scratch_limit(size_t size)
+{
+    limit = size;
+}
+
 static size_t *header_of(void *memory)
 {
     return (size_t *)((char *)memory - HEADER_SIZE);
@@ -20,6 +27,8 @@ void *scratch_new(size_t count, size_t item_size)
 void *scratch_grow(void *memory, size_t size)
 {
     size += HEADER_SIZE;
+    if (limit && (used += size - (memory ? *header_of(memory) : 0)) > limit)
+        return NULL;
     size_t *header = memory ? system_remap(header_of(memory), *header_of(memory), size)
                             : system_map(size, MAP_OWN);
     if (header == NULL)
@@ -30,6 +39,8 @@ void *scratch_grow(void *memory, size_t size)
 
 void scratch_free(void *memory)
 {
+    if (memory && limit)
+        used -= *header_of(memory) < used ? *header_of(memory) : used;
     if (memory)
         system_unmap(header_of(memory), *header_of(memory));
 }

@@ -13,3 +13,6 @@ void scratch_free(void *memory);
 
 /* A stable sort by the `uint64_t` with which each item begins. False without memory. */
 bool scratch_sort(void *items, size_t count, size_t item_size);
+
+/* From now on, fails rather than have more than this in all. Only for a forked copy. */
+void scratch_limit(size_t size);

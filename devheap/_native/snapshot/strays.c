@@ -1,6 +1,8 @@
 #include "snapshot/strays.h"
 
+#include "cpython/interpreter_roots.h"
 #include "cpython/objects.h"
+#include "cpython/proofs.h"
 #include "snapshot/pointer_search.h"
 
 /* NULL for a node that is no stray. */
@@ -41,6 +43,24 @@ typedef struct {
     Strays *strays;
     Graph *graph;
 } Traversal;
+
+static void add_root(void *context, const char *name, void *address)
+{
+    Traversal *traversal = context;
+    if (address)
+        traversal->graph->out_of_memory |=
+            !LIST_APPEND(traversal->strays->roots, (NamedRoot){name, ~(uintptr_t)address});
+}
+
+void strays_find_roots(Strays *strays, Graph *graph, PyObject *signal_handlers)
+{
+    Traversal traversal = {strays, graph};
+    if (proven.interpreter)
+        visit_interpreter_roots(add_root, &traversal);
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(signal_handlers); index++)
+        add_root(&traversal, "(handlers of signal.signal)",
+                 PyLong_AsVoidPtr(PyTuple_GET_ITEM(signal_handlers, index)));
+}
 
 static int count_as_seen(PyObject *object, void *context)
 {
@@ -267,6 +287,24 @@ static void link_group(Graph *graph, const char *name, uint32_t group)
         graph_add_late_edge(graph, 0, EDGE_INTERNAL, graph_add_name(graph, name), group);
 }
 
+static bool is_named_root(const Adoption *adoption, uint32_t stray)
+{
+    return adoption->all[stray].is_named_root;
+}
+
+static void adopt_named_roots(Adoption *adoption)
+{
+    Strays *strays = adoption->strays;
+    for (size_t index = 0; index < strays->roots.count; index++) {
+        NamedRoot root = strays->roots.items[index];
+        Stray *stray = stray_at(strays, adoption->graph, (void *)~root.complement);
+        if (stray)
+            stray->is_named_root = true;
+        if (index + 1 == strays->roots.count || strays->roots.items[index + 1].name != root.name)
+            link_group(adoption->graph, root.name, add_group(adoption, root.name, is_named_root));
+    }
+}
+
 static void adopt(Adoption *adoption, const Spans *spans)
 {
     Graph *graph = adoption->graph;
@@ -281,6 +319,7 @@ static void adopt(Adoption *adoption, const Spans *spans)
         if (edge.type != EDGE_WEAK && edge.target >= graph->first_stray)
             mark_reach(adoption, edge.target - graph->first_stray, ADOPTED);
     }
+    adopt_named_roots(adoption);
     count_pointers(adoption, spans);
     static const char HELD[] = "(held by C code)", CYCLES[] = "(cycles with no root)";
     link_group(graph, HELD, add_group(adoption, HELD, is_held_by_c_code));
@@ -314,4 +353,5 @@ void adopt_strays(Strays *strays, Graph *graph, const Spans *spans)
     scratch_free(first_edges);
     scratch_free(adoption);
     LIST_CLEAR(strays->all);
+    LIST_CLEAR(strays->roots);
 }

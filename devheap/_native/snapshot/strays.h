@@ -14,14 +14,24 @@ typedef struct {
     uint32_t pointers;          /* How often its address is in memory. */
     uint16_t is_tracked : 1, is_frozen : 1;
     uint16_t has_hidden_holder : 1, is_in_variable : 1; /* The second is a C variable. */
-    uint16_t hides_references : 1, is_kept_by_block : 1;
+    uint16_t hides_references : 1, is_kept_by_block : 1, is_named_root : 1;
     uint8_t marks;
 } Stray;
 
-/* Start it zeroed. Its items are the nodes from the graph's `first_stray` on. */
+/* An object that the interpreter holds. Roots of one kind follow each other, and share a name. */
+typedef struct {
+    const char *name;
+    uintptr_t complement; /* Of its address. The address itself would pass for a pointer to it. */
+} NamedRoot;
+
+/* Start it zeroed. `all` has the nodes from the graph's `first_stray` on. */
 typedef struct {
     LIST(Stray) all;
+    LIST(NamedRoot) roots;
 } Strays;
+
+/* Before the walk. `signal_handlers` is a tuple of addresses. */
+void strays_find_roots(Strays *strays, Graph *graph, PyObject *signal_handlers);
 
 /* During the walk: for each object, and then for each that the collector tracks. */
 void strays_note_object(Strays *strays, Graph *graph, uint32_t node, PyObject *object);

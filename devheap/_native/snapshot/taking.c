@@ -9,6 +9,8 @@
 #include "system/system.h"
 
 enum { SMALLEST_OBJECT = 16, MOST_STATIC_OBJECTS = 1 << 20, SECONDS_FOR_SIZES = 60 };
+/* While memory is rising, a later copy soon takes this one's place. */
+enum { MICROSECONDS_TO_BE_REPLACED = 50000 };
 
 typedef struct {
     Snapshot *snapshot;
@@ -16,6 +18,8 @@ typedef struct {
     Allocations allocations;
     Owners owners;
     Strays strays;
+    WalkOptions options;
+    size_t budget; /* Not 0 for a copy that nobody waits for. */
     bool wants_copy;
     int copy; /* What `copy_fork` gave. */
     KnownIds *ids;
@@ -36,11 +40,19 @@ static bool begin(void *context)
 {
     Taking *taking = context;
     Recorder *recorder = taking->allocations.recorder;
-    survivors_set_aside();
+    if (!taking->budget)
+        survivors_set_aside();
     if (taking->wants_copy)
         fork_copy(taking);
     if (taking->copy)
         return false;
+    if (taking->budget) {
+        system_nap(MICROSECONDS_TO_BE_REPLACED);
+        scratch_limit(taking->budget);
+        known_ids_forget();
+        taking->ids = known_ids_begin_next(0);
+    }
+    strays_find_roots(&taking->strays, &taking->snapshot->graph, taking->options.signal_handlers);
     if (recorder)
         taking->allocations.last_ordinal =
             __atomic_load_n(&recorder->last_ordinal, __ATOMIC_RELAXED);
@@ -57,11 +69,22 @@ static bool take_notes(void *context, Graph *graph, uint32_t node, PyObject *obj
     defer_size(&taking->sizes, graph, node, object);
     if (taking->allocations.recorder)
         note_blocks(&taking->allocations, graph, node, object);
-    Py_ssize_t most_items = container_bound(object);
-    if (most_items >= 0)
-        graph->out_of_memory |=
-            !LIST_APPEND(taking->snapshot->bounds, (Bound){node, (uint64_t)most_items});
+    facts_note_object(&taking->snapshot->facts, graph, node, object, taking->options.libraries);
     return true;
+}
+
+static void note_frame(void *context, Graph *graph, uint32_t node, PyCodeObject *code, int offset)
+{
+    Taking *taking = context;
+    facts_note_frame(&taking->snapshot->facts, graph, node, code, offset,
+                     taking->options.libraries);
+}
+
+static void note_frame_stack(void *context, Graph *graph, uint32_t node, void *block)
+{
+    Taking *taking = context;
+    if (taking->allocations.recorder)
+        note_block(&taking->allocations, graph, node, block);
 }
 
 static void note_tracked(void *context, Graph *graph, PyObject *object, bool is_frozen)
@@ -74,6 +97,11 @@ static void walk(Taking *taking, WalkOptions options, Recorder *recorder)
     Snapshot *snapshot = taking->snapshot;
     snapshot->interval = recorder ? recorder->settings.interval : 0;
     taking->allocations.recorder = recorder;
+    taking->allocations.facts = &snapshot->facts;
+    taking->options = options;
+    snprintf(snapshot->about, LONGEST_ABOUT, "%s", PyBytes_AS_STRING(options.about));
+    options.on_frame = note_frame;
+    options.on_frame_stack = note_frame_stack;
     options.on_start = begin;
     options.on_object = take_notes;
     options.on_tracked = note_tracked;
@@ -88,6 +116,7 @@ static bool finish(Taking *taking)
     Allocations *allocations = &taking->allocations;
     snapshot->has_native_memory = taking->owners.spans.cache != NULL;
     if (!graph_failed(graph)) {
+        facts_find_pinned(&snapshot->facts, graph);
         strays_count_edges(&taking->strays, graph);
         owners_search(&taking->owners, graph, &taking->strays, snapshot->interval);
     }
@@ -102,8 +131,11 @@ static bool finish(Taking *taking)
     if (allocations->recorder)
         attach_samples(allocations, graph, &taking->owners, &snapshot->allocations);
     owners_free(&taking->owners);
-    if (allocations->store_copy)
+    if (allocations->store_copy) {
+        snapshot->peak = allocations->store_copy->peak;
+        snapshot->start_date = allocations->store_copy->start_date;
         write_traces(&snapshot->traces, graph, allocations->store_copy);
+    }
     split_huge_nodes(graph);
     graph_place_late_edges(graph);
     if (!taking->wants_copy)
@@ -159,12 +191,24 @@ int take_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *rec
     return status;
 }
 
+int start_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *recorder,
+                           size_t budget, int save(const Snapshot *, void *), void *context)
+{
+    Taking taking = {.snapshot = snapshot, .budget = budget, .wants_copy = true, .copy = -ENOMEM};
+    snapshot->rss = system_residency().anonymous;
+    walk(&taking, options, recorder);
+    if (taking.copy == 0)
+        copy_exit(finish(&taking) ? save(snapshot, context) : ENOMEM);
+    pages_free(taking.allocations.store_copy, taking.allocations.store_copy_size);
+    return taking.copy;
+}
+
 void snapshot_free(Snapshot *snapshot)
 {
     graph_free(&snapshot->graph);
     traces_free(&snapshot->traces);
     LIST_CLEAR(snapshot->allocations.rows);
-    LIST_CLEAR(snapshot->bounds);
+    facts_free(&snapshot->facts);
     LIST_CLEAR(snapshot->ticks);
 }
 

@@ -9,16 +9,15 @@
 #include "snapshot/traces.h"
 #include "snapshot/walk.h"
 
-typedef struct {
-    uint32_t node;
-    uint64_t most_items;
-} Bound;
+enum { LONGEST_ABOUT = 2048 };
 
 typedef struct {
     Graph graph;
     Traces traces;
     AllocationTable allocations;
-    LIST(Bound) bounds;
+    Facts facts;
+    char about[LONGEST_ABOUT]; /* As in `WalkOptions`. */
+    uint64_t peak, start_date; /* The recorder's. */
     LIST(Tick) ticks;
     uint64_t interval; /* 0 without a recorder. */
     uint64_t series, sequence, rss;
@@ -34,6 +33,11 @@ bool take_snapshot(Snapshot *snapshot, WalkOptions options, Recorder *recorder);
  * returns 0 or an errno. Gives the same, or a signal's negated number if the copy died of it. */
 int take_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *recorder,
                           int save(const Snapshot *, void *context), void *context);
+
+/* The same without the wait, and with ids of its own. The copy's tables may take `budget` bytes.
+ * Gives its pid, or a negated errno. */
+int start_snapshot_in_copy(Snapshot *snapshot, WalkOptions options, Recorder *recorder,
+                           size_t budget, int save(const Snapshot *, void *context), void *context);
 
 void snapshot_free(Snapshot *snapshot);
 

@@ -57,6 +57,9 @@ static char *write_header(char *text, const Snapshot *snapshot, size_t index)
     if (snapshot->interval)
         text += sprintf(text, ",\"interval\":%" PRIu64 ",\"live\":%" PRIu64, snapshot->interval,
                         snapshot->allocations.live);
+    if (snapshot->start_date)
+        text += sprintf(text, ",\"peak\":%" PRIu64 ",\"started\":%" PRIu64, snapshot->peak,
+                        snapshot->start_date / 1000000);
     return text;
 }
 
@@ -68,12 +71,27 @@ static char *write_allocation(char *text, const Snapshot *snapshot, size_t index
     return ROW(row.node, row.stack + 1, row.bytes, (row.count + COUNT_UNIT / 2) / COUNT_UNIT);
 }
 
-static char *write_bound(char *text, const Snapshot *snapshot, size_t index)
+static char *write_about(char *text, const Snapshot *snapshot, size_t index)
 {
-    if (index == snapshot->bounds.count)
-        return NULL;
-    return ROW(snapshot->bounds.items[index].node, snapshot->bounds.items[index].most_items);
+    return index ? NULL : text + sprintf(text, "%s", snapshot->about);
 }
+
+#define FACT_WRITER(name, kind)                                                                    \
+    static char *name(char *text, const Snapshot *snapshot, size_t index)                          \
+    {                                                                                              \
+        const Facts *facts = &snapshot->facts;                                                     \
+        return index < facts->tables[kind].count ? ROW(facts->tables[kind].items[index]) - 1       \
+                                                 : NULL;                                           \
+    }
+
+FACT_WRITER(write_bounds, FACT_BOUNDS)
+FACT_WRITER(write_frames, FACT_FRAMES)
+FACT_WRITER(write_sources, FACT_SOURCES)
+FACT_WRITER(write_names, FACT_NAMES)
+FACT_WRITER(write_instructions, FACT_INSTRUCTIONS)
+FACT_WRITER(write_views, FACT_VIEWS)
+FACT_WRITER(write_pinned, FACT_PINNED)
+FACT_WRITER(write_orphans, FACT_ORPHANS)
 
 static char *write_node(char *text, const Snapshot *snapshot, size_t index)
 {
@@ -128,9 +146,17 @@ static const struct {
     ItemWriter *write_item;
     const char *after;
 } PARTS[] = {
-    {write_header, ",\"allocations\":["},
+    {write_header, ""},
+    {write_about, ",\"allocations\":["},
     {write_allocation, "],\"bounds\":["},
-    {write_bound, "]}},\n\"nodes\":["},
+    {write_bounds, "],\n\"frames\":["},
+    {write_frames, "],\n\"sources\":["},
+    {write_sources, "],\n\"names\":["},
+    {write_names, "],\n\"instructions\":["},
+    {write_instructions, "],\n\"views\":["},
+    {write_views, "],\n\"pinned\":["},
+    {write_pinned, "],\n\"orphans\":["},
+    {write_orphans, "]}},\n\"nodes\":["},
     {write_node, "],\n\"edges\":["},
     {write_edge, "],\n\"trace_function_infos\":["},
     {write_functions, "],\n\"trace_tree\":["},

@@ -143,6 +143,12 @@ static void link_reference(ReferenceVisitor *visitor, const Reference *reference
         if (graph_find(graph, target) == NO_NODE)
             graph_add_alias(graph, target, walk->owner);
         break;
+    case REFERENCE_CODE:
+        link_to(walk, EDGE_HIDDEN, 0, target);
+        if (walk->options->on_frame)
+            walk->options->on_frame(walk->options->context, graph, walk->owner,
+                                    (PyCodeObject *)target, (int)reference->index);
+        break;
     case REFERENCE_UNNAMED: link_to(walk, EDGE_HIDDEN, 0, target); break;
     }
 }
@@ -170,6 +176,11 @@ static void expand_thread(Walk *walk, PyThreadState *thread)
         graph_add_edge(walk->graph, walk->owner, EDGE_PROPERTY, name, node);
     }
     visit_thread_references(thread, &walk->visitor);
+    for (_PyStackChunk *chunk = thread->datastack_chunk; chunk; chunk = chunk->previous) {
+        walk->graph->nodes.items[walk->owner].size += chunk->size;
+        if (walk->options->on_frame_stack)
+            walk->options->on_frame_stack(walk->options->context, walk->graph, walk->owner, chunk);
+    }
 }
 
 static void link_modules(Walk *walk, bool main_only)

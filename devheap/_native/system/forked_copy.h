@@ -15,6 +15,9 @@ _Noreturn void copy_exit(int status);
 
 /* Its exit status, or the negated number of the signal that it died of. */
 int copy_wait(int pid);
+/* The same without waiting. False while it runs. */
+bool copy_has_ended(int pid, int *status);
+void copy_kill(int pid);
 
 /* A file that appears whole or not at all. `draft` is a free name in the same folder. */
 typedef struct {

@@ -50,6 +50,29 @@ class SnapshotFacts(SnapshotModel):
     bounds: list[Bytes] = Field(
         [], description="Rows of node number and a deque's `maxlen` or an lru_cache's `maxsize`."
     )
+    pid: Count | None = None
+    started: Bytes | None = Field(None, description="The sampler's start, in ms since 1970.")
+    peak: Bytes | None = Field(None, description="The sampler's highest total so far.")
+    moment: str | None = Field(None, description="`end`, `peak`, `level` or `asked`.")
+    command: list[str] = Field([], description="The script, `-m MODULE` or `-c`.")
+    frames: list[Bytes] = Field(
+        [], description="Rows of node, its code's node, file (a string), offset and line."
+    )
+    sources: list[Bytes] = Field(
+        [], description="Rows of node, file and first line, for the user's own code and modules."
+    )
+    names: list[Bytes] = Field([], description="Rows of such code's node and a name in it.")
+    instructions: list[Bytes] = Field(
+        [],
+        description="Rows of such a code's node, offset, action, a name or a target, and line. "
+        "The actions are read, write, read a global, write one, get an attribute, jump, branch, "
+        "stop, end a statement, and handle exceptions up to the offset in the last column.",
+    )
+    views: list[Bytes] = Field([], description="Rows of a view's node, its base's, and its bytes.")
+    pinned: list[Bytes] = Field([], description="Nodes that have more references than edges.")
+    orphans: list[Bytes] = Field(
+        [], description="Rows of class's node, trace id, references and bytes, for unowned objects."
+    )
 
 
 class SnapshotHeader(SnapshotModel):

@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from devheap import columns
@@ -25,9 +26,12 @@ from devheap.formats.devtools.snapshot_rules import (
 )
 from devheap.formats.devtools.string_table import StringTable
 from devheap.model.object_graph import (
+    Action,
     Allocations,
     AllocationStack,
     EdgeType,
+    Frame,
+    Instruction,
     ObjectGraph,
     PythonFacts,
 )
@@ -165,12 +169,35 @@ def _graph_of(document: Document) -> ObjectGraph:
 def _facts(document: Document) -> PythonFacts:
     written = document["snapshot"].get("devheap") or {}
     rows = Allocations(*(array("Q", each) for each in fact_columns(document, "allocations")))
-    plain = ("interval", "series", "sequence", "rss", "live", "has_native_memory")
+    plain: tuple[str, ...] = ("interval", "series", "sequence", "rss", "live", "has_native_memory")
+    plain += ("pid", "started", "peak", "moment")
+    text = cache(document["strings"].__getitem__)
+
+    def table(key: str) -> Iterator[tuple[int, ...]]:
+        return zip(*fact_columns(document, key), strict=True)
+
+    names: dict[int, set[str]] = {}
+    for code, name in table("names"):
+        names.setdefault(code, set()).add(text(name))
+    instructions: dict[int, list[Instruction]] = {}
+    for code, offset, action, operand, line in table("instructions"):
+        name, target = (text(operand), 0) if action <= Action.ATTRIBUTE else ("", operand)
+        instructions.setdefault(code, []).append(Instruction(offset, action, name, target, line))
     return PythonFacts(
         **{key: written.get(key) for key in plain},
         owned=rows.only(columns.where(rows.nodes)),
         unowned=rows.only(columns.where(bytes(not node for node in rows.nodes))),
         bounds=dict(zip(*fact_columns(document, "bounds"), strict=True)),
+        command=written.get("command", []),
+        frames=[
+            Frame(n, code, text(file), at, line) for n, code, file, at, line in table("frames")
+        ],
+        sources={node: (text(file), line) for node, file, line in table("sources")},
+        names=names,
+        instructions=instructions,
+        views={node: (base, size) for node, base, size in table("views")},
+        pinned=written.get("pinned", ()),
+        orphans=list(table("orphans")),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from devheap import columns
 from devheap.formats.devtools.faults import Fault
 from devheap.formats.devtools.string_table import StringTable
-from devheap.model.object_graph import EdgeType
+from devheap.model.object_graph import Action, EdgeType
 
 LARGEST_NUMBER = 2**32 - 1
 """DevTools keeps the low 32 bits of anything larger."""
@@ -39,7 +39,11 @@ _LAYOUTS = {
     "locations": _Layout("location_fields", ("object_index", "script_id", "line", "column")),
 }
 _FLAT = [key for key in _LAYOUTS if key != "trace_tree"]
-_FACT_WIDTHS = {"allocations": 4, "bounds": 2}
+# A letter for each column of our own tables: n is a node, s a string, and - any number.
+_FACT_COLUMNS = {
+    **{"allocations": "n---", "bounds": "n-", "frames": "nns--", "sources": "ns-", "names": "ns"},
+    **{"instructions": "n----", "views": "nn-", "pinned": "n", "orphans": "n---"},
+}
 
 
 def is_array(value: object) -> bool:
@@ -65,7 +69,7 @@ def type_names(document: Document, key: str) -> Any:
 
 
 def fact_columns(document: Document, key: str) -> list[list[int]]:
-    rows, width = (document["snapshot"].get("devheap") or {}).get(key, []), _FACT_WIDTHS[key]
+    rows, width = (document["snapshot"].get("devheap") or {}).get(key, []), len(_FACT_COLUMNS[key])
     return [rows[index::width] for index in range(width)]
 
 
@@ -205,12 +209,23 @@ def trace_faults(document: Document) -> Iterator[Fault]:
 
 
 def fact_faults(document: Document) -> Iterator[Fault]:
-    for key, width in _FACT_WIDTHS.items():
-        nodes, *others = fact_columns(document, key)
-        if len(nodes) != len(others[-1]):
-            yield Fault(f"$.snapshot.devheap.{key}", f"its items do not make rows of {width}")
-        elif max(nodes, default=0) >= document["snapshot"]["node_count"]:
-            yield Fault(f"$.snapshot.devheap.{key}", "it names a node that is missing")
+    ends = {"n": document["snapshot"]["node_count"], "s": len(document["strings"])}
+    for key, kinds in _FACT_COLUMNS.items():
+        table, path = fact_columns(document, key), f"$.snapshot.devheap.{key}"
+        if len(table[0]) != len(table[-1]):
+            yield Fault(path, f"its items do not make rows of {len(kinds)}")
+            continue
+        if key == "instructions":
+            pairs = zip(table[2], table[3], strict=True)
+            table, kinds = (
+                [table[0], [s for action, s in pairs if action <= Action.ATTRIBUTE]],
+                "ns",
+            )
+        for kind, values in zip(kinds, table, strict=True):
+            if kind in ends and max(values, default=-1) >= ends[kind]:
+                yield Fault(
+                    path, f"it names a {'node' if kind == 'n' else 'string'} that is missing"
+                )
     if sum(fact_columns(document, "allocations")[2]) > _MOST_BYTES:
         yield Fault("$.snapshot.devheap.allocations", "it adds up to more than any heap holds")
 

@@ -12,10 +12,16 @@ from devheap.questions.why.class_names import NATIVE_MEMORY, PYTHON_NAMES
 from devheap.questions.why.groups import IMPORTS, Group, Heap
 from devheap.questions.why.holders import Holder, holders_of, merged
 from devheap.questions.why.paths import Path, PathPatterns, shortest_path
+from devheap.questions.why.reaching import Reaching
 from devheap.questions.why.retention import Cause, Reachability, Retention
 from devheap.questions.why.stacks import AllocationSite, Stacks
+from devheap.questions.why.unowned import Unowned, find_unowned
+from devheap.questions.why.variables import Unused, Variable, Variables
+from devheap.questions.why.views import SmallView, small_views
+from devheap.questions.why.waiting import Waiting, find_waiting
 
 _SMALLEST_SHARE = 0.01
+_MANY_WAITERS = 100
 _INTERPRETER_AT_START = 8 * 2**20
 
 
@@ -53,9 +59,16 @@ class Why(Answer):
     selected: int
     """The bytes in objects that are new, or that the line allocated."""
     rows: list[ClassRow]
-    unowned: list[AllocationSite]
+    unowned: list[Unowned]
+    waiting: list[Waiting]
+    views: list[SmallView]
     holders: list[Holder] | None = field(metadata=ONLY_IF_SET)
+    variables: list[Variable] | None = field(metadata=ONLY_IF_SET)
+    unused: Unused | None = field(metadata=ONLY_IF_SET)
     _: KW_ONLY
+    peak: int | None
+    moment: str | None
+    command: list[str]
     interval: int
     """1 unless the objects that have stacks are a sample."""
     has_native_memory: bool | None
@@ -78,6 +91,19 @@ class Why(Answer):
         return older if older > max(self.total / 3, _INTERPRETER_AT_START) else 0
 
     @property
+    def misses_the_peak(self) -> bool:
+        """Whether most of the run's memory had been freed before the snapshot was taken."""
+        freed = (self.peak or 0) - (self.live or 0)
+        return freed > max(
+            (self.peak or 0) * (0.1 if self.moment == "peak" else 0.5), _INTERPRETER_AT_START
+        )
+
+    @property
+    def notable_waiting(self) -> list[Waiting]:
+        least = self.total * _SMALLEST_SHARE
+        return [row for row in self.waiting if row.retained > least or row.count >= _MANY_WAITERS]
+
+    @property
     def misses_most_of_rss(self) -> bool:
         return bool(self.rss and self.rss > max(2**26, 2 * (self.total + self.unowned_total)))
 
@@ -87,7 +113,7 @@ class Why(Answer):
         return {state: size for state, size in self.states.items() if size > least}
 
     @property
-    def notable_unowned(self) -> list[AllocationSite]:
+    def notable_unowned(self) -> list[Unowned]:
         """Without the little that the interpreter always keeps for itself."""
         whole = self.selected + sum(each.size for each in self.unowned)
         least = max(whole * _SMALLEST_SHARE, 0 if self.line else 8 * self.interval)
@@ -101,6 +127,7 @@ def find_why(
     line: tuple[str, int] | None = None,
     name: str | None = None,
     limit: int = 10,
+    variables: bool = False,
 ) -> Why:
     """With `old`, only what is new since; with `line`, only what that allocated; with `name`, only
     that class. A limit of 0 gives every row, also those that the imports' row stands for."""
@@ -123,7 +150,21 @@ def find_why(
         selecting.size_of(selecting.everything(old)) + selecting.size_of(new) - total if old else 0
     )
     names = dict.fromkeys(group.name for group in heap.groups)
+    rows = [_row(heap, patterns, stacks, group) for group in _first_groups(groups, limit)]
+    selected, has_groups = heap.sizes_before[-1], bool(groups)
+    del heap, groups  # The searches below then add nothing to our peak memory.
+    reaching, is_whole = Reaching(graph), not (old or line or name)
+    listed, unused = Variables(retention, reaching).find(limit) if variables else (None, None)
+    dead = {edge for row in listed or () if row.read_later is False for edge in row.edges}
+    views = small_views(patterns, reaching, dead) if is_whole else []
     return Why(
+        waiting=find_waiting(retention, reaching) if is_whole else [],
+        views=[view for view in views[: limit or None] if view.retained > total * _SMALLEST_SHARE],
+        variables=listed,
+        unused=unused,
+        peak=graph.facts.peak,
+        moment=graph.facts.moment,
+        command=graph.facts.command,
         live=graph.facts.live,
         rss=graph.facts.rss,
         interval=graph.facts.interval or 1,
@@ -136,12 +177,12 @@ def find_why(
         states=states,
         line=line,
         is_comparison=old is not None,
-        selected=heap.sizes_before[-1],
+        selected=selected,
         freed=freed,
-        rows=[_row(heap, patterns, stacks, group) for group in _first_groups(groups, limit)],
+        rows=rows,
         holders=holders and holders[: limit or None],
-        unowned=stacks.origins(selection.unowned)[: limit or None],
-        similar_names=get_close_matches(name, names) if name and not groups else [],
+        unowned=find_unowned(graph, selection.unowned, limit),
+        similar_names=get_close_matches(name, names) if name and not has_groups else [],
     )
 
 

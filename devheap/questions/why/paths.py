@@ -21,6 +21,7 @@ class Step(NamedTuple):
 
 Path = tuple[Step, ...]
 _ANY_ITEM = Step("[*]", "[*]")
+_ANY_THREAD = Step("<thread *>", "<thread *>")
 _AND_SO_ON = Step("...", "...")
 _UNHELD = Step("(unreachable)", "(unreachable)")
 
@@ -80,7 +81,10 @@ def _step_to(retention: Retention, node: int) -> Step | None:
         return None
     if type == EdgeType.INTERNAL and name.startswith("("):
         return Step(name := f"<{name[1:-1]}>", f".{name}")
-    if _is_followed_by_key(graph, owner, edge):
+    if name == "__self__" and graph.name_of(owner) == "method":
+        function = graph.follow(owner, "__func__")
+        name = f"<method {graph.name_of(function)}>.{name}" if function else name
+    elif _is_followed_by_key(graph, owner, edge):
         return Step(name, name if name.startswith("[") else f"[{name!r}]")
     return Step(name, f".{name}")
 
@@ -132,6 +136,8 @@ class PathPatterns:
         if type == _ELEMENT and owner and graph.type_of(owner) != "synthetic":
             return _ANY_ITEM  # By far the commonest, so its index is not even looked up.
         step = _step_to(retention, node)
+        if step and not owner and step.name.startswith("<thread "):
+            return step if step.name == "<thread MainThread>" else _ANY_THREAD
         return _ANY_ITEM if step and step.text.startswith("[") else step
 
     def _extend(self, number: int, step: Step | None) -> int:

@@ -50,9 +50,14 @@ class Retention:
         roots = [edge for edge in graph.edges_of(0) if graph.edge_types[edge] != EdgeType.WEAK]
         named = {graph.name_of(graph.targets[edge]): edge for edge in roots if graph.is_python}
         unrooted = {named[cause]: cause for cause in Cause if cause in named}
-        self._reach(
-            [edge for edge in roots if _is_program_root(graph, edge)], Reachability.REACHABLE
-        )
+        program = [edge for edge in roots if _is_program_root(graph, edge)]
+        if (
+            graph.is_python
+        ):  # A path from a module lasts, so it wins over a shorter one from a frame.
+            modules = [edge for edge in program if not _is_thread(graph, edge)]
+            self._search(modules)
+            self.stages[0] = 0  # Both searches are of the first stage.
+        self._reach(program, Reachability.REACHABLE)
         self._reach([edge for edge in roots if edge not in unrooted], Reachability.REACHABLE)
         for edge, cause in unrooted.items():
             state = Reachability.GARBAGE if cause == Cause.GARBAGE else Reachability.LEAKED
@@ -63,14 +68,17 @@ class Retention:
     def _reach(
         self, roots: list[int], state: Reachability | None, cause: Cause | None = None
     ) -> None:
-        graph, usable = self.graph, _all_edges_but(self.graph, EdgeType.WEAK)
+        self._search(roots)
+        self.states.append(state)
+        self._causes.append(cause)
+
+    def _search(self, roots: list[int]) -> None:
+        graph, usable = self.graph, all_edges_but(self.graph, EdgeType.WEAK)
         usable[: graph.first_edges[1]] = bytes(graph.first_edges[1])
         for edge in roots:
             usable[edge] = True
         links = graph.first_edges, graph.targets, usable
         core.breadth_first(*links, self.stages, self.parents, self.arrivals)
-        self.states.append(state)
-        self._causes.append(cause)
 
     def cause_of(self, node: int) -> Cause | None:
         return self._causes[self.stages[node]]
@@ -87,7 +95,7 @@ class Retention:
 
     def _retaining_edges(self) -> bytearray:
         graph = self.graph
-        retains = _all_edges_but(graph, EdgeType.WEAK, EdgeType.SHORTCUT)
+        retains = all_edges_but(graph, EdgeType.WEAK, EdgeType.SHORTCUT)
         for edge in graph.edges_of(0):
             retains[edge] = graph.edge_types[edge] != EdgeType.WEAK
         # A WeakMap's value is retained by its key, not by its table.
@@ -100,8 +108,12 @@ class Retention:
         return retains
 
 
-def _all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
+def all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
     return bytearray(graph.edge_types.translate(bytes(type not in types for type in range(256))))
+
+
+def _is_thread(graph: ObjectGraph, edge: int) -> bool:
+    return graph.edge_name(edge).startswith("<thread ")
 
 
 def _is_program_root(graph: ObjectGraph, edge: int) -> bool:

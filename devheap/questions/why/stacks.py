@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
 
 from devheap.model.frames import CallFrame
 from devheap.model.object_graph import ObjectGraph
-from devheap.model.ownership import is_library
+from devheap.model.ownership import is_own_file
 from devheap.questions.answer import Place
 
 
@@ -21,11 +20,6 @@ class AllocationSite(Place):
     """If the line is not the user's own: the user's line behind most of that."""
 
 
-@cache
-def _is_own(file: str) -> bool:
-    return file[:1] not in "<" and not is_library(file)
-
-
 class Stacks:
     def __init__(self, graph: ObjectGraph) -> None:
         self._traces = graph.traces
@@ -37,6 +31,18 @@ class Stacks:
             frame, trace, *_ = self._traces[trace]
             frames.append(frame)
         return tuple(frames)
+
+    @staticmethod
+    def is_own(frame: CallFrame) -> bool:
+        return is_own_file(frame.url)
+
+    def own_line(self, trace: int) -> CallFrame | None:
+        return next(filter(self.is_own, self.frames(trace)), None)
+
+    def origin(self, trace: int) -> CallFrame:
+        """The innermost frame that has a file."""
+        frames = self.frames(trace)
+        return next((each for each in frames if each.url), frames[0])
 
     def passing_through(
         self, file: str, line: int, is_apart: Callable[[CallFrame], bool] | None = None
@@ -53,9 +59,7 @@ class Stacks:
         """From bytes by trace id; the heaviest first."""
         callers: dict[CallFrame, Counter[CallFrame | None]] = {}
         for trace, size in sizes.items():
-            frames = self.frames(trace)
-            frame = next((each for each in frames if each.url), frames[0])
-            own = next((each for each in frames if _is_own(each.url)), None)
+            frame, own = self.origin(trace), self.own_line(trace)
             callers.setdefault(frame, Counter())[None if own == frame else own] += size
         origins = (
             AllocationSite.of(frame, shares.total(), caller=caller and Place.of(caller))

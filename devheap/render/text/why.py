@@ -1,5 +1,7 @@
 """The answer of `why` as text."""
 
+from collections.abc import Sequence
+
 from devheap.model.ownership import without_library_folder
 from devheap.questions.answer import Place
 from devheap.questions.why.answer import ClassRow, Why
@@ -8,7 +10,10 @@ from devheap.questions.why.groups import IMPORTS
 from devheap.questions.why.holders import Holder
 from devheap.questions.why.paths import path_text
 from devheap.questions.why.retention import Cause, Reachability
-from devheap.render.escaping import explanation, location, printable
+from devheap.questions.why.variables import Variable
+from devheap.questions.why.views import SmallView
+from devheap.questions.why.waiting import Waiting
+from devheap.render.escaping import explanation, location, printable, shell_word
 from devheap.units import format_size
 
 _INDENT = " " * 33
@@ -27,7 +32,17 @@ _CAUSES = {
 }
 
 
-def why_as_text(answer: Why) -> list[str]:
+def why_as_text(answer: Why, file: str = "FILE") -> list[str]:
+    tables = _class_tables(answer) if answer.variables is None else variables_as_text(answer)
+    # What no row explains comes first if it is the larger part.
+    is_mostly_unowned = sum(each.size for each in answer.unowned) > answer.selected
+    tables.insert(0 if is_mostly_unowned else len(tables), _unowned_table(answer))
+    findings = [*map(about_waiting, answer.notable_waiting), *map(about_view, answer.views)]
+    parts = [about_moment(answer, file), coverage(answer), findings, *tables, _advice(answer, file)]
+    return [line for part in parts if part for line in ("", *part)][1:]
+
+
+def _class_tables(answer: Why) -> list[list[str]]:
     def numbers(retained: int, count: int) -> str:
         return f"{format_size(retained):>11} {retained / answer.selected:6.1%} {count:>10,}  "
 
@@ -41,13 +56,90 @@ def why_as_text(answer: Why) -> list[str]:
         [_HEADING + "class", *classes] if classes else [],
         [_HEADING + "held as", *holders] if holders else [],
     ]
-    if answer.line:
-        tables.reverse()
-    # What no row explains comes first if it is the larger part.
-    is_mostly_unowned = sum(each.size for each in answer.unowned) > answer.selected
-    tables.insert(0 if is_mostly_unowned else len(tables), _unowned_table(answer))
-    parts = [coverage(answer), *tables, _advice(answer)]
-    return [line for part in parts if part for line in ("", *part)][1:]
+    return tables[::-1] if answer.line else tables
+
+
+def snapshot_command(file: str, command: Sequence[str]) -> str:
+    """The command that takes a snapshot at the peak of the same program."""
+    program = " ".join(map(shell_word, command)).replace("./-", "-") or "PROGRAM"
+    file = shell_word(file if file.endswith(".heapsnapshot") else "peak.heapsnapshot")
+    return f"devheap run --snapshot {file} --snapshot-at peak {program}"
+
+
+def about_moment(answer: Why, file: str = "FILE") -> list[str]:
+    """A warning, if the snapshot lacks most of what the run had."""
+    if not answer.misses_the_peak or answer.is_comparison:
+        return []
+    peak, gone = format_size(answer.peak or 0), format_size((answer.peak or 0) - (answer.live or 0))
+    if answer.moment == "peak":
+        return [
+            f"Of the peak of {peak}, {gone} was temporary, and was freed before Python could be "
+            "stopped for this snapshot. `devheap top` on the profile has its lines."
+        ]
+    lead = "came too late" if answer.moment == "end" else "missed the peak"
+    return [
+        f"This snapshot {lead}: {gone} of the peak of {peak} had been freed. For what held that:",
+        f"  {snapshot_command(file, answer.command)}",
+    ]
+
+
+def about_waiting(row: Waiting) -> str:
+    start = f", started at {place(row.started_at)}," if row.started_at else ""
+    return f"{row.count:,} {row.kind}s wait at {place(row)}{start} and hold {format_size(row.retained)}."
+
+
+def about_view(view: SmallView) -> str:
+    path, kept = printable(path_text(view.steps)), format_size(view.retained)
+    if view.count == 1:
+        return f"{path} is a view of {format_size(view.visible)} that keeps {kept} alive; copy it."
+    views = f"{view.count:,} views of {format_size(view.visible)} in all"
+    return f"{path}: {views} keep {kept} alive; copy them."
+
+
+def variables_as_text(answer: Why) -> list[list[str]]:
+    if not answer.variables:
+        return [["None of your own variables keeps more than 64 KiB alive."]]
+    table = [f"{'keeps':>11}  {'alone':>11}  variable"]
+    for row in answer.variables:
+        alone = "" if row.freed is None else format_size(row.freed)
+        frames = f" ({row.count:,} frames)" if row.count > 1 else ""
+        sizes = f"{format_size(row.retained):>11}  {alone:>11}"
+        table += [f"{sizes}  {printable(row.name)}, at {place(row)}{frames}", f"{'':28}{fate(row)}"]
+    key = ["`alone` is what deleting only that variable would free; others hold the rest too."]
+    return [about_unused(answer), table + key]
+
+
+def fate(row: Variable) -> str:
+    if row.read_later is None:
+        return f"unsure whether it is read again: {printable(row.doubt)}"
+    if row.read_later:
+        return "still needed"
+    return f"not used after line {row.last_used}" if row.last_used else "never read again"
+
+
+def about_unused(answer: Why) -> list[str]:
+    if not (answer.unused and (rows := answer.unused.variables)):
+        return []
+    names = _listed([f"`{printable(row.name)}`" for row in rows])
+    hold, are, them, lines = (
+        ("hold", "are", "each", "lines") if rows[1:] else ("holds", "is", "it", "line")
+    )
+    when = " at the peak" if answer.moment == "peak" else ""
+    text = f"{names} {hold} {format_size(answer.unused.freed)}{when}, and {are}"
+    if not all(row.last_used for row in rows):
+        return [f"{text} never read again. Delete {them} with `del` after its last use."]
+    is_one_file = len({row.file for row in rows}) == 1
+    places = [
+        str(row.last_used) if is_one_file else location(row.file, row.last_used) for row in rows
+    ]
+    where = (
+        f"{lines} {_listed(places)} of {location(rows[0].file)}" if is_one_file else _listed(places)
+    )
+    return [f"{text} not used after {where}. Delete {them} there with `del`."]
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def coverage(answer: Why) -> list[str]:
@@ -117,26 +209,36 @@ def holder_text(holder: Holder) -> str:
     return printable(path_text(holder.steps)) + (f"  ({', '.join(notes)})" if notes else "")
 
 
-def _unowned_table(answer: Why) -> list[str]:
-    lines = []
-    for origin in answer.notable_unowned:
-        lines.append(f"{format_size(origin.size):>11}  {place(origin)}")
-        lines += [f"{'':15}called from {place(origin.caller)}"] if origin.caller else []
+def about_orphans(class_name: str, references: int | None) -> str:
+    count = "1 reference" if references == 1 else f"{references:,} references"
     return (
-        [
-            f"{'no owner':>11}  allocated at{_about(answer) and ' (sizes are estimates)'}",
-            *lines,
-            *_ABOUT_UNOWNED,
-        ]
-        if lines
-        else []
+        f"`{printable(class_name)}` objects, each with {count} that nothing accounts for; "
+        "any C call that was given them later may have kept it"
     )
 
 
-def _advice(answer: Why) -> list[str]:
-    lines = [_OVERLAP] if answer.holders is None and len(answer.rows) > 1 else []
-    if answer.lacks_stacks:
+def _unowned_table(answer: Why) -> list[str]:
+    lines, rows = [], answer.notable_unowned
+    for row in rows:
+        lines.append(f"{format_size(row.size):>11}  {place(row)}")
+        notes = [f"called from {place(row.caller)}"] if row.caller else []
+        if row.is_under_way:
+            notes.append("that line was still running, so this is probably its work in progress")
+        elif row.class_name:
+            notes.append(about_orphans(row.class_name, row.references))
+        lines += [f"{'':15}{note}" for note in notes]
+    heading = f"{'no owner':>11}  allocated at{_about(answer) and ' (sizes are estimates)'}"
+    is_explained = all(row.is_under_way or row.class_name for row in rows)
+    return [heading, *lines, *([] if is_explained else _ABOUT_UNOWNED)] if rows else []
+
+
+def _advice(answer: Why, file: str) -> list[str]:
+    is_overview = answer.holders is None and answer.variables is None
+    lines = [_OVERLAP] if is_overview and len(answer.rows) > 1 else []
+    if answer.lacks_stacks and answer.variables is None:
         lines.append("For the lines that allocated these, take the snapshot under `devheap run`.")
+    if is_overview and answer.moment in ("peak", "level"):
+        lines.append(f"See which variables to drop: devheap why {shell_word(file)} --variables")
     return lines
 
 

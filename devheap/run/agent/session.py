@@ -96,6 +96,10 @@ class Session:
             self.sampler.stop()
 
     def end(self) -> None:
+        # A collection that our own work set off would free what the program left.
+        core.call_deferring_gc(self._end)
+
+    def _end(self) -> None:
         if self._pid != os.getpid():  # C code forked without telling Python, as uWSGI does.
             self._forked()
         try:

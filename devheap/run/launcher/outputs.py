@@ -35,6 +35,8 @@ def check_outputs(settings: Settings) -> None:
 def _check_companions(settings: Settings) -> None:
     if settings.redact and not (settings.snapshot or settings.inspect):
         raise UsageError("--redact applies to snapshots; add --snapshot FILE or --inspect")
+    if settings.snapshot_at and not settings.snapshot.endswith(".heapsnapshot"):
+        raise UsageError("--snapshot-at needs --snapshot FILE, with a name that ends .heapsnapshot")
     if settings.native_frames and settings.no_native:
         raise UsageError("--native-frames needs native memory too; leave out --no-native")
     if settings.cpu_interval and not (settings.cpu or settings.trace):

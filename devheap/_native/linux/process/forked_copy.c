@@ -64,6 +64,21 @@ int copy_wait(int pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
+bool copy_has_ended(int pid, int *status)
+{
+    long ended = syscall(SYS_wait4, pid, status, __WALL | WNOHANG, NULL);
+    if (ended != 0)
+        *status = ended < 0            ? errno
+                  : WIFEXITED(*status) ? WEXITSTATUS(*status)
+                                       : -WTERMSIG(*status);
+    return ended != 0;
+}
+
+void copy_kill(int pid)
+{
+    kill(pid, SIGKILL);
+}
+
 int copy_file_open(CopyFile *file)
 {
     file->descriptor = open(file->folder, O_TMPFILE | O_WRONLY, 0600);
