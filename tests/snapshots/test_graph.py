@@ -172,7 +172,11 @@ def test_the_locals_of_every_thread_are_there(root):
 
 
 def test_a_running_generator_holds_its_locals(root):
-    assert follow(root, "__main__", "running", "while_running").name == str(10**21)
+    assert [
+        (thread / "keep_running" / "while_running").name
+        for _, thread in root.edges()
+        if "keep_running" in dict(thread.edges()) and thread.name.startswith("<thread")
+    ] == [str(10**21)]
 
 
 def test_a_caller_holds_its_operands(root):

@@ -117,6 +117,14 @@ int copy_wait(int pid)
     return ENOSYS;
 }
 
+bool copy_has_ended(int pid, int *status)
+{
+    *status = ENOSYS;
+    return true;
+}
+
+void copy_kill(int pid) {}
+
 int copy_file_open(CopyFile *file)
 {
     return ENOSYS;

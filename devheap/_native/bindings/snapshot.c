@@ -19,6 +19,7 @@ static int to_walk_options(PyObject *scope, void *result)
         PyErr_SetString(PyExc_TypeError, "expected a tuple");
         return 0;
     }
+    options->scope = scope;
     return PyArg_ParseTuple(scope, "O!O!O!O!O!S", &PyTuple_Type, &options->excluded_objects,
                             &PyTuple_Type, &options->excluded_threads, &PyDict_Type,
                             &options->thread_objects, &PyTuple_Type, &options->libraries,

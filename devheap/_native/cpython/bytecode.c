@@ -1,6 +1,7 @@
 /* Python does not export the tables that undo specialisation, so its headers define ours. */
 #define NEED_OPCODE_TABLES
 #define NEED_OPCODE_METADATA
+#define _PyOpcode_Jump devheap_opcode_jumps
 #define _PyOpcode_Caches devheap_opcode_caches
 #define _PyOpcode_Deopt devheap_plain_opcodes
 #include "cpython/object_layouts.h"

@@ -51,8 +51,7 @@ void exclude_their_holdings(Graph *graph, const WalkOptions *options)
     Sweep sweep = {.visitor = {leave_out_referent}, .graph = graph};
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(options->excluded_objects); index++)
         visit_references(PyTuple_GET_ITEM(options->excluded_objects, index), &sweep.visitor);
-    leave_out(&sweep, options->excluded_objects);
-    leave_out(&sweep, options->excluded_threads);
+    leave_out(&sweep, options->scope);
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get()); thread;
          thread = PyThreadState_Next(thread)) {
         bool whole = is_excluded_thread(thread, options);

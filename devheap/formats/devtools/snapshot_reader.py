@@ -181,8 +181,8 @@ def _facts(document: Document) -> PythonFacts:
         names.setdefault(code, set()).add(text(name))
     instructions: dict[int, list[Instruction]] = {}
     for code, offset, action, operand, line in table("instructions"):
-        name, target = (text(operand), 0) if action <= Action.ATTRIBUTE else ("", operand)
-        instructions.setdefault(code, []).append(Instruction(offset, action, name, target, line))
+        word, target = (text(operand), 0) if action <= Action.ATTRIBUTE else ("", operand)
+        instructions.setdefault(code, []).append(Instruction(offset, action, word, target, line))
     return PythonFacts(
         **{key: written.get(key) for key in plain},
         owned=rows.only(columns.where(rows.nodes)),

@@ -6,7 +6,10 @@ from typing import Literal, NamedTuple
 from devheap.model.frames import CallFrame
 from devheap.questions.answer import Place
 from devheap.questions.leaks.process import Remark, Verdict
+from devheap.questions.why.holders import Way
 from devheap.questions.why.paths import Path
+from devheap.questions.why.unowned import Unowned
+from devheap.questions.why.waiting import Waiting
 
 
 @dataclass
@@ -29,15 +32,17 @@ class Per:
 
 
 class Holding(NamedTuple):
-    """What a snapshot says of a row.
+    """What a snapshot says of a row. `unowned`: no object refers to it. `absent`: it has too
+    little of the row to tell."""
 
-    `partial`: its largest holder has only `retained` of it. `unowned`: no object refers to it.
-    `absent`: the snapshot has nothing from its line.
-    """
-
-    kind: Literal["held", "leaked", "partial", "unowned", "absent"]
+    kind: Literal["held", "leaked", "unowned", "absent"]
     steps: Path = ()
-    retained: int = 0
+    share: float = 1
+    """Of the row's bytes in the snapshot, those that are held so."""
+    only: int | None = None
+    """Those bytes, if it lacks most of the row."""
+    waiting: Waiting | None = None
+    orphans: Unowned | None = None
 
 
 @dataclass
@@ -58,6 +63,10 @@ class LeakRow(Place):
     memory: dict[str, int] | None = None
     holder: list[str] | None = None
     bound: int | None = None
+    """Only if every way in which it is held has a bound."""
+    holders: list[Way] = field(default_factory=list)
+    kept_at: Place | None = None
+    """The user's line that made the link from the holder."""
     grown: int | None = None
     """What a growing row gained during the work, in all its processes."""
     pids: list[int] = field(default_factory=list)

@@ -10,7 +10,7 @@ from devheap.questions.answer import Answer, Place
 from devheap.questions.why import selection as selecting
 from devheap.questions.why.class_names import NATIVE_MEMORY, PYTHON_NAMES
 from devheap.questions.why.groups import IMPORTS, Group, Heap
-from devheap.questions.why.holders import Holder, holders_of, merged
+from devheap.questions.why.holders import Holder, holders_of, merged, with_other_ways
 from devheap.questions.why.paths import Path, PathPatterns, shortest_path
 from devheap.questions.why.reaching import Reaching
 from devheap.questions.why.retention import Cause, Reachability, Retention
@@ -99,6 +99,10 @@ class Why(Answer):
         )
 
     @property
+    def has_notable_unused(self) -> bool:
+        return bool(self.unused and self.unused.freed > self.total * 5 * _SMALLEST_SHARE)
+
+    @property
     def notable_waiting(self) -> list[Waiting]:
         least = self.total * _SMALLEST_SHARE
         return [row for row in self.waiting if row.retained > least or row.count >= _MANY_WAITERS]
@@ -154,11 +158,14 @@ def find_why(
     selected, has_groups = heap.sizes_before[-1], bool(groups)
     del heap, groups  # The searches below then add nothing to our peak memory.
     reaching, is_whole = Reaching(graph), not (old or line or name)
+    if holders and graph.is_python:
+        holders = with_other_ways(holders, reaching)
+        holders = merged(holders) if name is None else holders
     listed, unused = Variables(retention, reaching).find(limit) if variables else (None, None)
     dead = {edge for row in listed or () if row.read_later is False for edge in row.edges}
     views = small_views(patterns, reaching, dead) if is_whole else []
     return Why(
-        waiting=find_waiting(retention, reaching) if is_whole else [],
+        waiting=find_waiting(reaching) if is_whole else [],
         views=[view for view in views[: limit or None] if view.retained > total * _SMALLEST_SHARE],
         variables=listed,
         unused=unused,

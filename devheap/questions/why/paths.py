@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from devheap.model.object_graph import EdgeType, ObjectGraph
-from devheap.questions.why.retention import UNREACHED, Retention
+from devheap.questions.why.retention import UNREACHED, Routes
 
 _ELEMENT = EdgeType.ELEMENT
 LONGEST_PATH = 32
@@ -35,29 +35,29 @@ def without_keys(path: Path) -> Path:
     return tuple(_ANY_ITEM if step.text.startswith("[") else step for step in path)
 
 
-def shortest_path(retention: Retention, node: int) -> Path:
+def shortest_path(routes: Routes, node: int) -> Path:
     """A very long path has its middle left out."""
-    if retention.parents[node] == UNREACHED:
+    if routes.parents[node] == UNREACHED:
         return (_UNHELD,)
     way = []
     while node:
         way.append(node)
-        node = retention.parents[node]
+        node = routes.parents[node]
     way.reverse()
     if len(way) <= LONGEST_PATH:
-        return _steps(retention, way)
+        return _steps(routes, way)
     kept = LONGEST_PATH // 4
     gap = f"<{len(way) - 2 * kept:,} more steps>"
-    return (*_steps(retention, way[:kept]), Step(gap, f".{gap}"), *_steps(retention, way[-kept:]))
+    return (*_steps(routes, way[:kept]), Step(gap, f".{gap}"), *_steps(routes, way[-kept:]))
 
 
-def _steps(retention: Retention, way: Iterable[int]) -> Path:
-    return tuple(filter(None, (_step_to(retention, node) for node in way)))
+def _steps(routes: Routes, way: Iterable[int]) -> Path:
+    return tuple(filter(None, (_step_to(routes, node) for node in way)))
 
 
-def _step_to(retention: Retention, node: int) -> Step | None:
+def _step_to(routes: Routes, node: int) -> Step | None:
     """None for a link that Python's syntax does not show."""
-    graph, owner, edge = retention.graph, retention.parents[node], retention.arrivals[node]
+    graph, owner, edge = routes.graph, routes.parents[node], routes.arrivals[node]
     type, name = graph.edge_types[edge], graph.edge_name(edge)
     if owner == 0:
         name = name if graph.is_python else graph.name_of(node) or name
@@ -73,7 +73,7 @@ def _step_to(retention: Retention, node: int) -> Step | None:
             return Step(name := f"<{name.partition(' / ')[0]}>", f".{name}")
         return Step(name, f".{name}" if name.replace("$", "_").isidentifier() else f"[{name!r}]")
 
-    came_by = retention.arrivals[owner]
+    came_by = routes.arrivals[owner]
     if type == EdgeType.CONTEXT:
         scope = "closure" if graph.type_of(owner) == "closure" else "locals"
         return Step(name, f".<{scope}>.{name}")
@@ -107,19 +107,19 @@ def _is_followed_by_key(graph: ObjectGraph, owner: int, edge: int) -> bool:
 class PathPatterns:
     """Numbers paths so that those that differ only in keys, indexes or repeats are one."""
 
-    def __init__(self, retention: Retention) -> None:
-        self.retention = retention
+    def __init__(self, routes: Routes) -> None:
+        self.routes = routes
         self.paths: list[Path] = [(), (_UNHELD,)]
         self._of_node = {0: 0}
         self._longer: dict[tuple[int, Step | None], int] = {}
 
     def number_of(self, node: int) -> int:
-        if self.retention.parents[node] == UNREACHED:
+        if self.routes.parents[node] == UNREACHED:
             return 1
         way = []
         while (number := self._of_node.get(node)) is None:
             way.append(node)
-            node = self.retention.parents[node]
+            node = self.routes.parents[node]
         for distance, node in enumerate(reversed(way)):
             if distance >= _LONGEST_WAY:
                 self._of_node.update(dict.fromkeys(way[:-distance], number))
@@ -131,11 +131,11 @@ class PathPatterns:
         return number
 
     def _pattern_step(self, node: int) -> Step | None:
-        retention, graph = self.retention, self.retention.graph
-        owner, type = retention.parents[node], graph.edge_types[retention.arrivals[node]]
+        routes, graph = self.routes, self.routes.graph
+        owner, type = routes.parents[node], graph.edge_types[routes.arrivals[node]]
         if type == _ELEMENT and owner and graph.type_of(owner) != "synthetic":
             return _ANY_ITEM  # By far the commonest, so its index is not even looked up.
-        step = _step_to(retention, node)
+        step = _step_to(routes, node)
         if step and not owner and step.name.startswith("<thread "):
             return step if step.name == "<thread MainThread>" else _ANY_THREAD
         return _ANY_ITEM if step and step.text.startswith("[") else step

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import cached_property
 
@@ -33,14 +34,13 @@ class Cause(StrEnum):
     GARBAGE = "(cycles with no root)"
 
 
-class Retention:
-    """Shortest paths by node; the dominator tree by position, a subtree being one range."""
+class Routes:
+    """Each node's shortest path from a root, if the edges in `cut` are left out."""
 
-    def __init__(self, graph: ObjectGraph) -> None:
-        self.graph = graph
+    def __init__(self, graph: ObjectGraph, cut: Sequence[int] = ()) -> None:
+        self.graph, self._cut = graph, cut
         count = len(graph.types)
         self.parents, self.arrivals = columns.filled(count, UNREACHED), columns.filled(count)
-        self.order, self.ends = columns.filled(count), columns.filled(count)
         self.stages = bytearray(count)
         """Which search from the root found each node."""
         self.states: list[Reachability | None] = [Reachability.GARBAGE]
@@ -55,15 +55,13 @@ class Retention:
             graph.is_python
         ):  # A path from a module lasts, so it wins over a shorter one from a frame.
             modules = [edge for edge in program if not _is_thread(graph, edge)]
-            self._search(modules)
+            self._search(modules, _list_of_threads(graph))
             self.stages[0] = 0  # Both searches are of the first stage.
         self._reach(program, Reachability.REACHABLE)
         self._reach([edge for edge in roots if edge not in unrooted], Reachability.REACHABLE)
         for edge, cause in unrooted.items():
             state = Reachability.GARBAGE if cause == Cause.GARBAGE else Reachability.LEAKED
             self._reach([edge], *((state, cause) if graph.facts.series else (None, None)))
-        links = graph.first_edges, graph.targets, self._retaining_edges()
-        core.dominator_tree(*links, self.stages, self.order, self.ends)
 
     def _reach(
         self, roots: list[int], state: Reachability | None, cause: Cause | None = None
@@ -72,11 +70,13 @@ class Retention:
         self.states.append(state)
         self._causes.append(cause)
 
-    def _search(self, roots: list[int]) -> None:
+    def _search(self, roots: list[int], skipped: Sequence[int] = ()) -> None:
         graph, usable = self.graph, all_edges_but(self.graph, EdgeType.WEAK)
         usable[: graph.first_edges[1]] = bytes(graph.first_edges[1])
         for edge in roots:
             usable[edge] = True
+        for edge in (*self._cut, *skipped):
+            usable[edge] = False
         links = graph.first_edges, graph.targets, usable
         core.breadth_first(*links, self.stages, self.parents, self.arrivals)
 
@@ -85,6 +85,16 @@ class Retention:
 
     def state_of(self, node: int) -> Reachability | None:
         return self.states[self.stages[node]]
+
+
+class Retention(Routes):
+    """Adds the dominator tree, by position: a subtree is one range."""
+
+    def __init__(self, graph: ObjectGraph) -> None:
+        super().__init__(graph)
+        self.order, self.ends = columns.filled(len(graph.types)), columns.filled(len(graph.types))
+        links = graph.first_edges, graph.targets, self._retaining_edges()
+        core.dominator_tree(*links, self.stages, self.order, self.ends)
 
     @cached_property
     def positions(self) -> Column:
@@ -110,6 +120,12 @@ class Retention:
 
 def all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
     return bytearray(graph.edge_types.translate(bytes(type not in types for type in range(256))))
+
+
+def _list_of_threads(graph: ObjectGraph) -> list[int]:
+    """The edge by which `threading` holds a thread, which lasts only as long as its frames."""
+    module = graph.follow(0, "threading")
+    return [e for e in graph.edges_of(module or 0) if module and graph.edge_name(e) == "_active"]
 
 
 def _is_thread(graph: ObjectGraph, edge: int) -> bool:

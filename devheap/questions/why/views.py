@@ -43,7 +43,7 @@ def small_views(
         if row := found.get(pattern := patterns.number_of(its_views[0])):
             steps, before = patterns.paths[pattern], (row.count, row.visible, row.retained)
         else:
-            steps, before = shortest_path(patterns.retention, its_views[0]), (0, 0, 0)
+            steps, before = shortest_path(patterns.routes, its_views[0]), (0, 0, 0)
         more = len(its_views), shown[base], graph.sizes[base]
         found[pattern] = SmallView(*map(int.__add__, before, more), steps=steps)
     return sorted(found.values(), key=lambda row: -row.retained)

@@ -9,7 +9,6 @@ from devheap import columns
 from devheap.model.object_graph import EdgeType, Frame, ObjectGraph
 from devheap.questions.answer import Place
 from devheap.questions.why.reaching import Reaching
-from devheap.questions.why.retention import Retention
 from devheap.questions.why.stacks import Stacks
 
 Kind = Literal["thread", "task", "greenlet"]
@@ -56,9 +55,9 @@ class _Waiter(NamedTuple):
     """Innermost first."""
 
 
-def find_waiting(retention: Retention, reaching: Reaching) -> list[Waiting]:
+def find_waiting(reaching: Reaching) -> list[Waiting]:
     """The largest groups of two or more, by what they retain."""
-    graph = retention.graph
+    graph = reaching.graph
     groups: dict[tuple[Kind, int, str, int], list[int]] = defaultdict(list)
     counts: Counter[tuple[Kind, int, str, int]] = Counter()
     for kind, nodes, frames in (*_threads(graph), *_tasks_and_greenlets(graph, reaching)):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from devheap.questions.leaks.answer import Leaks
 from devheap.questions.leaks.rows import LeakRow
 from devheap.questions.spikes import Spikes
-from devheap.questions.why.paths import path_text
 from devheap.render.escaping import BARS, printable
 from devheap.render.sources import Sources
+from devheap.render.text.holding import holding, holding_in_full
 from devheap.render.text.lines import INDENT, about_pages, kind_name
 from devheap.render.text.rss import pinned_by
 from devheap.render.text.spikes import about_highest
@@ -25,13 +25,6 @@ _PARTS = {
 }
 _MAY_BE_A_CACHE = "A cache that has not filled yet looks like a leak"
 _MAY_BE_GARBAGE = ", and so does garbage that no collection has reached"
-_HOLDINGS = {
-    "held": "held as {path}",
-    "leaked": "leaked: nothing reaches it, and no collection will free it",
-    "partial": "its largest holder, {path}, has only {retained} of it",
-    "unowned": "no object in the snapshot refers to it: C code holds it, or has leaked it",
-    "absent": "the snapshot has nothing from this line: it is C code, or ran in another process",
-}
 
 
 def per_hour(rate: float | None) -> str:
@@ -52,15 +45,6 @@ def under(row: LeakRow) -> str:
         for key, each in row.labels.items()
     )
     return printable(", ".join(parts))
-
-
-def holding(row: LeakRow) -> str:
-    if not row.holding:
-        return ""
-    kind, steps, retained = row.holding
-    text = _HOLDINGS[kind].format(path=path_text(steps), retained=format_size(retained))
-    bound = "" if row.bound is None else f", which keeps at most {row.bound:,} items"
-    return printable(text + bound)
 
 
 def remark(row: LeakRow) -> str:
@@ -213,4 +197,4 @@ def remarks(row: LeakRow, sources: Sources, processes: int) -> list[str]:
     kind = f"{kind} memory" if kind not in ("", "python") else ""
     first = ", ".join(filter(None, (kind, per_entry(row), under(row), where(row, processes))))
     part = pinned_by(row.survivors, sources) or "`devheap rss` tells more" * bool(row.part)
-    return list(filter(None, (first, holding(row), remark(row), part)))
+    return list(filter(None, (first, *holding_in_full(row, sources), remark(row), part)))

@@ -7,7 +7,7 @@ from devheap.questions.answer import Place
 from devheap.questions.why.answer import ClassRow, Why
 from devheap.questions.why.class_names import NATIVE_MEMORY
 from devheap.questions.why.groups import IMPORTS
-from devheap.questions.why.holders import Holder
+from devheap.questions.why.holders import Holder, Way
 from devheap.questions.why.paths import path_text
 from devheap.questions.why.retention import Cause, Reachability
 from devheap.questions.why.variables import Variable
@@ -51,7 +51,8 @@ def _class_tables(answer: Why) -> list[list[str]]:
         classes.append(numbers(row.retained, row.count) + printable(row.name))
         classes += [_INDENT + remark for remark in remarks(answer, row)]
     for holder in answer.holders or ():
-        holders.append(numbers(holder.retained, holder.count) + holder_text(holder))
+        first, *others = holder_lines(holder)
+        holders += [numbers(holder.retained, holder.count) + first, *others]
     tables = [
         [_HEADING + "class", *classes] if classes else [],
         [_HEADING + "held as", *holders] if holders else [],
@@ -66,7 +67,7 @@ def snapshot_command(file: str, command: Sequence[str]) -> str:
     return f"devheap run --snapshot {file} --snapshot-at peak {program}"
 
 
-def about_moment(answer: Why, file: str = "FILE") -> list[str]:
+def about_moment(answer: Why, file: str = "") -> list[str]:
     """A warning, if the snapshot lacks most of what the run had."""
     if not answer.misses_the_peak or answer.is_comparison:
         return []
@@ -85,7 +86,8 @@ def about_moment(answer: Why, file: str = "FILE") -> list[str]:
 
 def about_waiting(row: Waiting) -> str:
     start = f", started at {place(row.started_at)}," if row.started_at else ""
-    return f"{row.count:,} {row.kind}s wait at {place(row)}{start} and hold {format_size(row.retained)}."
+    held = format_size(row.retained)
+    return f"{row.count:,} {row.kind}s wait at {place(row)}{start} and hold {held}."
 
 
 def about_view(view: SmallView) -> str:
@@ -118,8 +120,9 @@ def fate(row: Variable) -> str:
 
 
 def about_unused(answer: Why) -> list[str]:
-    if not (answer.unused and (rows := answer.unused.variables)):
+    if not (answer.unused and answer.has_notable_unused):
         return []
+    rows = answer.unused.variables
     names = _listed([f"`{printable(row.name)}`" for row in rows])
     hold, are, them, lines = (
         ("hold", "are", "each", "lines") if rows[1:] else ("holds", "is", "it", "line")
@@ -203,10 +206,17 @@ def remarks(answer: Why, row: ClassRow) -> list[str]:
     return lines
 
 
-def holder_text(holder: Holder) -> str:
-    notes = [] if holder.state in (Reachability.REACHABLE, None) else [str(holder.state)]
-    notes += [f"at most {holder.bound:,} items"] if holder.bound is not None else []
-    return printable(path_text(holder.steps)) + (f"  ({', '.join(notes)})" if notes else "")
+def about_bound(way: Way) -> str:
+    return f"keeps at most {way.bound:,} items" + (f" and has {way.items:,}" if way.items else "")
+
+
+def holder_lines(holder: Holder) -> list[str]:
+    def text(way: Way, *notes: str) -> str:
+        notes += (about_bound(way),) if way.bound is not None else ()
+        return printable(path_text(way.steps)) + (f"  ({', '.join(notes)})" if notes else "")
+
+    state = [] if holder.state in (Reachability.REACHABLE, None) else [str(holder.state)]
+    return [text(holder, *state), *(f"{_INDENT}and as {text(way)}" for way in holder.others)]
 
 
 def about_orphans(class_name: str, references: int | None) -> str:

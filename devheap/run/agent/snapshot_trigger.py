@@ -13,6 +13,7 @@ from devheap.capture.unpatched import thread, time
 from devheap.errors import Error
 from devheap.run.agent.memory_limit import MemoryLimit
 from devheap.run.agent.session import Session
+from devheap.system import after_fork_in_child, is_linux
 
 _MIB = 2**20
 _NEVER = 2**62
@@ -37,8 +38,7 @@ class SnapshotTrigger:
         if self._share and not self._limit.size:
             session.say("--snapshot-at: the memory limit is unknown here; give a size")
         self._begin()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._begin)
+        after_fork_in_child(self._begin)
 
     def _begin(self) -> None:
         session, settings = self._session, self._session.settings
@@ -131,7 +131,7 @@ class SnapshotTrigger:
         return int(peak * _STEP if only_higher else max(live * _STEP, peak * _NEAR_THE_PEAK))
 
     def _set_level(self) -> None:
-        live, peak = self._session.recorder.totals()
+        live, _ = self._session.recorder.totals()
         if self._when == "peak":
             level = self._next_peak()
         elif self._taken or not self._share:
@@ -151,7 +151,7 @@ class SnapshotTrigger:
         try:
             if room < _LEAST_ROOM:
                 raise Error(f"cannot write {self._path}: {_NO_ROOM}")
-            if core.SYSTEM != "linux":
+            if not is_linux():
                 write_snapshot_here(self._path, redact, moment)
                 self.has_written = True
                 return
