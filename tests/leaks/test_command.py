@@ -319,7 +319,10 @@ def test_a_snapshot_names_holders_bounds_and_garbage(run):
             6: ("levelled", "page", 500),
         }
         assert (rows[10]["verdict"], rows[10]["remark"]) == ("levelled", "garbage")
-    assert "held as __main__.RING[*], which keeps at most 50,000 items and has 3,000" in devheap(*given).stdout
+    assert (
+        "held as __main__.RING[*], which keeps at most 50,000 items and has 3,000"
+        in devheap(*given).stdout
+    )
     assert devheap_json(*given, "--by=package")["rows"][0]["holder"][1] == "BY_TOKEN"
     old = ROOT / "fixtures/heapprofile/cart.heapprofile"
     assert_one_line(devheap("leaks", run.output, "--snapshot", old, status=1), "snapshot")

@@ -7,8 +7,6 @@ import pytest
 from devheap.formats.object_graphs import load_object_graph
 from devheap.questions.why.answer import find_why
 from devheap.questions.why.groups import IMPORTS
-from devheap.questions.why.holders import LineHolders
-from devheap.questions.why.paths import path_text
 from tests.support.commands import assert_one_line, devheap, devheap_json
 from tests.support.lines import standard_error
 from tests.support.snapshots import asking_why, run_program
@@ -77,11 +75,11 @@ def test_a_line_leads_to_its_holder_through_the_library_that_it_calls(why):
     ],
 )
 def test_a_holder_tells_its_bound(folder, why, mark, name, bound):
-    holders = LineHolders(load_object_graph(folder / "a.heapsnapshot"))
-    holder = holders.of(str(folder / "app.py"), line_of(mark))
-    assert (holder.path[:2], holder.bound) == (["__main__", name], bound)
-    assert mark != "cached" or path_text(holder.steps) == "__main__.page.<cached result>"
-    assert holders.of("pp.py", line_of(mark)) is None
+    holder = why("--line", f"app.py:{line_of(mark)}")["holders"][0]
+    assert (holder["path"][:2], holder["bound"]) == (["__main__", name], bound)
+    assert holder["items"] == bound, "they are all full"
+    assert mark != "cached" or holder["path"][2:] == ["<cached result>"]
+    assert why("--line", f"pp.py:{line_of(mark)}")["holders"] == []
 
 
 def test_only_what_is_new_shows(why):

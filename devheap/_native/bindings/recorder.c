@@ -124,7 +124,10 @@ static PyObject *image(RecorderObject *self, PyObject *unused)
 static PyObject *measure_rss(RecorderObject *self, PyObject *is_last)
 {
     residency_measure(is_last == Py_True);
-    self->recorder->has_last_reading = is_last == Py_True;
+    countdown_lock();
+    if (is_last == Py_True)
+        recorder_note_last_reading(self->recorder);
+    countdown_unlock();
     Py_RETURN_NONE;
 }
 

@@ -342,6 +342,21 @@ void recorder_start(Recorder *recorder)
     countdown_add(&recorder->observer);
 }
 
+static void note_time_and_rss(Header *header)
+{
+    Residency residency = system_residency();
+    history_note_rss(header, residency.now);
+    header->duration = system_time() - header->start_time;
+    header->peak_rss = residency.peak;
+}
+
+void recorder_note_last_reading(Recorder *recorder)
+{
+    if (recorder->store.header != NULL)
+        note_time_and_rss(recorder->store.header);
+    recorder->has_last_reading = true;
+}
+
 static void seal(const Recorder *recorder, Header *header, Node *nodes)
 {
     FOR_EACH_BLOCK(&recorder->huge, huge) {
@@ -351,10 +366,8 @@ static void seal(const Recorder *recorder, Header *header, Node *nodes)
     }
     FOR_EACH_RANGE(&recorder->mappings, mapping)
         nodes[mapping->node].untouched += untouched_bytes(mapping);
-    Residency residency = system_residency();
-    history_note_rss(header, residency.now);
-    header->duration = system_time() - header->start_time;
-    header->peak_rss = residency.peak;
+    if (!recorder->has_last_reading)
+        note_time_and_rss(header);
 }
 
 void recorder_stop(Recorder *recorder)

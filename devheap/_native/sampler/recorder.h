@@ -69,6 +69,8 @@ void recorder_free(Recorder *recorder);
 /* These need the lock. */
 void recorder_start(Recorder *recorder);
 void recorder_stop(Recorder *recorder);
+/* What devheap does from now on, such as a snapshot, adds nothing to the run's time or RSS. */
+void recorder_note_last_reading(Recorder *recorder);
 void recorders_flag(uint64_t flag);
 /* A sealed copy of the store followed by the live blocks, or NULL. Free it with `pages_free`. */
 Header *recorder_image(Recorder *recorder, size_t *size);

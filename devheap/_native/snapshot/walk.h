@@ -13,7 +13,7 @@ typedef struct {
      * with these idents, and all that the program reaches through nothing else. */
     PyObject *excluded_objects, *excluded_threads;
     PyObject *thread_objects;  /* a dict from ident to `threading.Thread`, for their names */
-    PyObject *scope; /* the tuple that has all these */
+    PyObject *scope;           /* the tuple that has all these */
     PyObject *libraries;       /* a tuple of the prefixes of files that are not the user's own */
     PyObject *signal_handlers; /* a tuple of their addresses */
     PyObject *about;           /* bytes: more members for the JSON header, each with its comma */

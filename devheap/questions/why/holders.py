@@ -90,17 +90,13 @@ def merged(holders: list[Holder]) -> list[Holder]:
 
 
 def _joined(family: list[Holder]) -> Holder:
-    """A few stray paths do not cut the common one short."""
-    size = sum(each.retained for each in family)
-    main = [each for each in family if each.retained >= size * _SMALLEST_SHARE] or family
-    main = main if sum(each.retained for each in main) > size * (1 - _SMALLEST_SHARE) else family
-    path = main[0].steps
-    while any(holder.steps[: len(path)] != path for holder in main):
+    path = family[0].steps
+    while any(holder.steps[: len(path)] != path for holder in family):
         path = path[:-1]
-    first = next((each for each in main if each.bound is None), main[0])
-    examples = [held for each in main if each.routes is first.routes for held in each.examples]
+    first = next((each for each in family if each.bound is None), family[0])
+    examples = [held for each in family if each.routes is first.routes for held in each.examples]
     others = {way.steps: way for each in family for way in each.others}
-    count = sum(each.count for each in family)
+    count, size = sum(each.count for each in family), sum(each.retained for each in family)
     return replace(
         first, steps=path, count=count, retained=size, examples=examples, others=[*others.values()]
     )
