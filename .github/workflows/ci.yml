@@ -33,3 +33,49 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: .ci/run
+
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: pip install --editable '.[test,ipython]'
+      - run: python -m pytest tests/portable
+
+  windows-wheel:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: scripts/build-wheels 3.13-windows
+      - uses: actions/upload-artifact@v4
+        with:
+          name: windows-wheel
+          path: dist
+
+  windows:
+    needs: windows-wheel
+    runs-on: windows-latest
+    timeout-minutes: 20
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - uses: actions/download-artifact@v4
+        with:
+          name: windows-wheel
+          path: dist
+      # Without devheap/, so that the tests import the wheel.
+      - run: rm -r devheap && pip install "$(echo dist/*.whl)[test,ipython]"
+      - run: python -m pytest tests/portable

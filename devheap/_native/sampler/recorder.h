@@ -41,7 +41,7 @@ typedef struct Recorder {
     Settings settings;
     int pid;
     uintptr_t only_thread; /* If not 0, other threads' allocations are left out. */
-    /* For residency/. */
+    /* For the readings of RSS. */
     uint64_t reserved_at_start, private_bytes;
     bool has_last_reading;
     bool save_is_due;
