@@ -7,7 +7,7 @@ OUTPUT = "profile.heapprofile"
 Finish = Callable[[], object]
 
 
-def start_devheap(interval: str | None = None, native_frames: bool = False) -> Finish:
+def start_devheap(interval: str = "32KiB", native_frames: bool = False) -> Finish:
     import devheap
 
     sampler = devheap.Sampler(interval, seed=1, native_frames=native_frames).start()
@@ -37,7 +37,6 @@ def start_tracemalloc() -> Finish:
 SAMPLERS: dict[str, Callable[[], Finish]] = {
     "none": lambda: lambda: None,
     "devheap": start_devheap,
-    "devheap, 32 KiB": lambda: start_devheap("32KiB"),
     "devheap, 512 KiB": lambda: start_devheap("512KiB"),
     "devheap, native frames": lambda: start_devheap(native_frames=True),
     "mprofile, 128 KiB": start_mprofile,

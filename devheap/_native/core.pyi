@@ -27,7 +27,6 @@ class Recorder:
         facts: bytes,
         native_frames: bool = False,
         only_this_thread: bool = False,
-        thins: bool = False,
         /,
     ) -> None: ...
     def start(self) -> bool:

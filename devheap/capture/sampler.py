@@ -44,16 +44,15 @@ def _read_interval(interval: int | str) -> int:
 class Sampler:
     """Samples the allocations of every thread, from `start` to `stop`.
 
-    `interval` is the mean bytes between samples, and 1 records every allocation. By default it is
-    32 KiB, and longer on lines whose memory has always been freed again. `depth` is the frames
-    kept, innermost first. A `seed` makes the sampling repeatable. `native` adds what C code takes
-    from malloc and mmap, and `native_frames` its C, C++ and Rust frames.
+    `interval` is the mean bytes between samples, and 1 records every allocation. `depth` is the
+    frames kept, innermost first. A `seed` makes the sampling repeatable. `native` adds what C code
+    takes from malloc and mmap, and `native_frames` its C, C++ and Rust frames.
     Any number of samplers can run at once.
     """
 
     def __init__(
         self,
-        interval: int | str | None = None,
+        interval: int | str = DEFAULT_INTERVAL,
         depth: int = DEFAULT_DEPTH,
         seed: int | None = None,
         *,
@@ -66,8 +65,7 @@ class Sampler:
             raise UsageError("native frames need native memory too; leave that on")
         if native_frames:
             require_linux("native_frames")
-        self.interval = DEFAULT_INTERVAL if interval is None else _read_interval(interval)
-        self._thins = interval is None
+        self.interval = _read_interval(interval)
         self.depth = check_depth(depth)
         self.seed = seed
         self.native = native
@@ -109,7 +107,6 @@ class Sampler:
                 process_facts(),
                 self.native_frames,
                 self._only_this_thread,
-                self._thins,
             )
             self._sees_native = recorder.start()
             self._recorder = recorder

@@ -59,6 +59,7 @@ def _make_mailbox(process: Process, wanted: str, cleanup: ExitStack) -> str:
 
 def _wait(process: Process, folder: str, deadline: float) -> None:
     last_rung: Doorbell | None = None
+    misses = 0
     while not os.path.lexists(os.path.join(folder, mailboxes.DONE)):
         status = procfs.status(process.pid)
         if status["State"].startswith("Z") and status.get("Threads", "1") == "1":
@@ -70,13 +71,17 @@ def _wait(process: Process, folder: str, deadline: float) -> None:
                     "or has been in one call that holds the GIL or a lock of the C library"
                 )
             # Only once our own handler has had the last signal is it safe to send another.
-            if (doorbell := _usable_doorbell(process.pid, status)) != last_rung:
+            if not (doorbell := _usable_doorbell(process.pid, status)):
+                # A process that is ending looks the same for a moment.
+                if (misses := misses + 1) > 50:
+                    raise Error(f"process {process.pid} has reset its signals, so cannot be asked")
+            elif doorbell != last_rung:
                 os.kill(process.pid, doorbell.signal)
                 last_rung = doorbell
         time.sleep(0.02)
 
 
-def _usable_doorbell(pid: int, status: dict[str, str]) -> Doorbell:
+def _usable_doorbell(pid: int, status: dict[str, str]) -> Doorbell | None:
     """Without a handler, the signal would kill the process."""
     doorbell = read_doorbell(pid)
     if doorbell and not doorbell.signal:
@@ -85,5 +90,5 @@ def _usable_doorbell(pid: int, status: dict[str, str]) -> Doorbell:
             f"`devheap attach {pid} -o FILE` needs no signal"
         )
     if not doorbell or not int(status.get("SigCgt", "-1"), 16) >> doorbell.signal - 1 & 1:
-        raise Error(f"process {pid} has reset its signals, or is ending, so cannot be asked")
+        return None
     return doorbell

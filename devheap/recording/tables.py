@@ -49,7 +49,6 @@ class Flag(IntFlag):
     NO_STACKS = 1 << 16
     NO_LABELS = 1 << 17
     NO_PAGE_MAP = 1 << 18
-    THINNED = 1 << 19
     ONLY_NUMPY = 1 << 20
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from devheap.capture.sampler import DEFAULT_DEPTH
+from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL
 
 PREFIX = "DEVHEAP_RUN_"
 OPTIONS_VARIABLE = "DEVHEAP_OPTIONS"
@@ -15,7 +15,7 @@ class Settings:
     """Each has its default here, whose type says how to read it back."""
 
     output = ""
-    interval = 0
+    interval = DEFAULT_INTERVAL
     depth = DEFAULT_DEPTH
     view = "peak"
     seed = ""

@@ -135,12 +135,13 @@ def test_every_allocation_gives_the_bytes_that_tracemalloc_does(tmp_path):
         assert ours[line] == pytest.approx(theirs[line], abs=recycled), line
 
 
-def churn_and_keep(seed, interval=None):
+def churn_and_keep(seed):
     """One line frees 20 MB, and then keeps 4 MB while it frees as much again."""
     kept, length = [None] * 10_000, 400 - HEADER
-    with devheap.Sampler(interval, seed=seed) as sampler:
+    with devheap.Sampler(seed=seed) as sampler:
         for turn in range(-50_000, 20_000):
-            kept[turn // 2 if turn > 0 else 0] = b"x" * length  # line
+            index = turn // 2 if turn > 0 else 0
+            kept[index] = b"x" * length  # line
     profile = sampler.profile().profile
     marked = {n for n, frame in enumerate(profile.frames) if is_marked(frame, "line")}
     entries = [n for n, stack in enumerate(profile.stacks) if stack[-1] in marked]
@@ -151,7 +152,7 @@ def churn_and_keep(seed, interval=None):
 
 
 @pytest.mark.one_python
-def test_thinning_keeps_the_estimates_unbiased_and_their_errors_true():
+def test_a_line_that_churns_and_keeps_has_true_estimates_and_errors():
     runs = [churn_and_keep(seed) for seed in range(150)]
     for view, truth in ("live", 10_000 * 400), ("allocated", 70_000 * 400):
         misses = [run[view][0] - truth for run in runs]
@@ -159,12 +160,3 @@ def test_thinning_keeps_the_estimates_unbiased_and_their_errors_true():
         for width, share in (1, 0.68), (2, 0.95):
             hits = [abs(run[view][0] - truth) <= width * run[view][1] ** 0.5 for run in runs]
             assert abs(statistics.mean(hits) - share) < 4 * (share * (1 - share) / len(runs)) ** 0.5
-    # What is kept gets one heavy sample or two, and then the usual ones.
-    usual = standard_error(10_000 * 400, 400) ** 2
-    assert statistics.mean(run["live"][1] for run in runs) < usual + 2 * (8 * 32768) ** 2
-
-
-def test_an_interval_that_is_given_is_never_thinned():
-    for interval, is_thinned in (None, True), (32768, False):
-        size, variance = churn_and_keep(1, interval)["allocated"]
-        assert (variance > 2 * size * 32768) == is_thinned

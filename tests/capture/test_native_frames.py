@@ -107,9 +107,11 @@ def test_a_killed_process_gets_names_unless_the_library_has_changed(run, built):
 def test_pprof_keeps_addresses_and_build_ids(run, built):
     run(f"import ctypes; ctypes.CDLL('{built}').outer(8 << 20)  # native", "--native-frames")
     command("convert", run.output, "-o", converted := run.folder / "out.pb.gz")
+    frames = [devheap.load(path).profile.frames for path in (run.output, converted)]
+    # In pprof, Python's frames have made-up addresses and a mapping that is no file.
     places = [
-        {(f.address, f.mapping.build_id) for f in devheap.load(path).profile.frames if f.address}
-        for path in (run.output, converted)
+        {(f.address, f.mapping.build_id) for f in each if f.mapping and "/" in f.mapping.path}
+        for each in frames
     ]
     assert places[0] == places[1]
     assert len(places[0]) >= 2

@@ -28,19 +28,16 @@ Recorder *recorder_of(PyObject *object)
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     unsigned long long interval, depth, seed;
-    int native, native_frames = false, only_this_thread = false, thins = false;
+    int native, native_frames = false, only_this_thread = false;
     PyObject *facts;
-    if (!PyArg_ParseTuple(arguments, "KKKpS|ppp", &interval, &depth, &seed, &native, &facts,
-                          &native_frames, &only_this_thread, &thins))
+    if (!PyArg_ParseTuple(arguments, "KKKpS|pp", &interval, &depth, &seed, &native, &facts,
+                          &native_frames, &only_this_thread))
         return NULL;
     RecorderObject *self = (RecorderObject *)type->tp_alloc(type, 0);
     if (self == NULL)
         return NULL;
-    /* Thinning goes by the innermost frame, which must then be Python's. */
-    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES
-                         : thins       ? RECORDING_THINNED
-                                       : 0,
-                         interval, depth, PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
+    Settings settings = {native_frames ? RECORDING_NATIVE_FRAMES : 0, interval, depth,
+                         PyBytes_AS_STRING(facts), PyBytes_GET_SIZE(facts)};
     self->facts = Py_NewRef(facts);
     self->native = native;
     self->recorder = recorder_new(settings, seed);

@@ -37,7 +37,7 @@ void *hook_realloc(void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = realloc(old, size);
     settle_sample(aside, old, block != NULL || size == 0);
-    countdown_resume(left, block, size, MEMORY_MALLOC | RESIZED);
+    countdown_resume(left, block, size, MEMORY_MALLOC);
     return block;
 }
 

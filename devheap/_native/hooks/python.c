@@ -88,7 +88,7 @@ HOOK_PART void *hook_realloc(int domain, void *context, void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = inner[domain].realloc(context, old, padded(domain, size, left));
     settle_sample(aside, old, block != NULL);
-    countdown_resume(left, block, size, MEMORY_PYTHON | RESIZED);
+    countdown_resume(left, block, size, MEMORY_PYTHON);
     return block;
 }
 
@@ -185,18 +185,18 @@ static OUT_OF_LINE void *allocate_near_deadline(void *context, size_t size, void
     shared_lane.left += (int64_t)size;
     if (!prepare_shared_lane())
         return allocate(&GENERAL_HOOKS[domain], request, context, old, size);
-    unsigned thinning = 0;
+    bool crosses = false;
     if ((int64_t)size <= shared_lane.left)
         shared_lane.left -= (int64_t)size;
     else
-        thinning = countdown_screen_shared(size);
-    if (thinning && domain == PYMEM_DOMAIN_OBJ)
+        crosses = countdown_may_cross_shared();
+    if (crosses && domain == PYMEM_DOMAIN_OBJ)
         tend_free_lists();
     int64_t left = countdown_suspend();
     void *block =
-        allocate(&inner[domain], request, context, old, thinning ? LARGEST_POOLED + 1 : size);
-    if (thinning)
-        countdown_cross_shared(left, block, size, thinning);
+        allocate(&inner[domain], request, context, old, crosses ? LARGEST_POOLED + 1 : size);
+    if (crosses)
+        countdown_cross_shared(left, block, size);
     else
         lane.left = left;
     return block;

@@ -1,3 +1,5 @@
+#include "posix/posix.h"
+
 #include "linux/system.h"
 
 #include <errno.h>
@@ -11,8 +13,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "posix/posix.h"
 
 /* By system calls, since libc's wrappers would let a thread be cancelled under our lock. */
 static void read_small_file(const char *path, char *text, size_t capacity)

@@ -43,7 +43,7 @@ static void *array_realloc(void *context, void *old, size_t size)
     int64_t left = countdown_suspend();
     void *block = inner.realloc(context, old, size);
     settle_sample(aside, old, block != NULL);
-    countdown_resume(left, block, size, MEMORY_MALLOC | RESIZED);
+    countdown_resume(left, block, size, MEMORY_MALLOC);
     return block;
 }
 
@@ -103,8 +103,7 @@ static int64_t next_step(Observer *observer)
 
 static void forked(Observer *observer, Fork fork) {}
 
-static Observer observer = {
-    .next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
+static Observer observer = {.next_step = next_step, .advance = advance, .forked = forked};
 
 uint64_t native_hooks_install(void)
 {

@@ -19,7 +19,7 @@ Lane shared_lane;
 
 static atomic_bool held;
 static atomic_uint fork_count;
-static Observer *observers, *screener;
+static Observer *observers;
 static Lane *python_lanes;
 static void (*afterwards[MOST_TASKS])(void);
 static int task_count;
@@ -216,32 +216,6 @@ static int64_t next_span(Lane *which)
     return which->span;
 }
 
-/* The one observer that may pass over allocations, if no other needs to hear of them. */
-static void choose_screener(void)
-{
-    int active = 0;
-    for (Observer *observer = observers; observer; observer = observer->next) {
-        if (!observer->is_passive && active++ == 0)
-            screener = observer;
-    }
-    if (active != 1 || screener->screen == NULL)
-        screener = NULL;
-}
-
-/* Gives 0, and the lane's next span in `left`, for an allocation that is passed over. */
-static unsigned screen(Lane *which, int64_t *left, size_t size)
-{
-    if (screener == NULL || size <= (uint64_t)*left)
-        return 1;
-    unsigned thinning = 1;
-    countdown_lock();
-    if (screener != NULL && which->winner == screener->id &&
-        (thinning = screener->screen(screener, size - (size_t)*left)) == 0)
-        *left = next_span(which);
-    countdown_unlock();
-    return thinning;
-}
-
 /* Returns the lane's next span. */
 static int64_t cross(Lane *which, int64_t left, Crossing crossing)
 {
@@ -279,29 +253,23 @@ static bool is_counting(int64_t left)
 
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory)
 {
-    if (LIKELY(block != NULL && is_counting(left))) {
-        unsigned thinning =
-            memory == MEMORY_MAPPING || memory & RESIZED ? 1 : screen(&lane, &left, size);
-        Crossing crossing = {(uintptr_t)block, size, .memory = memory & ~RESIZED,
-                             .thinning = thinning};
-        left = thinning ? cross(&lane, left, crossing) : left;
-    }
+    if (LIKELY(block != NULL && is_counting(left)))
+        left = cross(&lane, left, (Crossing){(uintptr_t)block, size, .memory = memory});
     lane.left = lane.pauses ? SUSPENDED : left;
 }
 
-unsigned countdown_screen_shared(size_t size)
+bool countdown_may_cross_shared(void)
 {
-    if (lane.locked)
-        return 0;
     if (is_counting(lane.left))
-        return screen(&shared_lane, &shared_lane.left, size);
-    shared_lane.left = cross(&shared_lane, shared_lane.left, (Crossing){0});
-    return 0;
+        return true;
+    if (!lane.locked)
+        shared_lane.left = cross(&shared_lane, shared_lane.left, (Crossing){0});
+    return false;
 }
 
-void countdown_cross_shared(int64_t own_left, void *block, size_t size, unsigned thinning)
+void countdown_cross_shared(int64_t own_left, void *block, size_t size)
 {
-    Crossing crossing = {(uintptr_t)block, size, .memory = MEMORY_PYTHON, .thinning = thinning};
+    Crossing crossing = {(uintptr_t)block, size, .memory = MEMORY_PYTHON};
     shared_lane.left = cross(&shared_lane, shared_lane.left, crossing);
     lane.left = own_left;
 }
@@ -324,7 +292,6 @@ void countdown_add(Observer *observer)
     observer->next = observers;
     atomic_thread_fence(memory_order_release); /* A fork may copy the list at any moment. */
     observers = observer;
-    choose_screener();
 }
 
 void countdown_remove(Observer *observer)
@@ -336,7 +303,6 @@ void countdown_remove(Observer *observer)
             break;
         }
     }
-    choose_screener();
 }
 
 void countdown_pause(void)

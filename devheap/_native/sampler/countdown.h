@@ -46,8 +46,7 @@ typedef struct {
     size_t overshoot; /* How many of its bytes lie past the deadline. */
     MemoryKind memory;
     uint32_t winner;
-    unsigned thinning; /* The winner's answer to `screen`, or 1. */
-    StackCopy *stack;  /* NULL while no recorder runs. */
+    StackCopy *stack; /* NULL while no recorder runs. */
 } Crossing;
 
 typedef struct {
@@ -61,11 +60,6 @@ typedef struct Observer {
     int64_t (*next_step)(struct Observer *);
     /* `bytes` have passed on one lane. `crossing` is the last of them, or NULL. */
     void (*advance)(struct Observer *, uint64_t bytes, const Crossing *crossing);
-    /* Optional. May pass over the allocation at its own deadline, before the stack is copied, by
-     * giving 0. Otherwise gives how many times rarer than usual such samples now are. */
-    unsigned (*screen)(struct Observer *, size_t overshoot);
-    /* It need not hear of an allocation that another has passed over. */
-    bool is_passive;
     /* Runs in a forked child. */
     void (*forked)(struct Observer *, Fork fork);
     struct Observer *next;
@@ -106,16 +100,12 @@ void countdown_afterwards(void (*task)(void));
 void countdown_pause(void);
 void countdown_unpause(void);
 
-/* Added to the kind of memory of a block that has been resized. What its line frees is then only
- * the block's earlier self, so it is never passed over. */
-enum { RESIZED = 0x100 };
-
 void countdown_cross(int64_t left, void *block, size_t size, MemoryKind memory);
 /* The same for the shared lane, in two steps. The first comes before the block is allocated, and
- * gives 0 if it is to be no sample after all. The second ends a suspension of this thread's lane.
+ * is false if it is to be no sample after all. The second ends a suspension of this thread's lane.
  */
-unsigned countdown_screen_shared(size_t size);
-void countdown_cross_shared(int64_t own_left, void *block, size_t size, unsigned thinning);
+bool countdown_may_cross_shared(void);
+void countdown_cross_shared(int64_t own_left, void *block, size_t size);
 
 /* Counts a block that crosses no deadline, before it is allocated. */
 static inline bool countdown_fits(size_t size)

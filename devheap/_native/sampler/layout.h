@@ -54,7 +54,6 @@ enum {
     RECORDING_NO_STACKS = 1 << 16, /* This build of Python failed that check in cpython/proofs.c. */
     RECORDING_NO_LABELS = 1 << 17,
     RECORDING_NO_PAGE_MAP = 1 << 18, /* The kernel would not say which pages are resident. */
-    RECORDING_THINNED = 1 << 19,     /* See thinning.h. */
     RECORDING_ONLY_NUMPY = 1 << 20,  /* Of native memory, it sees only numpy's arrays. */
 };
 

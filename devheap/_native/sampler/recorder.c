@@ -5,7 +5,6 @@
 
 #include "sampler/history.h"
 #include "sampler/pages.h"
-#include "sampler/thinning.h"
 #include "system/system.h"
 
 #define BETWEEN_PAGE_CHECKS UINT64_C(100000000)
@@ -215,7 +214,7 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     if (node == OWN_WORK)
         return;
     Block block = {crossing->address, crossing->size, ++recorder->last_ordinal, node, 0};
-    double interval = (double)(int64_t)recorder->settings.interval * crossing->thinning;
+    double interval = (double)(int64_t)recorder->settings.interval;
     if (interval > 1 && !is_mapping)
         block.excess = (float)(excess_of((double)(int64_t)block.size, interval) + 0.5);
     if (!(is_mapping ? ranges_add(&recorder->mappings, block) : add_block(recorder, block)))
@@ -225,22 +224,6 @@ static void take_sample(Recorder *recorder, const Crossing *crossing)
     if (UNLIKELY(crossing->stack->labels.request != NULL))
         waiting_add(&recorder->waiting, crossing->stack->labels.request, &block, next_peak);
     recorder_keep_up(recorder);
-}
-
-/* Keeps one in THINNING of the deadlines: this one, or a later one in the same block. */
-static unsigned screen(Observer *observer, size_t overshoot)
-{
-    Recorder *recorder = (Recorder *)observer;
-    Site site;
-    if (recorder->store.header == NULL || stack_read_from(stack_top(), &site, 1) == 0)
-        return 1;
-    uint32_t frame = stacks_known_frame(recorder->stacks, &site);
-    if (frame == FRAME_ROOT ||
-        !thinning_applies(store_line_use(&recorder->store, frame), recorder->settings.interval))
-        return 1;
-    bool is_kept = next_uniform(recorder) * THINNING <= 1 ||
-                   (uint64_t)next_step(observer) < (overshoot + THINNING - 1) / THINNING;
-    return is_kept ? THINNING : 0;
 }
 
 /* A lane remembers only the nearest deadline. The exponential distribution has no memory, so
@@ -306,8 +289,6 @@ Recorder *recorder_new(Settings settings, uint64_t seed)
     if (recorder == NULL)
         return NULL;
     recorder->observer = (Observer){.next_step = next_step, .advance = advance, .forked = forked};
-    if (settings.flags & RECORDING_THINNED)
-        recorder->observer.screen = screen;
     recorder->huge.is_unfiltered = true;
     recorder->settings = settings;
     recorder->random = seed;

@@ -76,12 +76,6 @@ static inline bool is_of(const KnownSite *known, const Site *site)
     return memcmp(&known->site, site, sizeof *site) == 0;
 }
 
-uint32_t stacks_known_frame(Stacks *stacks, const Site *site)
-{
-    const KnownSite *entry = cache_entry(stacks, site);
-    return is_of(entry, site) && entry->frame < OWN_ENTRY ? entry->frame : FRAME_ROOT;
-}
-
 /* NULL without room. */
 static inline const KnownSite *look_up(Stacks *stacks, Store *store, const Site *site, int level)
 {

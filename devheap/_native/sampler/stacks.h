@@ -12,9 +12,6 @@ void stacks_free(Stacks *stacks);
 /* Must follow a fold. */
 void stacks_forget_frames(Stacks *stacks);
 
-/* The innermost frame of a site that has been sampled lately, or else FRAME_ROOT. */
-uint32_t stacks_known_frame(Stacks *stacks, const Site *site);
-
 /* A node, NO_ROOM or OWN_WORK. */
 uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, MemoryKind memory);
 

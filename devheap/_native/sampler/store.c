@@ -95,13 +95,12 @@ static void close_tables(Store *store)
         pages_free(store->tables[table], store->capacity[table] * ENTRY_SIZE[table]);
     for (Table table = 0; table < (Table)INDEXED_TABLE_COUNT; table++)
         pages_free(store->index[table], index_size(store, table) * sizeof(uint32_t));
-    pages_free(store->lines, LINE_USE_COUNT * sizeof(LineUse));
 }
 
 /* Gives the store new, empty tables of its capacities. */
 static bool open_tables(Store *store)
 {
-    bool has_memory = (store->lines = pages_new(LINE_USE_COUNT * sizeof(LineUse))) != NULL;
+    bool has_memory = true;
     for (Table table = 0; table < TABLE_COUNT; table++) {
         store->tables[table] = pages_new(store->capacity[table] * ENTRY_SIZE[table]);
         has_memory &= store->tables[table] != NULL;
@@ -312,7 +311,6 @@ static inline Node *begin_edit(Store *store, uint32_t id)
         node->at_peak = node->live;
         node->stamp = store->header->peak_stamp;
     }
-    store_line_use(store, node->frame)->live -= node->live.bytes;
     return node;
 }
 
@@ -320,7 +318,6 @@ static inline void end_edit(Store *store, Node *node)
 {
     if (node->live.bytes < node->floor)
         node->floor = node->live.bytes;
-    store_line_use(store, node->frame)->live += node->live.bytes;
 }
 
 static inline void add_to(Tally *tally, Tally amount)
@@ -361,7 +358,6 @@ void store_subtract(Store *store, uint32_t id, Tally amount)
         history_before_jump(store, -(int64_t)amount.bytes);
     Node *node = begin_edit(store, id);
     take_from(&node->live, amount);
-    store_line_use(store, node->frame)->freed += amount.bytes;
     end_edit(store, node);
     store->header->live -= amount.bytes;
 }
@@ -505,9 +501,7 @@ bool store_fold(Store *store, uint32_t *new_ids)
         node.labels = node.labels ? copy_text(old, new, node.labels) : NO_LABELS;
         node.next_unsaved = 0;
         new_ids[id] = add_node(new, &node);
-        store_line_use(new, node.frame)->live += node.live.bytes;
     }
-    store_line_use(new, FRAME_OTHER)->live += new->nodes[NODE_OTHER].live.bytes;
     pages_free(frame_ids, frame_ids_size);
     history_copy(old, new, new_ids);
     new->header->flags |= RECORDING_FOLDED;

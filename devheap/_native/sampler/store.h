@@ -20,12 +20,6 @@ enum { INDEXED_TABLE_COUNT = CHANGES };
 static const size_t ENTRY_SIZE[TABLE_COUNT] = {1, sizeof(Frame), sizeof(Node), sizeof(Change),
                                                sizeof(Point)};
 
-/* By a hash of a line's frame. */
-enum { LINE_USE_COUNT = 1024 };
-typedef struct {
-    uint64_t live, freed;
-} LineUse;
-
 typedef struct {
     Header *header; /* Its facts follow it. */
     union {
@@ -42,7 +36,6 @@ typedef struct {
     uint32_t *index[INDEXED_TABLE_COUNT]; /* Hash tables. */
     uint32_t string_count;
     Table full; /* The table that last had no room. */
-    LineUse *lines;
 
     /* For mirror.c: how many entries the file has, and the nodes that have changed since. */
     uint32_t saved[TABLE_COUNT], first_unsaved;
@@ -89,11 +82,6 @@ void store_transfer(Store *store, uint32_t from, uint32_t to, Tally amount, bool
 
 /* Adds one to a LABEL_COUNTER. */
 void store_count(Store *store, uint32_t node);
-
-static inline LineUse *store_line_use(const Store *store, uint32_t frame)
-{
-    return &store->lines[frame % LINE_USE_COUNT];
-}
 
 /* Doubles a table, which may move. No id changes. False at its cap, and without memory. */
 bool store_grow(Store *store, Table table);

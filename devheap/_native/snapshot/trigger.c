@@ -42,8 +42,7 @@ static void forked(Observer *observer, Fork fork)
     copy = 0;
 }
 
-static Observer observer = {
-    .next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
+static Observer observer = {.next_step = next_step, .advance = advance, .forked = forked};
 
 void trigger_start(Recorder *recorder, void (*notice)(void))
 {

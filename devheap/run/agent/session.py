@@ -32,7 +32,7 @@ class Session:
         seed = int(settings.seed) if settings.seed else None
         native = not settings.no_native
         self.sampler = Sampler(
-            settings.interval or None,
+            settings.interval,
             settings.depth,
             seed,
             native=native,

@@ -13,7 +13,7 @@ class Snapshotter:
         self._has_failed = False
         self._trigger = None
         settings = session.settings
-        if session.is_main and is_timeline(settings.snapshot) and settings.interval != 1:
+        if session.is_main and is_timeline(settings.snapshot) and settings.interval > 1:
             # A sampler of its own, so that children and the profile keep their interval.
             recording = Sampler(1, settings.depth, native=not settings.no_native)
             recording._begin()

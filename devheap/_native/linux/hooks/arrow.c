@@ -43,7 +43,7 @@ static void **hook_reallocate(void **status, void *pool, int64_t old_size, int64
     int64_t left = countdown_suspend();
     ((Reallocate *)original(pool, REALLOCATE))(status, pool, old_size, size, alignment, block);
     settle_sample(aside, old, *status == NULL);
-    countdown_resume(left, *status ? NULL : *block, (size_t)size, MEMORY_LIBRARY | RESIZED);
+    countdown_resume(left, *status ? NULL : *block, (size_t)size, MEMORY_LIBRARY);
     return status;
 }
 

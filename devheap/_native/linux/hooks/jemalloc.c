@@ -37,7 +37,7 @@ static void *resize(Function *original, uintptr_t old, size_t size, uintptr_t fl
     int64_t left = countdown_suspend();
     void *block = original(old, size, flags);
     settle_sample(aside, (void *)old, block != NULL || size == 0);
-    countdown_resume(left, block, size, MEMORY_LIBRARY | RESIZED);
+    countdown_resume(left, block, size, MEMORY_LIBRARY);
     return block;
 }
 

@@ -273,8 +273,7 @@ static void forked(Observer *observer, Fork fork)
     for_scans.paid_until = for_readings.paid_until = 0;
 }
 
-static Observer observer = {
-    .next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
+static Observer observer = {.next_step = next_step, .advance = advance, .forked = forked};
 
 void residency_watch_begin(Recorder *recorder)
 {

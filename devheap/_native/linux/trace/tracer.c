@@ -90,8 +90,7 @@ Tracer *tracer_start(Profiler *profiler, Recorder *recorder)
     Tracer *tracer = pages_new(sizeof *tracer);
     if (tracer == NULL)
         return NULL;
-    tracer->observer = (Observer){
-        .next_step = next_step, .advance = advance, .is_passive = true, .forked = forked};
+    tracer->observer = (Observer){.next_step = next_step, .advance = advance, .forked = forked};
     tracer->profiler = profiler;
     tracer->recorder = recorder;
     countdown_lock();
