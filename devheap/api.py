@@ -15,7 +15,7 @@ from devheap.formats.loading import check_range
 from devheap.formats.source import display_name
 from devheap.inputs.options import Given, ReadOptions, Status
 from devheap.inputs.reading import Inputs
-from devheap.model.combining import difference, without_negatives
+from devheap.model.combining import without_negatives
 from devheap.model.profile import Profile
 from devheap.questions.grouping import label_key_of
 from devheap.units import parse_size
@@ -133,17 +133,15 @@ def diff(
     fail_above: int | str | None = None,
     **options: Unpack[ReadOptions],
 ) -> "Diff":
-    """What grew and what shrank. `failed` says whether the total grew by over `fail_above`."""
+    """What grew and what shrank. `failed` says whether the total grew by over `fail_above`,
+    which is a size or a share of `old`, such as "10%"."""
     from devheap.questions.diff import find_diff
 
-    limit = None if fail_above is None else parse_size(fail_above, "--fail-above", smallest=0)
     with _collector_paused():
         inputs = Inputs([old], [new], options=options, label_key=label_key_of(by))
-        before, after = inputs.totals()
-        check_range(
-            change := difference(before, after, [display_name(str(old)), display_name(str(new))])
-        )
-        answer = find_diff(change, options.get("view"), by, _row_count(n), limit)
+        (before, after), names = inputs.totals(), [display_name(str(old)), display_name(str(new))]
+        answer = find_diff(before, after, names, options.get("view"), by, _row_count(n), fail_above)
+        check_range(answer.profile)
     return replace(answer, warnings=inputs.warnings)
 
 

@@ -10,6 +10,7 @@ from devheap.capture.sampler import Sampler, running_samplers
 from devheap.capture.snapshot_scope import scope
 from devheap.errors import Error, UsageError
 from devheap.files import StrPath, draft_name, is_special, remove_draft, whole_file
+from devheap.system import is_linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def write_snapshot_from_copy(path: StrPath, redact: bool = False) -> None:
     core.pause()
     try:
         _require_layouts()
-        if is_timeline(name := os.fsdecode(path)) or is_special(path):
+        if is_timeline(name := os.fsdecode(path)) or is_special(path) or not is_linux():
             return write_heap_snapshot(path, redact=redact)
         sampler, target = _densest_sampler(), os.path.realpath(name)
         draft = draft_name(target)

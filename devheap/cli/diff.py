@@ -16,7 +16,9 @@ def main(arguments: list[str]) -> int:
     profiles.add_table_options(parser)
     profiles.add_output_options(parser, "also write the growth", required=False)
     parser.add_argument(
-        "--fail-above", metavar="SIZE", help="exit with status 3 if the total grew by more"
+        "--fail-above",
+        metavar="SIZE",
+        help="exit with status 3 if the total grew by more; or a share of OLD, such as 10%%",
     )
     options = parser.parse_args(arguments)
 

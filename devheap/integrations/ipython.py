@@ -1,4 +1,4 @@
-"""The `%%devheap` cell magic."""
+"""The magics `%%devheap` and `%devheap_why`."""
 
 import ast
 import os
@@ -14,6 +14,7 @@ from IPython.display import display
 
 from devheap.capture.sampler import DEFAULT_DEPTH, DEFAULT_INTERVAL, Sampler
 from devheap.errors import Error
+from devheap.integrations.kernel_memory import kernel_holders
 from devheap.model.profile import HEAP_VIEWS, Profile
 from devheap.outputs import output_format, save
 from devheap.render.escaping import location
@@ -47,7 +48,17 @@ def register(shell: Any) -> None:
             sampler.stop()
             _show(shell, sampler.profile().profile, options, path, file)
 
+    @magic_arguments()
+    @argument("-n", type=int, default=10, help="variables in the table")
+    def devheap_why(line: str) -> None:
+        """Show what holds the kernel's memory: its variables, `Out` and `_` among them."""
+        try:
+            print("\n".join(kernel_holders(shell, parse_argstring(devheap_why, line).n)))
+        except Error as error:
+            raise MagicError(str(error)) from None
+
     shell.register_magic_function(devheap, "cell")
+    shell.register_magic_function(devheap_why, "line")
 
 
 def _unused_name() -> str:

@@ -79,6 +79,8 @@ class RunInfo:
     """The standard library and site-packages."""
     own_paths: list[str] = field(default_factory=list)
     """From `--own`."""
+    source_lines: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By file and line number, the user's own lines as they were; see source_lines.py."""
     rss_parts: RssReading | None = None
     ending: Ending | None = None
     """How the process stood at the end of the profile. A crash counts as `killed`."""
@@ -88,7 +90,7 @@ class RunInfo:
     """In JSON, its fields stand beside the others."""
 
     def to_json(self) -> dict[str, Any]:
-        facts = {key: value for key, value in to_json(self).items() if value not in (None, [])}
+        facts = {key: value for key, value in to_json(self).items() if value not in (None, [], {})}
         if self.kind is RunKind.PROCESS:  # A file tells its kind by having these keys.
             facts |= {"parent": self.parent, "rss": self.rss, "peak_rss": self.peak_rss}
         elif self.kind is RunKind.DIFFERENCE:
@@ -126,5 +128,8 @@ def combine_runs(runs: Sequence[RunInfo]) -> RunInfo:
     }
     if {run.kind for run in runs} <= {RunKind.PROCESS, RunKind.MERGED}:
         shared["kind"] = RunKind.MERGED
+    shared["source_lines"] = lines = dict[str, dict[str, str]]()
+    for run in runs:
+        lines |= {file: lines.get(file, {}) | texts for file, texts in run.source_lines.items()}
     shared["library_paths"] = sorted({path for run in runs for path in run.library_paths})
     return RunInfo(**shared)

@@ -177,6 +177,7 @@ def map_paths(profile: Profile, prefixes: Sequence[tuple[str, str]]) -> Profile:
         profile.run,
         library_paths=list(map(moved, profile.run.library_paths)),
         own_paths=list(map(moved, profile.run.own_paths)),
+        source_lines={moved(file): texts for file, texts in profile.run.source_lines.items()},
     )
     if ordered := profile.cpu_profile:
         nodes = [replace(n, call_frame=_at(n.call_frame, moved)) for n in ordered.nodes]

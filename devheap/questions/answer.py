@@ -32,6 +32,8 @@ class Place:
     function: str | None
     file: str | None
     line: int | None
+    old_source: str | None = field(default=None, kw_only=True, repr=False)
+    """In a difference, for a line that only the older version of the file has: its text."""
 
     @classmethod
     def of(cls, frame: CallFrame, *others: Any, **details: Any) -> Self:

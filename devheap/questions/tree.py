@@ -58,7 +58,9 @@ def find_tree(profile: Profile, view: str | None, inverted: bool, smallest: floa
             found.append((Branch.of(CallFrame(*place), *sizes, **position), group))
         if has_rest:
             position = {"is_only": count == 1, "is_last": True, "is_rest": True}
-            found.append((Branch(None, None, None, depth, 0, rest, **position), []))
+            found.append(
+                (Branch(None, None, None, depth, 0, rest, old_source=None, **position), [])
+            )
         return found[::-1]
 
     branches = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from devheap.model.ownership import ownership_of
 from devheap.model.run import RunInfo
+from devheap.model.source_lines import without_strings
 from devheap.questions.answer import Place
 from devheap.render.escaping import explanation, location, printable
 
@@ -33,12 +34,18 @@ class SourceLine(NamedTuple):
 class Sources:
     def __init__(self, run: RunInfo, ended_ns: int | None, with_source: bool = True) -> None:
         self._command, self._ended_ns, self._with_source = run.command, ended_ns, with_source
-        self._ownership = ownership_of(run)
+        self._ownership, self._lines = ownership_of(run), run.source_lines
         self._is_quotable: dict[str, bool] = {}
 
     def of(self, place: Place) -> SourceLine:
         function, file, line = place.function, place.file, place.line
-        source = printable((self._source(file, line) or explanation(file)).strip().expandtabs())
+        source = self._source(file, line)
+        then = self._lines.get(file or "", {}).get(str(line)) if self._with_source else None
+        if place.old_source is not None:
+            function, source = f"{function} (old version)", place.old_source * self._with_source
+        elif then and then != without_strings(source):
+            source = then
+        source = printable((source or explanation(file)).strip().expandtabs())
         if len(source) > _LONGEST_SOURCE:
             source = source[: _LONGEST_SOURCE - 3] + "..."
         short = file and (self._ownership.inside_library(file) or file)

@@ -66,3 +66,14 @@ def test_a_bad_option_is_one_line_and_the_cell_does_not_run(execute):
     status, shown = execute("%%devheap --interval lots\nprint('ran')")
     assert status == "error"
     assert shown["stream"]["text"].startswith("UsageError: interval 'lots' is not a size")
+
+
+def test_one_magic_says_what_holds_the_kernel(execute):
+    execute("named = bytearray(90 << 20)")
+    execute("iter(bytes(60 << 20))")
+    status, shown = execute("%devheap_why")
+    text = shown["stream"]["text"]
+    assert status == "ok"
+    assert "   90.0 MiB     90.0 MiB  named\n" in text
+    assert all(f"   60.0 MiB          0 B  {name}\n" in text for name in ("Out", "_"))
+    assert "%reset -f out" in text

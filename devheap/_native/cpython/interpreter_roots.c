@@ -2,6 +2,7 @@
 
 #include "cpython/interpreter_roots.h"
 #include "cpython/objects.h"
+#include "system/system.h"
 
 #if SINCE(13)
 #define CODECS(interpreter, field) (interpreter)->codecs.field
@@ -22,7 +23,12 @@ void visit_interpreter_roots(void (*visit)(void *, const char *, void *), void *
     visit(context, REGISTRY, CODECS(interpreter, search_path));
     visit(context, REGISTRY, CODECS(interpreter, search_cache));
     visit(context, REGISTRY, CODECS(interpreter, error_registry));
-    visit(context, "(hooks of sys.addaudithook)", interpreter->audit_hooks);
+    /* The collector is not shown this list, so no walk comes to it. */
+    static const char AUDIT[] = "(hooks of sys.addaudithook)";
+    PyObject *hooks = interpreter->audit_hooks;
+    if (hooks && system_is_readable((uintptr_t)&hooks->ob_type) && PyList_CheckExact(hooks))
+        for (Py_ssize_t index = 0; index < PyList_GET_SIZE(hooks); index++)
+            visit(context, AUDIT, PyList_GET_ITEM(hooks, index));
 #if SINCE(14)
     visit(context, EXIT, interpreter->atexit.callbacks);
 #else

@@ -66,7 +66,7 @@ void trigger_stop(void)
 void trigger_set(uint64_t new_level, int new_copy, uint64_t new_fatal_level)
 {
     countdown_lock();
-    level = new_level;
+    level = new_level ? new_level : level;
     copy = new_copy;
     fatal_level = new_fatal_level;
     countdown_unlock();

@@ -148,6 +148,7 @@ class Facts(WireModel):
     rss: Count | None = None
     library_paths: list[str] | None = None
     own_paths: list[str] | None = None
+    source_lines: dict[str, dict[str, str]] | None = None
     ending: Literal["exited", "killed", "running"] | None = None
 
 

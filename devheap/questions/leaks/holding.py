@@ -116,7 +116,8 @@ def _about_mismatch(leaks: Leaks, graph: ObjectGraph) -> list[Note]:
     rows = leaks.growing or leaks.every_row[:1]
     lacking = [row for row in rows if row.holding and row.holding.only is not None]
     row = next(iter(lacking or rows), None)
-    is_other = bool(row and facts.pid and row.pids and facts.pid not in row.pids)
+    pids = (row and row.pids) or ([leaks.run.pid] if leaks.processes == 1 and leaks.run.pid else [])
+    is_other = bool(facts.pid and pids and facts.pid not in pids)
     if not (row and lacking):
         text = f"the snapshot is of process {facts.pid}, so its holders are not this run's own"
         return [Note("other-process", text)] * (is_other and leaks.processes == 1)

@@ -66,6 +66,8 @@ class Why(Answer):
     variables: list[Variable] | None = field(metadata=ONLY_IF_SET)
     unused: Unused | None = field(metadata=ONLY_IF_SET)
     _: KW_ONLY
+    in_libraries: int
+    """With `variables`: what only the frames of libraries keep alive."""
     peak: int | None
     moment: str | None
     command: list[str]
@@ -161,7 +163,8 @@ def find_why(
     if holders and graph.is_python:
         holders = with_other_ways(holders, reaching)
         holders = merged(holders) if name is None else holders
-    listed, unused = Variables(retention, reaching).find(limit) if variables else (None, None)
+    finder = Variables(retention, reaching) if variables else None
+    listed, unused = finder.find(limit) if finder else (None, None)
     dead = {edge for row in listed or () if row.read_later is False for edge in row.edges}
     views = small_views(patterns, reaching, dead) if is_whole else []
     return Why(
@@ -169,6 +172,7 @@ def find_why(
         views=[view for view in views[: limit or None] if view.retained > total * _SMALLEST_SHARE],
         variables=listed,
         unused=unused,
+        in_libraries=finder.in_libraries if finder else 0,
         peak=graph.facts.peak,
         moment=graph.facts.moment,
         command=graph.facts.command,

@@ -78,9 +78,12 @@ class Flow:
         uses = [at for at, step in enumerate(steps) if step.name == name and step.action in actions]
         jumps_back = (s for s in steps[now:] if s.action in (Action.JUMP, Action.BRANCH))
         loop = next((jump for jump in jumps_back if 0 < jump.target <= offset), None)
-        before = [at for at in uses if at < now]
+        before = [at for at in uses if at < now][-_MOST_TRIES:]
         if loop and not (before and steps[before[-1]].offset >= loop.target):
             before += [at for at in uses if now <= at and steps[at].offset < loop.offset]
+        # A use on a branch that never leads here is no place to delete it.
+        while before and now not in self.ahead(steps[before[-1]].offset):
+            before.pop()
         if not before:
             return None
         line = 0

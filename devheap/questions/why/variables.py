@@ -101,6 +101,8 @@ class Variables:
         self._edges: dict[_Slot, list[int]] = defaultdict(list)
         self._passing_edges: list[int] = []
         """Of all frames, whoever wrote them."""
+        self.in_libraries = 0
+        """After `find`: the bytes that only the frames of libraries keep alive."""
         self._list_slots()
         graph = self._graph
         modules = set(map(graph.edge_name, graph.edges_of(0)))
@@ -203,6 +205,9 @@ class Variables:
                 others = (value for value in values if elsewhere[value] or not nodes)
                 known[values] = reaching.size_of(nodes) + sum(map(self._held_as_a_whole, others))
             yield slot, known[values]
+        reaching.mark(map(graph.targets.__getitem__, own), usable, elsewhere)
+        passing = map(graph.targets.__getitem__, self._passing_edges)
+        self.in_libraries = reaching.size_of(reaching.mark(passing, usable, elsewhere))
 
     def _held_as_a_whole(self, node: int) -> int:
         is_definition = self._graph.name_of(node).startswith(("<module ", "<class "))

@@ -99,8 +99,12 @@ def about_view(view: SmallView) -> str:
 
 
 def variables_as_text(answer: Why) -> list[list[str]]:
+    in_calls = [
+        f"{format_size(answer.in_libraries)} is held by calls of libraries that are under way; "
+        "`devheap top --by own` on the profile has their lines."
+    ] * (answer.in_libraries > answer.total / 10)
     if not answer.variables:
-        return [["None of your own variables keeps more than 64 KiB alive."]]
+        return [in_calls, ["None of your own variables keeps more than 64 KiB alive."]]
     table = [f"{'keeps':>11}  {'alone':>11}  variable"]
     for row in answer.variables:
         alone = "" if row.freed is None else format_size(row.freed)
@@ -108,7 +112,7 @@ def variables_as_text(answer: Why) -> list[list[str]]:
         sizes = f"{format_size(row.retained):>11}  {alone:>11}"
         table += [f"{sizes}  {printable(row.name)}, at {place(row)}{frames}", f"{'':28}{fate(row)}"]
     key = ["`alone` is what deleting only that variable would free; others hold the rest too."]
-    return [about_unused(answer), table + key]
+    return [about_unused(answer) + in_calls, table + key]
 
 
 def fate(row: Variable) -> str:

@@ -14,11 +14,12 @@ from devheap.errors import Error
 from devheap.run.agent.memory_limit import MemoryLimit
 from devheap.run.agent.session import Session
 from devheap.system import after_fork_in_child, is_linux
+from devheap.units import format_size
 
 _MIB = 2**20
 _NEVER = 2**62
 _STEP = 1.05
-_NEAR_THE_PEAK = 0.93
+_NEAR_THE_PEAK, _NEAR_ENOUGH = 0.93, 0.9
 _LOWEST_PEAK, _LOWEST_PEAK_OF_A_CHILD = 2 * _MIB, 32 * _MIB
 # A copy is killed when memory reaches this share of the limit. With less room than the second
 # share, it is left to finish, since a later one might not.
@@ -114,7 +115,10 @@ class SnapshotTrigger:
     def _is_due(self) -> bool:
         live, peak = self._session.recorder.totals()
         if self._when == "peak":
-            return live >= self._next_peak() or (peak > live and peak >= self._next_peak(True))
+            # After much of a peak was freed, the frames are still those of its line.
+            is_higher = peak >= self._next_peak(True)
+            is_missed = is_higher and (not self._taken or self._taken[0] < peak * _NEAR_ENOUGH)
+            return live >= self._next_peak() or is_missed
         if self._taken or not self._share:
             return not self._taken and peak >= int(self._when)
         # Of a container's processes, only those that are growing or are large take one.
@@ -164,7 +168,7 @@ class SnapshotTrigger:
 
     def _kill_copy(self, cause: str = "") -> None:
         if self._copy:
-            core.set_trigger(_NEVER, 0, 0)
+            core.set_trigger(0, 0, 0)
             if not self._copy.poll(kill=True):
                 self._killed.append(self._copy)
             self._copy = None
@@ -174,7 +178,7 @@ class SnapshotTrigger:
         self._killed = [copy for copy in self._killed if not copy.poll()]
         if not (copy := self._copy):
             return
-        core.set_trigger(_NEVER, 0, 0)  # Once it has ended, another process may get its pid.
+        core.set_trigger(0, 0, 0)  # Once it has ended, another process may get its pid.
         if copy.poll():
             self._copy, self._complaint = None, copy.failure
             self.has_written |= not copy.failure
@@ -191,7 +195,6 @@ class SnapshotTrigger:
         return time.monotonic() - began
 
     def _finish(self) -> None:
-        self._check(may_hold=False)
         self._is_over = True
         core.stop_trigger()
         if self._serving.acquire(timeout=_SECONDS_TO_HOLD):
@@ -202,6 +205,11 @@ class SnapshotTrigger:
             self._session.say(f"{self._path} is still being written, by process {self._copy.pid}")
         elif self._complaint:
             self._session.say(self._complaint + "; it has an earlier peak" * self.has_written)
+        elif self._when == "peak" and self._taken:
+            peak = self._session.recorder.totals()[1]
+            if self._taken[1] < peak * _NEAR_ENOUGH:
+                sizes = f"{format_size(self._taken[0])} of the peak of {format_size(peak)}"
+                self._session.say(f"{self._path} has only {sizes}, which was too brief to catch")
 
 
 def _is_from_the_program(error: Exception) -> bool:

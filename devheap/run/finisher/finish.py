@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from devheap.errors import Error
 from devheap.model.profile import Profile
+from devheap.model.source_lines import with_source_lines
 from devheap.outputs import save
 from devheap.recording.heap import read_recording
 from devheap.recording.sections import Sections
@@ -42,9 +43,9 @@ def main(task: str, path: str) -> None:
 
             finish_cpu_files(image, settings)
         elif task == "main":
-            _finish_main(read_recording(image), path, settings, may_complain)
+            _finish_main(with_source_lines(read_recording(image)), path, settings, may_complain)
         else:
-            profile = read_recording(image)
+            profile = with_source_lines(read_recording(image))
             view = "live" if task == "dump" else settings.view
             save(profile, path, view=view, keep_all=settings.keep_all)
             keep_within_limit(settings, os.path.dirname(path))

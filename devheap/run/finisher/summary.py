@@ -4,8 +4,10 @@ import glob
 import os
 
 from devheap.model.profile import Profile
+from devheap.questions.library_peak import find_library_peak
 from devheap.questions.rss import find_rss
 from devheap.render.escaping import location, printable, shell_word
+from devheap.render.sources import Sources
 from devheap.render.text.lines import heavy_lines, render_lines
 from devheap.render.text.rss import summary_line
 from devheap.render.text.spikes import about_kills
@@ -50,6 +52,7 @@ def summary(
     shown = growth.children.get(worker or "", profile)
     if heaviest := heavy_lines(shown, settings.view):
         whose = "" if shown is profile else f" of the child {location(worker)}"
+        lines += _about_library(shown, settings.view)
         lines += [f"Heaviest lines{whose}, {settings.view} view:", *render_lines(heaviest)]
     elif not children:
         lines.append(f"No sample in the {settings.view} view; a smaller --interval sees more.")
@@ -76,7 +79,24 @@ def summary(
         output = shell_word(settings.output)
         lines.append(f"Wrote {location(settings.output)}")
         lines.append(f"Open it: devheap open {output}   (or Chrome DevTools > Memory > Load)")
+    of_workers = [file for file in side_files if file.path.endswith(".dump-0.heapsnapshot")]
+    if largest := max(of_workers, key=lambda file: file.size, default=None):
+        path = shell_word(largest.path)
+        lines.append(f"Of {len(of_workers)} workers' snapshots, the largest: devheap why {path}")
     return "\n".join(lines + _about_snapshot(settings))
+
+
+def _about_library(profile: Profile, view: str) -> list[str]:
+    if not (found := find_library_peak(profile, view)):
+        return []
+    sources = Sources(profile.run, profile.end_ns)
+    line = sources.of(found.line)
+    lines = [f"{line} took {format_size(found.size)}, {found.share:.0%} of the {view} view:"]
+    lines += [f"    {line.source}"] * bool(line.source)
+    for function, size in found.calls:
+        inside = sources.of(function)
+        lines.append(f"  {format_size(size)} through {inside.function} in {inside.place}")
+    return lines
 
 
 def _about_snapshot(settings: Settings) -> list[str]:
@@ -85,7 +105,8 @@ def _about_snapshot(settings: Settings) -> list[str]:
         return []
     if not os.path.isfile(path) or os.stat(path).st_mtime_ns < settings.started_ns:
         return ["No snapshot was written. For a program that a signal ends, use --signal NAME."]
-    return [f"Wrote {location(path)}", f"See what holds the memory: devheap why {shell_word(path)}"]
+    command = f"devheap why {shell_word(path)}{' --variables' * bool(settings.snapshot_at)}"
+    return [f"Wrote {location(path)}", f"See what holds the memory: {command}"]
 
 
 def _about_children(children: list[Child], settings: Settings, is_saved: bool) -> list[str]:
