@@ -34,7 +34,9 @@ def test_run_behaves_as_python_does(run):
 
 
 def test_a_virtual_environment_s_python_obeys_the_variable(tmp_path):
-    python("-m", "venv", "--without-pip", tmp_path / "env")
+    # Wine 8 lacks what `copy2` calls.
+    create = "import shutil, venv; shutil.copy2 = shutil.copy; venv.main(['--without-pip', 'env'])"
+    python("-c", create, cwd=tmp_path)
     executable = next(tmp_path.glob("env/*/python" + ".exe" * (os.name == "nt")))
     [packages] = tmp_path.glob("env/**/site-packages")
     folders = [os.path.dirname(devheap.__path__[0]), *sys.path]

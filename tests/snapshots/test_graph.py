@@ -1,6 +1,7 @@
 """What a snapshot holds: its objects, the names of its edges, and its sizes."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -162,7 +163,7 @@ def test_edges_have_the_names_that_python_gives_them(root, path, name):
 
 def test_it_is_valid_and_private(zoo):
     devheap.validate(zoo[0])
-    assert zoo[0].stat().st_mode & 0o777 == 0o600
+    assert zoo[0].stat().st_mode & 0o777 == 0o600 or os.name == "nt"  # It has no such modes.
 
 
 def test_the_locals_of_every_thread_are_there(root):

@@ -28,7 +28,7 @@ def devheap(*arguments, **options):
 
 
 def devheap_json(*arguments, **options):
-    return json.loads(devheap(*arguments, "--json", **options).stdout)
+    return json.loads(devheap(*arguments, "--json", encoding="utf-8", **options).stdout)
 
 
 def write_program(folder, source, name="app.py"):

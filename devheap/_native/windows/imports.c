@@ -1,4 +1,6 @@
-/* Redirects other modules' calls to the C runtime's allocator, by rewriting their import tables. */
+/* Redirects other modules' calls to our hooks, by rewriting their import tables. */
+#include "hooks/recycling.h"
+
 #include "hooks/malloc.h"
 #include "system/native.h"
 
@@ -9,6 +11,12 @@
 #include <string.h>
 
 enum { MOST_MODULES = 2048 };
+
+#ifdef Py_GIL_DISABLED
+#define PYTHON_DLL L"python3" Py_STRINGIFY(PY_MINOR_VERSION) "t"
+#else
+#define PYTHON_DLL L"python3" Py_STRINGIFY(PY_MINOR_VERSION)
+#endif
 
 /* Also held while the tables are rewritten. */
 static SRWLOCK changing = SRWLOCK_INIT;
@@ -48,6 +56,9 @@ static struct {
     {L"ucrtbase", "_aligned_malloc", hook_aligned_malloc, NULL},
     {L"ucrtbase", "_aligned_realloc", hook_aligned_realloc, NULL},
     {L"ucrtbase", "_aligned_free", hook_aligned_free, NULL},
+    {PYTHON_DLL, "PyTraceMalloc_Track", hook_track, NULL},
+    {PYTHON_DLL, "PyObject_Init", hook_init, NULL},
+    {PYTHON_DLL, "_Py_NewReference", hook_new_reference, NULL},
     {L"kernel32", "GetProcAddress", hook_get_address, NULL},
 };
 enum { IMPORT_COUNT = sizeof imports / sizeof *imports };

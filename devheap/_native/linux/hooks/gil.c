@@ -2,6 +2,7 @@
  * line waits for a library's threads, and when a library's pages are worth a look. */
 #include <Python.h>
 
+#include "hooks/recycling.h"
 #include "linux/hooks/parts.h"
 
 #include "linux/loader/imports.h"
@@ -97,5 +98,12 @@ static Import imports[] = {
     {"PyGILState_Ensure", hook_ensure, IMPORT_NOT_IN_PYTHON, NULL},
     {"PyGILState_Release", hook_release, IMPORT_NOT_IN_PYTHON, NULL},
 };
+static Import recycling[] = {
+    {"PyTraceMalloc_Track", hook_track, IMPORT_NOT_IN_INTERPRETER, NULL},
+    {"PyObject_Init", hook_init, IMPORT_NOT_IN_INTERPRETER, NULL},
+    {"_Py_NewReference", hook_new_reference, IMPORT_NOT_IN_INTERPRETER, NULL},
+};
+static ImportGroup recycling_hooks = {.imports = recycling,
+                                      .count = sizeof recycling / sizeof *recycling};
 ImportGroup gil_hooks = {
     .imports = imports, .count = sizeof imports / sizeof *imports, .companion = &recycling_hooks};

@@ -14,7 +14,7 @@ void operator_hooks_remove(void);
 void *libc_hook_in_place_of(void *function);
 
 /* libc.c puts these in and takes them out with its own. */
-extern ImportGroup gil_hooks, recycling_hooks;
+extern ImportGroup gil_hooks;
 /* Has this thread look for new libraries at its next chance. */
 void gil_hooks_expect_library(void);
 

@@ -1,9 +1,4 @@
-/* Extensions keep free lists too, which we cannot turn off: numpy for small arrays' data, Cython
- * for closures, asyncio for futures' iterators. But each tells Python when it hands a block out
- * again. If that block is a sample, we move the sample to the line that has it now. */
-#include <Python.h>
-
-#include "linux/hooks/parts.h"
+#include "hooks/recycling.h"
 
 #include "sampler/handover.h"
 #include "sampler/recorder.h"
@@ -22,27 +17,20 @@ static inline void note_use(uintptr_t start, size_t most_offset)
     }
 }
 
-static int hook_track(unsigned domain, uintptr_t block, size_t size)
+int hook_track(unsigned domain, uintptr_t block, size_t size)
 {
     note_use(block, 0);
     return PyTraceMalloc_Track(domain, block, size);
 }
 
-static PyObject *hook_init(PyObject *object, PyTypeObject *type)
+PyObject *hook_init(PyObject *object, PyTypeObject *type)
 {
     note_use((uintptr_t)object, MOST_HEADERS * HEADER);
     return PyObject_Init(object, type);
 }
 
-static void hook_new_reference(PyObject *object)
+void hook_new_reference(PyObject *object)
 {
     note_use((uintptr_t)object, MOST_HEADERS * HEADER);
     _Py_NewReference(object);
 }
-
-static Import imports[] = {
-    {"PyTraceMalloc_Track", hook_track, IMPORT_NOT_IN_INTERPRETER, NULL},
-    {"PyObject_Init", hook_init, IMPORT_NOT_IN_INTERPRETER, NULL},
-    {"_Py_NewReference", hook_new_reference, IMPORT_NOT_IN_INTERPRETER, NULL},
-};
-ImportGroup recycling_hooks = {.imports = imports, .count = sizeof imports / sizeof *imports};
