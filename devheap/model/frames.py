@@ -5,6 +5,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
+def is_windows_path(path: str) -> bool:
+    """Whether it is absolute, with backslashes. A profile's paths always have slashes."""
+    return path[1:3] == ":\\" or path.startswith("\\\\")
+
+
 class CodeType(StrEnum):
     PYTHON = "python"
     INLINED = "inlined"

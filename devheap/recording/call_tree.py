@@ -3,13 +3,12 @@
 import posixpath
 import re
 
-from devheap.model.frames import CallFrame, CodeType, Mapping, synthetic
+from devheap.model.frames import CallFrame, CodeType, Mapping, is_windows_path, synthetic
 from devheap.model.run import RunInfo
 from devheap.recording.sections import Sections
 from devheap.recording.tables import NODE_LAYOUT, Kind, Node, damaged
 
 _CODE_TYPES = (CodeType.PYTHON, CodeType.INLINED, CodeType.SYNTHETIC, CodeType.NATIVE)
-_WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\")
 _LIBRARY = re.compile(r"([0-9a-f]{16})([0-9a-f]{16})([0-9a-f]*)")
 
 
@@ -23,7 +22,7 @@ class Recording:
         self.state = sections.state()
         self.duration = max(self.state.duration, self.state.saved_time)
         self.fields = read_fields(sections)
-        if _WINDOWS_PATH.match("".join(self.fields.get("cwd", ()))):
+        if is_windows_path("".join(self.fields.get("cwd", ()))):
             self._separator = "\\"
             self.fields = {name: list(map(self._path, each)) for name, each in self.fields.items()}
         self._text = sections.raw(Kind.TEXT)

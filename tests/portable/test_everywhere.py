@@ -12,7 +12,6 @@ from devheap._native import core
 from tests.support import commands
 from tests.support.commands import assert_one_line, devheap_json, python, write_program
 from tests.support.lines import MIB, assert_estimates, size_at
-from tests.support.live import client_of, ids_named
 from tests.support.runs import wait_until
 
 KEEP = "kept = [bytes(967) for _ in range(20_000)]  # kept\n"
@@ -149,6 +148,9 @@ def test_every_reader_answers_in_a_folder_with_an_awkward_name(tmp_path):
 
 
 def test_the_live_server():
+    pytest.importorskip("ssl", exc_type=ImportError)  # websockets needs it.
+    from tests.support.live import client_of, ids_named
+
     class Landmark: ...
 
     kept = [Landmark() for _ in range(3)]

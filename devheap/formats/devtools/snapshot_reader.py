@@ -25,6 +25,7 @@ from devheap.formats.devtools.snapshot_rules import (
     type_names,
 )
 from devheap.formats.devtools.string_table import StringTable
+from devheap.model.frames import is_windows_path
 from devheap.model.object_graph import (
     Action,
     Allocations,
@@ -208,10 +209,14 @@ def _traces(document: Document) -> dict[int, AllocationStack]:
         for name in ("name", "script_name", "line", "column")
     )
     frames = [
-        foreign_frame(strings[name], strings[script], *position)
+        foreign_frame(strings[name], _with_slashes(strings[script]), *position)
         for name, script, *position in zip(*infos, strict=True)
     ]
     return {
         number: AllocationStack(frames[function], parent, count, size)
         for number, function, count, size, _, parent in trace_rows(document)
     }
+
+
+def _with_slashes(path: str) -> str:
+    return path.replace("\\", "/") if is_windows_path(path) else path
