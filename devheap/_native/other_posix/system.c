@@ -152,3 +152,12 @@ int bind_system(PyObject *module)
 {
     return PyModule_AddStringConstant(module, "SYSTEM", "other_posix");
 }
+
+void system_nap(long microseconds)
+{
+    int saved_errno = errno, state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
+    pthread_setcancelstate(state, NULL);
+    errno = saved_errno;
+}
