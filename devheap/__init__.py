@@ -15,7 +15,9 @@ __version__ = "0.1.0"
 
 # Names load on first use: whatever we import lands in the heap that we measure.
 _HOMES = {
-    **dict.fromkeys(("diff", "leaks", "rss", "spikes", "top", "tree", "why"), "devheap.api"),
+    **dict.fromkeys(
+        ("diff", "leaks", "report", "rss", "spikes", "top", "tree", "why"), "devheap.api"
+    ),
     "ASGIMiddleware": "devheap.labels.middleware",
     "WSGIMiddleware": "devheap.labels.middleware",
     "label": "devheap.labels.context",
@@ -35,7 +37,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from devheap.api import diff, leaks, rss, spikes, top, tree, why
+    from devheap.api import diff, leaks, report, rss, spikes, top, tree, why
     from devheap.capture.cpu_profiler import CpuProfiler
     from devheap.capture.observers import observe
     from devheap.capture.sampler import Sampler
@@ -68,6 +70,7 @@ __all__ = [
     "listen",
     "load",
     "observe",
+    "report",
     "rss",
     "save",
     "spikes",

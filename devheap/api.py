@@ -15,7 +15,6 @@ from devheap.formats.loading import check_range
 from devheap.formats.source import display_name
 from devheap.inputs.options import Given, ReadOptions, Status
 from devheap.inputs.reading import Inputs
-from devheap.model.combining import without_negatives
 from devheap.model.profile import Profile
 from devheap.questions.grouping import label_key_of
 from devheap.units import parse_size
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from devheap.questions.tree import Tree
     from devheap.questions.why.answer import Why
 
-_CLASSES_IN_A_STORY = 8
+_CLASSES_IN_A_STORY, _ROWS_IN_A_STORY = 8, 30
 
 
 @contextmanager
@@ -243,32 +242,34 @@ def why(
         )
 
 
-def story(
+def report(
     *given: Given, snapshot: StrPath | None = None, **options: Unpack[ReadOptions]
-) -> tuple["Story", list[str]]:
-    """All that the page shows, and the warnings."""
-    from devheap.questions.leaks.holding import add_holders
+) -> "Story":
+    """Every answer at once, and `sentences` that say what matters most."""
     from devheap.questions.story import find_story, label_processes
-    from devheap.questions.why.answer import find_why
-
-    view, left_out = options.get("view"), list[str]()
-
-    def growth_only(profile: Profile) -> Profile:
-        profile, notes = without_negatives(profile, profile.choose_view(view), "html")
-        left_out.extend(notes)
-        return profile
+    from devheap.render.text.story import sentences_of
 
     with _collector_paused():
         inputs = Inputs(given, options=options)
-        sizes = {e.name: (e.header and e.header.run.peak_rss) or 0 for e in inputs.found}
-        named = ((each.name, growth_only(profile)) for each, profile in inputs.processes())
-        answer = find_story(named, view, label_processes(sizes))
+        labels = label_processes({each.name: each.header for each in inputs.found})
+        named = ((each.name, profile) for each, profile in inputs.processes())
+        answer = find_story(named, options.get("view"), labels, inputs.filters.as_typed)
         if snapshot is not None:
+            from devheap.questions.leaks.holding import add_holders
+            from devheap.questions.why.answer import find_why
+
             graph = _graph(snapshot, options.get("status"))
-            answer.why = find_why(graph, limit=_CLASSES_IN_A_STORY)
+            answer.why = find_why(
+                graph, limit=_CLASSES_IN_A_STORY, variables=bool(graph.facts.moment)
+            )
             if answer.leaks:
                 add_holders(answer.leaks, graph, inputs.filters.as_recorded)
-    return answer, inputs.warnings + left_out
+    if answer.leaks:
+        answer.leaks.rows = answer.leaks.rows[:_ROWS_IN_A_STORY]
+    answer.unnamed_workers = "".join(inputs.unnamed_workers())
+    answer.sentences = sentences_of(answer)
+    answer.warnings = inputs.warnings
+    return answer
 
 
 def total(

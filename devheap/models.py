@@ -29,6 +29,7 @@ from devheap.questions.diff import Diff
 from devheap.questions.leaks.answer import Leaks
 from devheap.questions.rss import Rss
 from devheap.questions.spikes import Spikes
+from devheap.questions.story import Story
 from devheap.questions.top import Top
 from devheap.questions.tree import Tree
 from devheap.questions.why.answer import Why
@@ -40,6 +41,7 @@ __all__ = [
     "HeapProfileFile",
     "HeapSnapshotFile",
     "LeaksModel",
+    "ReportModel",
     "RssModel",
     "SpikesModel",
     "TopModel",
@@ -82,6 +84,7 @@ TreeModel = _model_of(Tree)
 DiffModel = _model_of(Diff)
 LeaksModel = _model_of(Leaks)
 SpikesModel = _model_of(Spikes)
+ReportModel = _model_of(Story)
 RssModel = _model_of(Rss)
 WhyModel = _model_of(Why)
 ClassesModel = _model_of(Classes)
@@ -91,6 +94,7 @@ MODELS = {name: kind(name).MODEL for name in KINDS} | {
     for each in (Top, Tree, Diff, Leaks, Spikes, Rss, Why, Classes)
 }
 """By the name of their schema."""
+MODELS["report"] = ReportModel
 
 
 def schema(kind: str) -> dict[str, Any]:

@@ -13,7 +13,9 @@ from devheap.model.cpu_totals import totals_of
 from devheap.model.profile import UNLABELLED, PprofSource, Profile, View
 from devheap.model.sampling_info import SamplingInfo
 
-_HTML = Format("html", (".html", ".htm"), home="devheap.render.html.converting")
+_HTML = Format(
+    "html", (".html", ".htm"), home="devheap.render.html.converting", keeps_negatives=True
+)
 WRITABLE = {format.name: format for format in (*FORMATS, _HTML) if format.extensions}
 _SNAPSHOT_ENDINGS = (".heapsnapshot", ".heaptimeline")
 

@@ -32,7 +32,7 @@ MAY_IMPORT = {
         "questions": "_native model",
         "render": "model questions",
         "outputs": "formats model",
-        "api": "formats inputs model questions",
+        "api": "formats inputs model questions render",
         "models": "formats model questions pydantic",
         "inspector": "capture formats model recording pydantic websockets",
         "attach": "capture inspector processes",

@@ -10,6 +10,7 @@ from devheap.render.messages import report
 # Each is the module `devheap.cli.NAME`, with `main(arguments) -> int`. Only the one called loads.
 COMMANDS = {
     "run": "run a Python program and write its heap profile",
+    "report": "tell the whole story, in the terminal or as one HTML page",
     "open": "open a file or a running program in Chrome DevTools",
     "top": "print the heaviest rows of a profile",
     "tree": "print a profile's call tree",
@@ -17,7 +18,6 @@ COMMANDS = {
     "spikes": "say what made memory jump, and what a killed process was doing",
     "rss": "say what a process's resident memory was made of",
     "why": "say what holds the memory in a heap snapshot",
-    "report": "write one HTML page with all the answers",
     "diff": "show what grew and what shrank between two profiles",
     "merge": "add profiles into one",
     "convert": "turn one profiler's file into another's",
@@ -41,7 +41,8 @@ def _usage() -> str:
     return (
         "usage: devheap COMMAND [OPTIONS]\n\n"
         "Find the line that allocated a Python program's memory, and what still holds it.\n\n"
-        f"{rows}\nStart with `devheap run app.py`. `devheap COMMAND --help` lists the options."
+        f"{rows}\nStart with `devheap run app.py`, then `devheap report FILE`. "
+        "`devheap COMMAND --help` lists the options."
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,11 @@ class Filters:
             labels.setdefault(key, set()).add(value)
         focus, ignore = _patterns(options.get("focus")), _patterns(options.get("ignore"))
         self._selection, self._view = Selection(focus, ignore, labels), options.get("view")
+        typed = [("--focus", each.pattern) for each in focus]
+        typed += [("--ignore", each.pattern) for each in ignore]
+        typed += [("--label", f"{key}={value}") for key in labels for value in sorted(labels[key])]
+        self.as_typed = shlex.join(word for option in typed for word in option)
+        """Those that leave stacks out."""
         if "" in (own := _texts(options.get("own"))):
             raise UsageError("--own: the path is empty")
         self._own = list(map(_normal, own))

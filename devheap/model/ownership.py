@@ -16,6 +16,13 @@ _STANDARD = re.compile(r".*[/\\]lib(?:64)?/python3[.\dt]*/(?:lib-dynload/)?")
 _SYSTEM = re.compile(
     r"node:|/(usr/)?(lib|lib64|include)/|/usr/local/go/|/rustc/|.*/(\.cargo/registry|pkg/mod)/"
 )
+# Go's standard library, wherever Go was installed, or as `-trimpath` leaves it.
+_GO_STANDARD = re.compile(
+    r"(.*/(go[-\d.]*|golang|goroot|libexec|x64|arm64)/src/)?"
+    r"(archive|bufio|bytes|compress|container|context|crypto|database|encoding|errors|fmt|hash|html"
+    r"|image|internal|io|log|maps|math|mime|net|os|path|reflect|regexp|runtime|slices|sort|strconv"
+    r"|strings|sync|syscall|testing|text|time|unicode|vendor)/.*\.(go|s)$"
+)
 # Other names in angle brackets are frozen modules and generated code.
 _TYPED_BY_HAND = ("<stdin>", "<python-input-", "<ipython-input-")
 
@@ -24,6 +31,8 @@ def is_library(url: str, library_paths: Iterable[str] = ()) -> bool:
     """Whether a file belongs to the standard library, the system or an installed package."""
     if url.startswith("<frozen ") or _INSTALLED.match(url) or _SYSTEM.match(url):
         return True
+    if url.endswith((".go", ".s")):
+        return bool(_GO_STANDARD.match(url))
     folders = _as_folders(library_paths)
     return url.startswith(folders) if folders else bool(_STANDARD.match(url))
 

@@ -55,6 +55,11 @@ class Rss(Answer):
     run: RunInfo = field(repr=False)
 
     @property
+    def whole(self) -> int:
+        """What shares are shares of: RSS, and all that was allocated but is not in it."""
+        return self.rss - min(0, self.parts["untouched"])
+
+    @property
     def rows(self) -> list[tuple[str, int]]:
         """The parts that are worth listing, largest first, and then what is unexplained."""
         shown = [part for part in self.parts.items() if abs(part[1]) >= _SMALLEST_ROW]

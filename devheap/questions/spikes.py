@@ -1,7 +1,7 @@
 """`spikes`: each time that memory rose far above its usual level, and each kill."""
 
 from collections import Counter
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from devheap.errors import UsageError
@@ -12,7 +12,7 @@ from devheap.model.spike_views import added_by, at_top_of
 from devheap.questions.answer import Answer
 from devheap.questions.top import TopRow, heaviest_rows
 
-_MOST_ROWS = 5
+_MOST_ROWS = _MOST_KILLS_WITH_STACKS = 5
 _SMALLEST_SHARE = 0.02
 _LATEST_NS = 4 * 10**18
 
@@ -37,6 +37,8 @@ class Spike:
     _: KW_ONLY
     top_ns: int | None
     added: int
+    stacks: Profile | None = field(default=None, repr=False)
+    """What it added, if that was asked for."""
     at_top: Profile | None = field(default=None, repr=False)
     """All the memory at its top, if that was asked for."""
 
@@ -57,6 +59,8 @@ class Kill:
     _: KW_ONLY
     end_ns: int | None
     in_spike: Spike | None = field(repr=False)
+    stacks: Profile | None = field(default=None, repr=False)
+    """Those of `rows`, if they were asked for, and only for the first few kills."""
 
 
 @dataclass
@@ -92,8 +96,11 @@ class Spikes(Answer):
 class SpikeFinder:
     """Takes one profile for each process, and keeps the `limit` highest spikes; 0 is all."""
 
-    def __init__(self, by: str = "own", limit: int = 0, with_tops: bool = False) -> None:
+    def __init__(
+        self, by: str = "own", limit: int = 0, with_tops: bool = False, with_stacks: bool = False
+    ) -> None:
         self._by, self._limit, self._with_tops = by, limit, with_tops
+        self._with_stacks = with_stacks
         self._highest: list[tuple[RecordedSpike, Profile | Spike]] = []
         self._peaks: list[int] = []
         self._kills: list[Kill] = []
@@ -122,6 +129,9 @@ class SpikeFinder:
             ]
         if profile.run.ending == "killed" and profile.live:
             self._kills.append(self._kill(profile, fatal))
+            self._kills.sort(key=lambda kill: (not kill.in_spike, -kill.live))
+            for kill in self._kills[_MOST_KILLS_WITH_STACKS:]:
+                kill.stacks = None
 
     def add_if_killed(self, profile: Profile) -> None:
         if profile.run.ending == "killed":
@@ -137,7 +147,7 @@ class SpikeFinder:
                 kill.spike = fatal.number
         return Spikes(
             spikes,
-            sorted(self._kills, key=lambda kill: (not kill.spike, -kill.live)),
+            self._kills,
             self._dropped,
             count=len(self._peaks),
             highest_dropped=self._highest_dropped,
@@ -164,11 +174,13 @@ class SpikeFinder:
             self._rows(added, None),
             top_ns=top_ns,
             added=sum(recorded.added.values()),
+            stacks=added if self._with_stacks else None,
             at_top=at_top_of(profile, recorded) if self._with_tops else None,
         )
 
     def _kill(self, profile: Profile, fatal: Spike | None) -> Kill:
         live = profile.view("live")
+        stacks = fatal.stacks if fatal else replace(profile, views={"live": live}, history=None)
         return Kill(
             profile.run.pid,
             iso_time(profile.end_ns),
@@ -178,6 +190,7 @@ class SpikeFinder:
             fatal.rows if fatal else self._rows(profile, "live"),
             end_ns=profile.end_ns,
             in_spike=fatal,
+            stacks=stacks if self._with_stacks else None,
         )
 
     def _rows(self, profile: Profile, view: str | None) -> list[TopRow]:

@@ -75,10 +75,13 @@ class _Shape:
         if _is_far_above(level, self._usual):
             base = max(base, self._usual)
         first, last = (self._foot(top, way, base + _FOOT * (level - base)) for way in (-1, 1))
-        is_most_of_run = times[last] - times[first] > times[-1] / 2
+        length = times[last] - times[first]
         worked_on = self._points[-1].activity - self._points[last].activity > _LEAST_WORK
-        if is_most_of_run and not (worked_on or went_on(times[last] / 1e9, times[-1] / 1e9)):
-            return None
+        if not (worked_on or went_on(times[last] / 1e9, times[-1] / 1e9)):
+            # The last step of a job that built its memory up is its peak.
+            climb = self._levels[first] - size_at(times, self._levels, times[first] - length)
+            if length > times[-1] / 2 or climb > (level - self._levels[first]) / 2:
+                return None
         return Hump(first, top, last, "freed")
 
     def unfreed(self, top: int, ending: Ending | None) -> Hump | None:

@@ -15,7 +15,13 @@ def printable(text: str) -> str:
     """`text` with whatever a terminal would act on spelled as an escape."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in valid_text(text))
+    return "".join(c if _is_plain(c) else ascii(c)[1:-1] for c in valid_text(text))
+
+
+def _is_plain(character: str) -> bool:
+    """Joiners are part of emoji and of Persian words. An emoji may be newer than this Python."""
+    is_emoji = "\U0001f000" <= character <= "\U0001faff"
+    return character.isprintable() or character in "\u200c\u200d" or is_emoji
 
 
 def location(file: str | None, line: int | None = None) -> str:

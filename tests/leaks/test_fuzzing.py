@@ -13,11 +13,12 @@ from devheap import api
 from devheap.errors import Error, InvalidProfile
 from devheap.model.history import History
 from devheap.model.run import RunInfo, RunKind
-from devheap.models import LeaksModel
+from devheap.models import ReportModel
 from devheap.outputs import save
 from devheap.render.html.writing import write_page
 from devheap.render.text.leaks import leaks_as_text
 from devheap.render.text.spikes import spikes_as_text
+from devheap.render.text.story import story_as_text
 from tests.formats.test_fuzzing import damage_json
 from tests.leaks.test_command import two_lines
 from tests.support.profiles import FIXTURES
@@ -54,9 +55,10 @@ def test_any_history(tmp_path):
         for path in paths:
             save(any_run(random), path)
         with suppress(InvalidProfile):
-            story, _ = api.story(*paths)
-            leaks_as_text(story.leaks)
-            LeaksModel.model_validate(story.leaks.to_json())
+            story = api.report(*paths)
+            story.leaks and leaks_as_text(story.leaks)
+            story_as_text(story)
+            ReportModel.model_validate(story.to_json())
             write_page(story, io.BytesIO())
 
     check()
@@ -75,7 +77,7 @@ def test_any_spikes_and_curve(tmp_path):
         with suppress(Error):
             filters = random.choice([{}, {"label": "task=export"}])
             spikes_as_text(api.spikes(path, **filters))
-            write_page(api.story(path, **filters)[0], io.BytesIO())
+            write_page(api.report(path, **filters), io.BytesIO())
             api.tree(path, spike=1)
 
     check()

@@ -78,8 +78,9 @@ def test_each_spike_has_its_time_size_label_and_line(run):
         "cache = {}\n    for n in range(600): cache[n % 100] = bytes(2**20); work(1)",
         "time.sleep(0.4); cache = {}\n    for n in range(600): cache[n % 60] = bytes(2**20)",
         "def main():\n        model = blocks(80); time.sleep(0.4)\n    main()",
+        "def main():\n        held = [(blocks(50), time.sleep(0.1)) for _ in range(4)]\n    main()",
     ],
-    ids=["steady", "a cache", "a cache after a wait", "held by main"],
+    ids=["steady", "a cache", "a cache after a wait", "held by main", "a job in steps"],
 )
 def test_what_is_no_spike(run, source):
     run(f"{WORK}    {source}")

@@ -4,19 +4,18 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.commands import devheap
+from tests.support.firefox import find_firefox, launch_firefox
 from tests.support.runs import wait_until
-
-KEYS = {"Enter": 13, "Escape": 27, "Tab": 9}
 
 
 class Page:
-    """A report in Chromium, used through the mouse and the keyboard."""
+    """A report in a browser, used through the mouse and the keyboard."""
 
-    def __init__(self, tab, path):
-        self.tab = tab
-        for domain in ("Runtime", "Log", "Network"):
+    def __init__(self, tab, url):
+        self.tab, self.complaints = tab, tab.complaints
+        for domain in ("Runtime", "Log", "Network") if hasattr(tab, "call") else ():
             tab.call(f"{domain}.enable")
-        tab.visit(path.as_uri())
+        tab.visit(url)
         wait_until(lambda: self.text("#status") or self.complaints())
 
     def texts(self, selector):
@@ -30,25 +29,22 @@ class Page:
     def text(self, selector):
         return " | ".join(self.texts(selector))
 
-    def click(self, selector, words=""):
-        x, y = self.tab.evaluate(f"""{{
+    def click(self, selector, words="", times=1):
+        """Returns how far the page was scrolled just before."""
+        x, y, scrolled = self.tab.evaluate(f"""{{
             const all = [...document.querySelectorAll({json.dumps(selector)})];
-            const target = all.find(each => each.innerText.includes({json.dumps(words)}));
+            const shown = all.filter(each => each.checkVisibility());
+            const target = shown.find(each => each.innerText.includes({json.dumps(words)}));
             target.scrollIntoView({{block: "center"}});
             const box = target.getBoundingClientRect();
-            [box.x + box.width / 2, box.y + box.height / 2]
+            [box.x + box.width / 2, box.y + box.height / 2, scrollY]
         }}""")
-        for kind in ("mousePressed", "mouseReleased"):
-            self.tab.call(
-                "Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1
-            )
+        self.tab.click_at(x, y, times)
+        return scrolled
 
     def press(self, *keys):
         for key in keys:
-            text = key if len(key) == 1 else ""
-            event = {"key": key, "windowsVirtualKeyCode": KEYS.get(key, 0)}
-            self.tab.call("Input.dispatchKeyEvent", type="keyDown", text=text, **event)
-            self.tab.call("Input.dispatchKeyEvent", type="keyUp", **event)
+            self.tab.press(key)
 
     def choose(self, name, words):
         """Typing into a list picks the option that begins so."""
@@ -56,29 +52,25 @@ class Page:
         self.tab.evaluate(f"{labels}.find(l => l.innerText.startsWith('{name}')).control.focus()")
         self.press(*words)
 
-    def complaints(self):
-        """Errors, dialogs, and requests for anything but the page."""
-        self.tab.evaluate("0")
-        bad = ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
-        requests = [
-            event
-            for event in self.tab.events
-            if event["method"] == "Network.requestWillBeSent"
-            and not event["params"]["request"]["url"].startswith(("data:", "blob:"))
-        ]
-        return [event for event in self.tab.events if event["method"] in bad] + requests[1:]
+
+@pytest.fixture(scope="session")
+def firefox():
+    if not find_firefox():
+        pytest.skip("needs Firefox: put `firefox-esr` on PATH")
+    with launch_firefox() as running:
+        yield running
 
 
 @pytest.fixture
-def report(browser, tmp_path):
-    """Writes a report, and opens it. No page may complain."""
-    pages = []
+def report(request, browser, tmp_path):
+    """Writes a report, and opens it. No page may complain. It may be given "firefox"."""
+    pages, chosen = [], request.getfixturevalue(getattr(request, "param", "browser"))
     with ExitStack() as tabs:
 
-        def opened(*arguments, command="report"):
+        def opened(*arguments, command="report", address=""):
             path = tmp_path / f"report-{len(pages)}.html"
             devheap(command, *arguments, "-o", path, cwd=tmp_path)
-            pages.append(Page(tabs.enter_context(browser.tab()), path))
+            pages.append(Page(tabs.enter_context(chosen.tab()), path.as_uri() + address))
             return pages[-1]
 
         yield opened

@@ -1,4 +1,4 @@
-"""The report, in real Chromium."""
+"""The report, in real Chromium and Firefox."""
 
 import io
 import re
@@ -15,11 +15,14 @@ from devheap.render.html import stacks
 from devheap.render.html.writing import write_page
 from devheap.units import format_amount
 from tests.leaks.test_command import HELD, SHOP
+from tests.leaks.test_spikes import WORK
 from tests.support.commands import assert_one_line, devheap, devheap_json
 from tests.support.lines import MIB
-from tests.support.profiles import ROOT
+from tests.support.profiles import ROOT, make_profile
+from tests.support.runs import wait_until
 
 LIBRARY = "/venv/site-packages/orm/query.py"
+in_both = pytest.mark.parametrize("report", ["browser", "firefox"], indirect=True)
 
 
 def shop(path, scale=1):
@@ -59,7 +62,7 @@ def test_a_real_run_tells_its_story(report, run):
         r"app.py:7 in <module> grew by [\d.]+ MiB in [\d.]+ s\.", page.text("#answer p")
     )
     assert "app.py:6 in <module>, which has levelled off" in page.text("#answer p")
-    assert page.texts("#leaks .badge")[:3] == ["growing", "levelled", "startup"]
+    assert page.texts("#leaks .badge")[:2] == ["growing", "levelled"]
     assert page.texts("#time .legend span") == ["live heap", "RSS"]
     python = format_amount(devheap_json("rss", run.output)["parts"]["python"], "bytes")
     assert f"python Python objects and frames {python}" in page.text("#rss li")
@@ -71,7 +74,8 @@ def test_a_real_run_tells_its_story(report, run):
     assert len(written) < 10**6 and "hunter2" not in written and "CACHE.append" in written
 
     bare = report(run.output, "--no-source")
-    assert "app.py:6" in bare.text("#lines") and not bare.texts(".source")
+    assert "app.py:6" in bare.text("#lines")
+    assert set(bare.texts(".source")) <= {"(importing modules)"}
     assert "CACHE.append" not in (run.folder / "report-1.html").read_text()
 
 
@@ -89,6 +93,7 @@ def test_sections_with_no_data_are_left_out(page):
     assert "the peak, 6.0 MiB or 60%, comes from /app/shop.py:2 in orders" in page.text("#answer")
 
 
+@in_both
 def test_zooming(page):
     assert names(page) == ["all", "main", "orders", "search", "fetch", "fetch"]
     page.click(".box", "search")
@@ -99,6 +104,7 @@ def test_zooming(page):
     assert len(names(page)) == 6 and not page.texts("#reset")
 
 
+@in_both
 def test_views_inversion_own_code_and_labels(page):
     page.click("#views label", "live")
     assert page.text("#status") == "3.0 MiB in all" and names(page)[2] == "search"
@@ -120,6 +126,7 @@ def test_sorting(page):
     assert page.texts("td.line")[0] == "/app/shop.py:3 in search"
 
 
+@in_both
 def test_the_keyboard_alone(page):
     page.press("/", *"FETCH")
     assert page.text("#status").endswith("the search matches 8.0 MiB (80.0%)")
@@ -149,10 +156,139 @@ def test_convert_gives_it_for_any_profile(report, file):
     assert page.text("#status") == f"{format_amount(listing['total'], listing['unit'])} in all"
 
 
-def test_a_difference_says_what_it_leaves_out(report):
-    assert "that shrank is left out" in report(ROOT / "fixtures/pprof/queue-delta.pb.gz").text(
-        ".notes"
+def test_a_difference_shows_what_shrank_and_what_grew(report, tmp_path):
+    save(make_profile({"main a.py 1;leak a.py 2": 9 * MIB}), tmp_path / "old.heapprofile")
+    save(make_profile({"main a.py 1;cache a.py 7": MIB}), tmp_path / "new.heapprofile")
+    page = report("old.heapprofile", "new.heapprofile", command="diff")
+    assert page.texts("#answer p") == [
+        "The memory shrank by 8.0 MiB: 1.0 MiB was gained, and 9.0 MiB went.",
+        "a.py:2 in leak shrank by 9.0 MiB.",
+        "a.py:7 in cache grew by 1.0 MiB.",
+    ]
+    assert page.texts("#changes b") == ["-9.0 MiB", "+1.0 MiB"]
+    assert (page.text("#status"), names(page)[-1]) == ("9.0 MiB in all", "leak")
+    page.click("#views label", "grew")
+    assert (page.text("#status"), names(page)[-1]) == ("1.0 MiB in all", "cache")
+
+
+@in_both
+def test_a_mark_in_the_chart_shows_its_lines(report):
+    page = report(ROOT / "fixtures/recording/version-3.gz")
+    assert re.fullmatch(r"(\d\d:\d\d:\d\d\.\d\d( \| )?){5}", page.text(".times span"))
+    page.click(".mark.spike")
+    wait_until(lambda: page.text("#status") == "85.8 MiB added by spike 1")
+    assert names(page)[-1] == "export"
+    wait_until(lambda: 0 <= top_of(page, "#flame") < 500)
+    page.click(".mark.killed")
+    wait_until(lambda: names(page)[-1] == "upload")
+    page.click("#views label", "live")
+    assert page.text("#status") == "76.3 MiB in all"
+
+
+def test_each_worker_has_a_curve_on_request(report, run):
+    run(WORK + "    for _ in range(2): os.fork() or (blocks(9), work(300), os._exit(0)); os.wait()")
+    page = report(run.folder)
+    page.click("#time label")
+    pids = [path.name.split(".")[1] for path in run.children()]
+    assert set(pids) < set(page.texts("#time .legend span"))
+    assert all(pid in page.text("#choices label") for pid in pids)
+
+
+def top_of(page, selector):
+    return page.tab.evaluate(f"document.querySelector('{selector}').getBoundingClientRect().top")
+
+
+@in_both
+def test_a_search_counts_whole_stacks_and_enter_goes_to_each_match(page):
+    page.click("label", "Own code only")
+    page.press("/", *"orm/")
+    assert page.text("#status").endswith("the search matches 8.0 MiB (80.0%)")
+    assert page.texts(".match > span") == ["orders", "search"]
+    for place, name in (1, "orders"), (2, "search"), (1, "orders"):
+        page.press("Enter")
+        assert page.text("#status").endswith(f"match {place} of 2") and name in page.text("#detail")
+    page.press("Escape")
+    assert page.text("#status") == "10.0 MiB in all"
+
+
+@in_both
+def test_the_address_keeps_the_view(page, report, tmp_path):
+    page.click("td.line", "in fetch")
+    assert names(page) == ["all", "main", "orders", "fetch"]
+    page.click("label", "Own code only")
+    assert names(page) == ["all", "main", "orders"] and "zoomed to 6.0 MiB" in page.text("#status")
+    page.choose("route", "POST")
+    status, address = page.text("#status"), page.tab.evaluate("location.hash")
+    sent = report(tmp_path / "shop.heapprofile", address=address)
+    assert (sent.text("#status"), names(sent)) == (status, ["all", "main", "orders"])
+    sent.press("Escape")
+    assert "zoomed" not in sent.text("#status")
+    sent.tab.evaluate("history.back()")
+    wait_until(lambda: sent.text("#status") == status)
+    broken = report(tmp_path / "shop.heapprofile", address="#view=x&zoom=99.a&label.x=%zz")
+    assert broken.text("#status")
+
+
+@in_both
+def test_nothing_moves_under_the_pointer_and_narrow_frames_leave_a_mark(report, tmp_path):
+    deep = ";".join(f"d{depth} a.py {depth}" for depth in range(1, 60))
+    wide = {f"main a.py 70;fan a.py 71;f{n} a.py {100 + n}": 2304 for n in range(600)}
+    save(make_profile(wide | {deep: 2 * MIB}), tmp_path / "a.heapprofile")
+    page = report("a.heapprofile")
+    assert page.text(".smaller") == "600 too narrow to draw"
+    before = page.click(".box", "fan", times=2)
+    assert "zoomed to 1.3 MiB" in page.text("#status") and names(page)[2] == "fan"
+    page.press("/", *"f599")
+    assert page.texts("td.self") == [f"{format_amount(2304, 'bytes')} 0.1%"]
+    assert page.tab.evaluate("scrollY") == before
+    page.press("Escape", "Escape", "Tab", *["ArrowDown"] * 50)
+    height = page.tab.evaluate("innerHeight")
+    assert 0 <= top_of(page, "#detail") < top_of(page, "[aria-selected=true]") < height
+    page.click("label", "Inverted")
+    assert page.tab.evaluate("document.getElementById('flame').scrollTop") == 0
+
+
+def test_a_slash_in_a_list_is_typed_there(page):
+    page.choose("route", "POST /")
+    assert page.tab.evaluate("document.activeElement.tagName") == "SELECT"
+
+
+def test_go_s_runtime_joiners_and_controls_with_nothing_to_choose(report, tmp_path):
+    family, persian = (
+        "\U0001f468\u200d\U0001f469\u200d\U0001f467",
+        "\u0645\u06cc\u200c\u0631\u0648\u062f",
     )
+    stack = f"runtime.main runtime/proc.go 1;{family} main.go 2;{persian} main.go 3"
+    save(make_profile({stack: MIB}), tmp_path / "go.heapprofile")
+    page = report("go.heapprofile")
+    assert page.texts(".box.own > span") == [family, persian]
+    assert not page.texts("#views") and not page.texts("select")
+
+
+CONTRAST = """{
+    const pen = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
+    const light = (...layers) => {
+        for (const colour of layers) pen.fillStyle = colour, pen.fillRect(0, 0, 1, 1);
+        const pixel = [...pen.getImageData(0, 0, 1, 1).data];
+        const [r, g, b] = pixel.map(n => ((n / 255 + 0.055) / 1.055) ** 2.4);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    Math.min(...[...document.querySelectorAll(".box > *, .badge, .mark, .remark")].map(each => {
+        const layers = [];
+        for (let at = each; at; at = at.parentElement)
+            layers.unshift(getComputedStyle(at).backgroundColor);
+        const [back, text] = [light(...layers), light(getComputedStyle(each).color)];
+        return getComputedStyle(each).opacity * Math.max(back / text, text / back);
+    }))
+}"""
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_labels_have_enough_contrast(page, report, theme):
+    for each in page, report(ROOT / "fixtures/recording/version-3.gz", address="#search=upload"):
+        feature = {"name": "prefers-color-scheme", "value": theme}
+        each.tab.call("Emulation.setEmulatedMedia", features=[feature])
+        assert each.tab.evaluate(CONTRAST) >= 4.5
 
 
 HOSTILE = "</script><!--<img src=x onerror=alert(1)>\"'&amp; $data"

@@ -26,6 +26,8 @@ FLAGS = [
     "--window-size=1400,900",
 ]
 
+KEYS = {"Enter": 13, "Escape": 27, "Tab": 9}
+
 
 def find_chromium():
     return shutil.which(os.environ.get("CHROMIUM", "chromium"))
@@ -78,6 +80,29 @@ class Tab:
     def handle(self, expression):
         """The protocol's id for the object that `expression` gives."""
         return self._run(expression)["objectId"]
+
+    def click_at(self, x, y, times=1):
+        for count in range(1, times + 1):
+            for kind in ("mousePressed", "mouseReleased"):
+                event = {"x": x, "y": y, "button": "left", "clickCount": count}
+                self.call("Input.dispatchMouseEvent", type=kind, **event)
+
+    def press(self, key):
+        event = {"key": key, "windowsVirtualKeyCode": KEYS.get(key, 0)}
+        self.call("Input.dispatchKeyEvent", type="keyDown", text=key * (len(key) == 1), **event)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **event)
+
+    def complaints(self):
+        """Errors, dialogs, and requests for anything but the page, in the enabled domains."""
+        self.evaluate("0")
+        bad = ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
+        requests = [
+            event
+            for event in self.events
+            if event["method"] == "Network.requestWillBeSent"
+            and not event["params"]["request"]["url"].startswith(("data:", "blob:"))
+        ]
+        return [event for event in self.events if event["method"] in bad] + requests[1:]
 
     def screenshot(self, path):
         time.sleep(0.5)  # Charts redraw on a timer.

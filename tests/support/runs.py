@@ -38,9 +38,7 @@ class Runner:
 def in_own_group(command, **options):
     """A process with pipes, in a group of its own that is killed afterwards."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(
-        command, text=True, start_new_session=True, **pipes, **options
-    ) as process:
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes | options) as process:
         try:
             yield process
         finally:

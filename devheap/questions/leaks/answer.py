@@ -10,7 +10,8 @@ from devheap.questions.answer import Answer, Place
 from devheap.questions.grouping import RowKey, label_key_of
 from devheap.questions.leaks.beyond_heap import growth_beyond_heap
 from devheap.questions.leaks.blind_spots import BlindSpots
-from devheap.questions.leaks.process import JudgedProcess, judge_process
+from devheap.questions.leaks.judged import JudgedProcess
+from devheap.questions.leaks.process import judge_process
 from devheap.questions.leaks.rows import LeakRow
 from devheap.questions.leaks.tally import RowTally, Span
 from devheap.questions.survivors import find_survivors

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from devheap.model.notes import code_of
 from devheap.questions.leaks import trend
-from devheap.questions.leaks.process import JudgedProcess, RowHistory
+from devheap.questions.leaks.judged import JudgedProcess, RowHistory
 
 _LEAST_GROWTH = 16 * 2**20
 _PARTS = ("free", "files", "stacks", "copied", "devheap")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from devheap.model.notes import Note
 from devheap.questions.grouping import RowKey
 from devheap.questions.leaks import trend
-from devheap.questions.leaks.process import JudgedProcess
+from devheap.questions.leaks.judged import JudgedProcess
 from devheap.units import format_size
 
 

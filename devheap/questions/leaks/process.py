@@ -1,89 +1,21 @@
 """The verdict on each row of one process."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import compress, pairwise
 from operator import sub
-from typing import Literal
 
-from devheap.model.history import LEAST_SPIKE, History, went_on
+from devheap.model.history import History
 from devheap.model.profile import MEMORY_KIND, Profile, label_value
 from devheap.questions.grouping import Grouping, RowKey
 from devheap.questions.leaks import trend
+from devheap.questions.leaks.judged import NEGLIGIBLE, JudgedProcess, RowHistory
+from devheap.questions.leaks.lasting import mark_what_did_not_last
 from devheap.questions.leaks.phases import added, imported_once, rise_span, working_points
 from devheap.questions.leaks.trend import Series
 
-Verdict = Literal["growing", "levelled", "startup", "spike", "freed"]
-Remark = Literal["freed", "doubles", "unsure", "garbage"]
-
-_NEGLIGIBLE = 64 * 1024
-_NEGLIGIBLE_SHARE = 0.001
 _MOST_POINTS_OF_WAITING = 2
 _PAGES_SAMPLE = 256 * 1024
-
-
-@dataclass
-class RowHistory:
-    """One row of one process."""
-
-    levels: list[int]
-    """At every point of the history."""
-    series: Series
-    """What is judged: its floors or its levels, at the working points."""
-    live: int
-    held: int
-    """What it kept through the last third of the work or, if it was then freed, at its end."""
-    gains: Counter[int]
-    """By entry: the growth in the second half."""
-    verdict: Verdict = "levelled"
-    remark: Remark | None = None
-
-
-@dataclass(eq=False)
-class JudgedProcess:
-    """`work` are the points after the first imports, in which the program did its job."""
-
-    profile: Profile
-    history: History
-    work: list[int]
-    is_master: bool = False
-    """It started the others, and then only waited."""
-    tracks: dict[RowKey, RowHistory] = field(default_factory=dict)
-
-    @property
-    def can_be_judged(self) -> bool:
-        return bool(self.work)
-
-    @cached_property
-    def progress(self) -> list[float]:
-        activity = [self.history.activity[point] for point in self.work]
-        return [(each - activity[0]) / (activity[-1] - activity[0]) for each in activity]
-
-    def seconds_since(self, first: int) -> float:
-        return self.history.seconds[self.work[-1]] - self.history.seconds[self.work[first]]
-
-    @property
-    def span(self) -> tuple[float, float] | None:
-        """When it began and ended its work, in seconds since 1970."""
-        if not (self.work and self.profile.end_ns):
-            return None
-        end = self.profile.end_ns / 1e9
-        return end - self.history.seconds[-1] + self.history.seconds[self.work[0]], end
-
-    def whole_run(self, sizes: Sequence[float]) -> Series:
-        """With the start-up that `series` leaves out."""
-        activity, points = self.history.activity, [*range(self.work[0]), *self.work]
-        first, length = activity[0], activity[points[-1]] - activity[0]
-        progress = [(activity[point] - first) / length for point in points]
-        return Series(progress, [sizes[point] for point in points], 0, 0)
-
-    def series(self, sizes: Sequence[float], sample: float, block: float = 0) -> Series:
-        heap = self.history.live[self.work[-1]]
-        negligible = max(_NEGLIGIBLE, _NEGLIGIBLE_SHARE * heap)
-        working = [sizes[point] for point in self.work]
-        return Series(self.progress, working, sample, negligible, block)
 
 
 def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> JudgedProcess:
@@ -111,53 +43,8 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
         for track in process.tracks.values():
             if track.verdict != "growing" and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
-    _mark_what_did_not_last(process, entries)
+    mark_what_did_not_last(process, entries)
     return process
-
-
-def _mark_what_did_not_last(process: JudgedProcess, entries: dict[RowKey, list[int]]) -> None:
-    """Only what the program held to the end of its work can be a leak, or have levelled off."""
-    spikes = process.profile.spikes.kept if process.profile.spikes else []
-    spikes = [spike for spike in spikes if spike.ended != "kept"]
-    peak = process.profile.views.get("peak")
-    in_spikes = {entry for spike in spikes for entry in spike.added}
-    for key, track in process.tracks.items():
-        own = in_spikes.intersection(entries[key]) if spikes else ()
-        height = max((sum(s.added.get(e, 0) for e in own) for s in spikes), default=0)
-        fatal = sum(s.added.get(e, 0) for s in spikes if s.ended == "killed" for e in own)
-        if track.verdict == "growing" and track.remark != "freed":
-            # A leak goes on in a spike too. It is the spike only if it was small before.
-            if fatal > 0.9 * track.live > 0:
-                track.verdict, track.remark = "spike", None
-        elif fatal > track.live / 2:
-            track.verdict, track.remark = "spike", None
-        elif track.verdict == "growing" and height < track.held / 2:
-            if _went_on_without(process, track.held) or _was_one_load(process):
-                track.verdict = "freed"
-        elif height > 2 * max(track.live, _NEGLIGIBLE) and height >= track.held / 2:
-            track.verdict, track.remark, track.held = "spike", "freed", max(track.held, height)
-        elif track.remark == "freed" or (track.verdict == "levelled" and not track.live):
-            track.verdict, track.remark = "freed", "freed"
-        if track.verdict in ("levelled", "freed") and peak:
-            highest = sum(map(peak.values.__getitem__, entries[key]))
-            if highest > max(LEAST_SPIKE, 10 * track.live):
-                track.verdict, track.remark, track.held = "freed", "freed", highest
-
-
-def _was_one_load(process: JudgedProcess) -> bool:
-    """A job that keeps most of what it allocates, and then frees it, has a peak and no leak."""
-    live, activity = process.history.live, process.history.activity
-    first, last = process.work[0], process.work[-1]
-    return live[last] - live[first] > (activity[last] - activity[first]) / 2
-
-
-def _went_on_without(process: JudgedProcess, size: int) -> bool:
-    """Whether the total was last that much higher well before the end."""
-    if not (curve := process.profile.curve):
-        return False
-    higher = [at for at, live in enumerate(curve.live) if live >= curve.live[-1] + size / 2]
-    fell = min(higher[-1] + 1, len(curve.live) - 1) if higher else -1
-    return went_on(curve.seconds[fell], curve.seconds[-1])
 
 
 def _only_waited(history: History, work: list[int], since: float) -> bool:
@@ -276,7 +163,7 @@ def _sample_size(profile: Profile, history: History, entries: list[int]) -> floa
 def _has_large_blocks(profile: Profile, entries: list[int]) -> bool:
     """Whether one of them is, or was at the peak, a few large blocks."""
     return any(
-        view.values[entry] >= _NEGLIGIBLE * max(1, view.counts[entry])
+        view.values[entry] >= NEGLIGIBLE * max(1, view.counts[entry])
         for view in profile.views.values()
         if view.counts
         for entry in entries

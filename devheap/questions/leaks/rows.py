@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from devheap.model.frames import CallFrame
 from devheap.questions.answer import Place
-from devheap.questions.leaks.process import Remark, Verdict
+from devheap.questions.leaks.judged import Remark, Verdict
 from devheap.questions.why.holders import Way
 from devheap.questions.why.paths import Path
 from devheap.questions.why.unowned import Unowned

@@ -10,7 +10,7 @@ from devheap.model.ownership import ownership_of
 from devheap.model.profile import MEMORY_KIND
 from devheap.questions.grouping import RowKey
 from devheap.questions.leaks import trend
-from devheap.questions.leaks.process import JudgedProcess, Remark, RowHistory, Verdict
+from devheap.questions.leaks.judged import JudgedProcess, Remark, RowHistory, Verdict
 from devheap.questions.leaks.rows import LabelShare, LeakRow, Per
 from devheap.questions.leaks.trend import Series, Slope
 from devheap.questions.top import memory_kinds

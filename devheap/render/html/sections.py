@@ -1,120 +1,102 @@
 """The parts of the page that need no script. Each is None if there is nothing to show."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from devheap.model.notes import code_of
+from devheap.questions.leaks.answer import Leaks
 from devheap.questions.leaks.rows import LeakRow
 from devheap.questions.story import Story
 from devheap.questions.why.paths import without_keys
 from devheap.render.html import charts
 from devheap.render.html.markup import Content, Html, tag
+from devheap.render.html.views import link_to, spike_view
 from devheap.render.sources import SourceLine, Sources
 from devheap.render.text import leaks as text
 from devheap.render.text import rss, why
+from devheap.render.text import spikes as spike_text
+from devheap.render.text.story import about_snapshot, figures
 from devheap.units import format_amount, format_duration, format_size
 
 _IN_THE_FLAME_GRAPH = ("python", "native")
-_VIEW_NAMES = {"peak": "the peak", "live": "the live heap", "allocated": "all that was allocated"}
-_TILES = {"peak": "peak", "live": "live at the end", "allocated": "allocated in all"}
 
 
 def section(name: str, title: str, *content: Content) -> Html:
     return tag("section", tag("h2", title), content, id=name)
 
 
-def answer(story: Story, sources: Sources) -> Html:
-    sentences = [*_about_growth(story, sources), *_about_heaviest(story, sources)]
-    if len(story.processes) == 1 and (beyond_the_heap := rss.summary_line(story.rss)):
-        sentences.append(f"{beyond_the_heap}.")
-    return tag(
-        "section",
-        (tag("p", sentence) for sentence in sentences),
-        tag("dl.tiles", (tag("div", tag("dt", k), tag("dd", v)) for k, v in _figures(story))),
-        id="answer",
-    )
+def answer(story: Story) -> Html:
+    first, *others = map(_with_code, story.sentences or [""])
+    tiles = (tag("div", tag("dt", name), tag("dd", size)) for name, size in figures(story))
+    paragraphs = tag("p", tag("strong", first)), (tag("p", sentence) for sentence in others)
+    return tag("section", paragraphs, tag("dl.tiles", tiles), id="answer")
 
 
-def _about_growth(story: Story, sources: Sources) -> list[Content]:
-    leaks = story.leaks
-    if not leaks or leaks.obstacle:
-        is_short = leaks and code_of(leaks.obstacle) == "too-short"
-        return ["The run was too short to tell whether anything keeps growing."] * bool(is_short)
-    if not leaks.growing:
-        return [tag("strong", text.verdict_of_run(leaks))]
-    first, *others = leaks.growing
-    sentence = [tag("code", str(sources.of(first))), " ", text.predicate(first, leaks), "."]
-    more = f" {len(others)} more line{'s grow' if others[1:] else ' grows'} too." if others else ""
-    return [[tag("strong", sentence), more]]
-
-
-def _about_heaviest(story: Story, sources: Sources) -> list[Content]:
-    top = story.top
-    for row in top.notable_rows:
-        of = _VIEW_NAMES.get(story.view, "the memory") if top.unit == "bytes" else "the time"
-        doubt = " That is too few samples to be sure." * row.is_noise
-        amount = f"{format_amount(row.self, top.unit)} or {row.self / top.magnitude:.0%}"
-        verdicts = {sources.of(each): str(each.verdict) for each in story.notable_rows}
-        endings = {"levelled": ", which has levelled off", "startup": ", at start-up"}
-        ending = endings.get(verdicts.get(sources.of(row), ""), "")
-        place = tag("code", str(sources.of(row)))
-        return [[f"The largest part of {of}, {amount}, comes from ", place, f"{ending}.{doubt}"]]
-    return ["This view holds no samples."]
-
-
-def _figures(story: Story) -> list[tuple[str, str]]:
-    whole = story.whole
-    figures = [
-        (_TILES.get(name, "total"), format_amount(sum(view.values), whole.unit))
-        for name, view in whole.views.items()
-    ]
-    if len(story.processes) == 1 and whole.run.peak_rss:
-        figures.append(("peak RSS", format_size(whole.run.peak_rss)))
-    if rate := sum(row.rate or 0 for row in (story.leaks.growing if story.leaks else ())):
-        figures.append(("growth an hour", text.per_hour(rate)))
-    return figures
+def _with_code(sentence: str) -> Content:
+    parts = re.split(r"`([^`]+)`", sentence)
+    return [tag("code", part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def over_time(story: Story) -> Html | None:
-    chart = charts.over_time(story.processes)
-    return chart and section("time", "Memory over time", chart)
+    chart = charts.over_time(story)
+    return section("time", "Memory over time", chart) if chart else None
+
+
+def spikes(story: Story, sources: Sources) -> Html | None:
+    if not (story.spikes and story.spikes.spikes):
+        return None
+    rows = []
+    for spike in story.spikes.spikes:
+        kind = "killed" if spike.ended == "killed" else "spike"
+        link = tag("a", spike_text.heading(spike), href=link_to(spike_view(spike)))
+        remarks = tag("div.remark", link, ", ", spike_text.course(spike))
+        what = tag("div.what", _place(sources.of(spike.rows[0])), remarks)
+        amount = tag("div.amount", tag("b", f"+{format_size(spike.rows[0].self)}"), "by this line")
+        rows.append(
+            tag("li", tag(f"span.badge.{kind}", f"{spike.number} · {spike.ended}"), what, amount)
+        )
+    asides = (tag("p.aside", line) for line in spike_text.about_unlisted(story.spikes))
+    return section("spikes", "Spikes", tag("ul.rows", rows), asides)
+
+
+def changes(story: Story, sources: Sources) -> Html | None:
+    rows = []
+    for row in story.top.rows if story.is_difference else ():
+        if row.self:
+            kind, size = (
+                "grew" if row.self > 0 else "shrank",
+                format_amount(row.self, story.top.unit),
+            )
+            doubt = "within its error" * row.is_noise
+            amount = tag("div.amount", tag("b", "+" * (row.self > 0) + size), doubt)
+            what = tag("div.what", _place(sources.of(row)))
+            rows.append(tag("li", tag(f"span.badge.{kind}", kind), what, amount))
+    return section("changes", "What changed", tag("ul.rows", rows)) if rows else None
 
 
 def verdicts(story: Story, sources: Sources) -> Html | None:
     leaks = story.leaks
     if not leaks or not (rows := story.notable_rows):
         return None
-    caveats = text.caveats(leaks)
+    about_plots = "Each plot shows one line's live memory against the bytes allocated so far."
     return section(
         "leaks",
         "What is growing",
-        tag("ul.rows", (_verdict(row, sources, leaks.processes) for row in rows)),
-        tag(
-            "p.aside",
-            " ".join(
-                [
-                    "Each plot shows one line's live memory against the bytes allocated so far.",
-                    *caveats,
-                ]
-            ),
-        ),
+        tag("ul.rows", (_verdict(row, sources, leaks) for row in rows)),
+        tag("p.aside", " ".join([about_plots, *text.caveats(leaks)])),
     )
 
 
-def _verdict(row: LeakRow, sources: Sources, processes: int) -> Html:
-    error = f" ± {format_size(row.error * 3600)}" if row.error else ""
-    rate = f"{text.per_hour(row.rate)}{error} an hour"
-    rate = rate if row.rate and row.verdict == "growing" else ""
+def _verdict(row: LeakRow, sources: Sources, leaks: Leaks) -> Html:
+    place = sources.of(row)._replace(place="", function=text.name_of(row, sources, leaks.by))
+    remarks = (tag("div.remark", each) for each in text.remarks(row, sources, leaks.processes))
+    growth = f"+{text.growth(row, leaks)}" if row.verdict == "growing" else ""
     return tag(
         "li",
         tag(f"span.badge.{row.verdict}", row.verdict),
-        tag(
-            "div.what",
-            _place(sources.of(row)),
-            (tag("div.remark", remark) for remark in text.remarks(row, sources, processes)),
-        ),
+        tag("div.what", _place(place), remarks),
         charts.small_plot(row.history, row.verdict),
-        tag("div.amount", tag("b", format_size(row.live)), rate),
+        tag("div.amount", tag("b", format_size(row.live)), growth),
     )
 
 
@@ -132,11 +114,12 @@ def rss_parts(story: Story) -> Html | None:
         return None
     rows = []
     for name, size in answer.rows:
-        share = size / answer.rss
+        share = size / answer.whole
         bar = tag("div.bar", tag("span", style=f"width:{max(0, min(1, share)):.1%}"))
         rows.append(tag("li", _row(name, [rss.meaning_of(name, size)], size, f"{share:z.0%}", bar)))
     when = format_duration(answer.seconds)
     asides = [f"RSS{rss.whose(answer)} was {format_size(answer.rss)} after {when}."]
+    asides += rss.about_unmeasured(answer)
     asides += [
         rss.advice(p, answer.run) for p in answer.large_parts if p.name not in _IN_THE_FLAME_GRAPH
     ]
@@ -164,6 +147,43 @@ def holders(story: Story) -> Html | None:
     return section(
         "holders", "Who holds it", tag("ul.rows", items), tag("p.aside", sentences, overlap)
     )
+
+
+def variables(story: Story) -> Html | None:
+    if not (story.why and story.why.variables):
+        return None
+    rows = []
+    for each in story.why.variables:
+        remarks = (
+            f"at {why.place(each)}" + f", in {each.count:,} frames" * (each.count > 1),
+            why.fate(each),
+        )
+        alone = (
+            f"{format_size(each.freed)} alone" if each.freed and each.freed < each.retained else ""
+        )
+        kind = "unused" if each.read_later is False else "needed" if each.read_later else "unsure"
+        rows.append(
+            tag(
+                "li",
+                tag(f"span.badge.{kind}", kind),
+                _row(each.name, remarks, each.retained, alone),
+            )
+        )
+    when = {"peak": "at the peak", "end": "at the end"}.get(
+        story.why.moment or "", "in the snapshot"
+    )
+    views = (why.about_view(replace(v, steps=without_keys(v.steps))) for v in story.why.views)
+    asides = (tag("p.aside", line) for line in [*views, " ".join(about_snapshot(story))] if line)
+    return section("variables", f"Variables {when}", tag("ul.rows", rows), asides)
+
+
+def waiting(story: Story) -> Html | None:
+    rows = []
+    for each in story.why.notable_waiting if story.why else ():
+        started = [f"started at {why.place(each.started_at)}"] if each.started_at else []
+        name = f"{each.count:,} {each.kind}s wait at {why.place(each)}"
+        rows.append(tag("li", _row(name, started, each.retained, "held by them")))
+    return section("waiting", "What waits", tag("ul.rows", rows)) if rows else None
 
 
 def notes(lines: list[str]) -> Html | None:

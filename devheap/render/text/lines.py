@@ -34,8 +34,8 @@ def heavy_lines(profile: Profile, view: str, limit: int = 5, by: str = "line") -
     return lines_of(top, top.notable_rows)
 
 
-def lines_of(top: Top, rows: list[TopRow]) -> list[HeavyLine]:
-    sources = Sources(top.run, top.ended_ns)
+def lines_of(top: Top, rows: list[TopRow], with_source: bool = True) -> list[HeavyLine]:
+    sources = Sources(top.run, top.ended_ns, with_source)
     return [
         HeavyLine(
             row.self,

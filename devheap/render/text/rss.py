@@ -97,7 +97,7 @@ def rss_as_text(answer: Rss) -> list[str]:
     heading += f"; RSS was later {format_size(answer.later_rss)}" if answer.later_rss else ""
     lines = [heading, *about_unmeasured(answer), ""]
     for name, size in answer.rows:
-        share = round(100 * size / answer.rss)
+        share = round(100 * size / answer.whole)
         lines.append(f"{format_size(size):>11} {share:>4}%  {name:<12} {meaning_of(name, size)}")
     return lines + [line for part in answer.large_parts for line in ("", advice(part, answer.run))]
 

@@ -70,11 +70,12 @@ def summary(
         lines += _about_children(children, settings, is_saved)
     busiest = growth.busiest(profile)
     lines += _about_dumps(side_files, settings, None if busiest is profile else busiest.run.pid)
-    if growth.findings.growing and (is_saved or children) and not is_device(settings.output):
+    if (is_saved or children) and _can_be_read(settings.output):
         snapshot = "" if children else settings.snapshot or ""
         holders = f" --snapshot {shell_word(snapshot)}" if os.path.isfile(snapshot) else ""
         files = _every_profile(children, settings, is_saved)
-        lines.append(f"Leak or cache? devheap leaks {files}{holders}")
+        lines.append(f"The whole story: devheap report {files}{holders}")
+        lines += [f"Leak or cache? devheap leaks {files}{holders}"] * bool(growth.findings.growing)
     if is_saved:
         output = shell_word(settings.output)
         lines.append(f"Wrote {location(settings.output)}")
@@ -97,6 +98,10 @@ def _about_library(profile: Profile, view: str) -> list[str]:
         inside = sources.of(function)
         lines.append(f"  {format_size(size)} through {inside.function} in {inside.place}")
     return lines
+
+
+def _can_be_read(path: str) -> bool:
+    return not is_device(path) and not path.lower().endswith((".html", ".htm"))
 
 
 def _about_snapshot(settings: Settings) -> list[str]:

@@ -16,24 +16,25 @@ export class Flame {
     area.addEventListener("pointerover", (event) => this.describe(this.nodes.get(event.target)));
     area.addEventListener("pointerleave", () => this.describe(this.selected));
     area.addEventListener("keydown", (event) => this.press(event));
-    new ResizeObserver(() => area.clientWidth !== this.width && this.draw()).observe(area);
+    new ResizeObserver(() => this.tree && area.clientWidth !== this.width && this.draw()).observe(
+      area,
+    );
   }
 
-  show(tree, matches) {
-    if (tree !== this.tree) this.zoomed = this.selected = tree.root;
-    Object.assign(this, { tree, matches });
+  show(tree, zoomed, matches) {
+    const isAnotherTree = tree !== this.tree;
+    if (zoomed !== this.zoomed) this.selected = zoomed;
+    if (isAnotherTree) this.area.scrollTop = 0;
+    Object.assign(this, { tree, zoomed, matches });
     this.draw();
+    if (isAnotherTree) this.area.scrollTop = (zoomed.depth - 4) * ROW_HEIGHT;
   }
 
   zoom(node) {
-    if (!node) return;
-    this.zoomed = this.selected = node;
-    this.draw();
-    this.reveal();
-    this.onZoom();
+    if (node) this.onZoom(node.smaller ? node.parent : node);
   }
 
-  // Where each box goes, as shares of the width. Too many are thinned, narrowest first.
+  // Where each box goes, as shares of the width. The narrowest callees of a frame share one box.
   layout() {
     const above = [];
     for (let node = this.zoomed; node; node = node.parent)
@@ -42,9 +43,8 @@ export class Flame {
       const below = [above.at(-1)];
       for (let at = 0; at < below.length && (below.length <= MOST_BOXES || least > 0.5); at++) {
         let left = below[at].left;
-        for (const node of this.tree.children(below[at].node)) {
+        for (const node of this.calleesToDraw(below[at].node, least * this.zoomed.total)) {
           const width = node.total / this.zoomed.total;
-          if (width < least) break;
           below.push({ node, left, width });
           left += width;
         }
@@ -53,13 +53,24 @@ export class Flame {
     }
   }
 
+  calleesToDraw(parent, least) {
+    const all = parent.smaller ? [] : this.tree.children(parent);
+    const count = all.findIndex((node) => node.total < least);
+    if (count < 0) return all;
+    const total = all.slice(count).reduce((sum, node) => sum + node.total, 0);
+    const rest = { smaller: all.length - count, depth: parent.depth + 1, parent, total };
+    return [...all.slice(0, count), rest];
+  }
+
   draw() {
     this.width = this.area.clientWidth;
     this.nodes.clear();
     this.boxes.clear();
     const placed = this.layout();
     const canvas = element("div", { role: "none" }, ...placed.map((each) => this.box(each)));
-    canvas.style.height = `${(placed.at(-1).node.depth + 1) * ROW_HEIGHT}px`;
+    // If the graph got shorter, its boxes would move under the pointer.
+    const inView = this.area.scrollTop + this.area.clientHeight;
+    canvas.style.height = `${Math.max(inView, (placed.at(-1).node.depth + 1) * ROW_HEIGHT)}px`;
     this.area.replaceChildren(canvas);
     this.select(this.boxes.has(this.selected) ? this.selected : this.zoomed);
   }
@@ -86,6 +97,10 @@ export class Flame {
   }
 
   frameOf(node) {
+    if (node.smaller) {
+      const name = `${node.smaller.toLocaleString("en")} too narrow to draw`;
+      return { ...ALL, name, title: `${name}; zoom in, or see the table`, kind: "smaller" };
+    }
     return this.tree.profile.frames[node.frame] ?? ALL;
   }
 
@@ -103,6 +118,7 @@ export class Flame {
     const top = this.selected.depth * ROW_HEIGHT;
     const lowest = top + 4 * ROW_HEIGHT - this.area.clientHeight;
     this.area.scrollTop = Math.max(lowest, Math.min(this.area.scrollTop, top - ROW_HEIGHT));
+    this.boxes.get(this.selected)?.scrollIntoView({ block: "nearest" });
   }
 
   describe(node) {
@@ -124,12 +140,11 @@ export class Flame {
     const row = [...this.boxes.keys()].filter((other) => other.depth === node.depth);
     const action = {
       ArrowUp: () => this.select(node.parent),
-      ArrowDown: () => this.select(this.tree.children(node)[0]),
+      ArrowDown: () => this.select([...this.boxes.keys()].find((each) => each.parent === node)),
       ArrowLeft: () => this.select(row[row.indexOf(node) - 1]),
       ArrowRight: () => this.select(row[row.indexOf(node) + 1]),
       Enter: () => this.zoom(node),
       " ": () => this.zoom(node),
-      Escape: () => this.zoom(this.tree.root),
     }[event.key];
     if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();

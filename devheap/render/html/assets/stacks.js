@@ -1,6 +1,8 @@
 // The profile that stacks.py packed, and the call tree of whichever part the user has chosen.
 
 export const MEMORY_KIND = "devheap.memory";
+export const EXTRA_VIEW = "devheap.view";
+const MOST_MATCHES = 500;
 
 function fromBase64(text) {
   const letters = atob(text);
@@ -90,10 +92,68 @@ export class Tree {
     return parent.children;
   }
 
-  // What the stacks that pass through a matching frame add up to.
-  matching(node, matches) {
-    const passes = (entry) => this.stacks[entry].some((frame) => matches[frame]);
-    return node.entries.filter(passes).reduce((sum, entry) => sum + this.values[entry], 0);
+  pathTo(node) {
+    return node.parent ? [...this.pathTo(node.parent), node.frame] : [];
+  }
+
+  // As far along a path of frames as this tree goes.
+  follow(path) {
+    let node = this.root;
+    for (const frame of path) {
+      const child = this.children(node).find((each) => each.frame === frame);
+      if (!child) break;
+      node = child;
+    }
+    return node;
+  }
+
+  framesOf(entry) {
+    return this.inverted ? [...this.stacks[entry]].reverse() : this.stacks[entry];
+  }
+
+  // The place of another tree's node in this one, which has more or fewer of the same frames.
+  nearestTo(node, other) {
+    if (!node.parent) return this.root;
+    const heaviest = node.entries.reduce((a, b) => (this.values[b] > this.values[a] ? b : a));
+    const [ours, theirs] = [this.framesOf(heaviest), other.pathTo(node)];
+    const shared = theirs.filter((frame) => ours.includes(frame));
+    let depth = 0;
+    for (const frame of shared) depth = ours.indexOf(frame, depth) + 1 || depth;
+    return this.follow(ours.slice(0, depth || 1));
+  }
+
+  // At or below a node: the outermost nodes whose frame is wanted, heaviest first.
+  nodesWith(top, isWanted) {
+    const found = [];
+    const leadsToOne = (entry) => this.stacks[entry].some(isWanted);
+    for (let node = top; node.parent; node = node.parent) if (isWanted(node.frame)) return [node];
+    for (const pending = [top]; pending.length && found.length < MOST_MATCHES; ) {
+      const node = pending.pop();
+      if (node.parent && isWanted(node.frame)) found.push(node);
+      else if (node.entries.some(leadsToOne)) {
+        for (const child of [...this.children(node)].reverse()) pending.push(child);
+      }
+    }
+    return found.sort((a, b) => b.total - a.total);
+  }
+
+  // A search looks at whole stacks. A match that is not shown marks the shown frame that called it.
+  search(matches) {
+    const { frames, stacks } = this.profile;
+    const [shown, entries] = [[...matches], new Set()];
+    for (const entry of this.root.entries) {
+      const last = stacks[entry].findLastIndex((frame) => matches[frame]);
+      if (last < 0) continue;
+      entries.add(entry);
+      if (this.stacks[entry].some((frame) => matches[frame])) continue;
+      const caller = stacks[entry].slice(0, last).findLast((frame) => frames[frame].kind === "own");
+      shown[caller ?? this.stacks[entry][0]] = true;
+    }
+    return { shown, entries };
+  }
+
+  matching(node, { entries }) {
+    return node.entries.reduce((sum, entry) => sum + entries.has(entry) * this.values[entry], 0);
   }
 
   // A row for each frame in the node's stacks. Recursion counts once in a total.

@@ -14,8 +14,8 @@ const MEANINGS = {
 };
 
 export class Table {
-  constructor(table, more) {
-    Object.assign(this, { table, more, sortedBy: "self", descending: true });
+  constructor(table, more, onChoice) {
+    Object.assign(this, { table, more, onChoice, sortedBy: "self", descending: true });
     this.headings = new Map(COLUMNS.map((column) => [column, this.heading(column)]));
     table.tHead.append(element("tr", {}, ...this.headings.values()));
     more.addEventListener("click", () => {
@@ -71,7 +71,9 @@ export class Table {
     const amount = (value) => (value ? formatAmount(value, this.unit) : "");
     const share = (value) => element("small", {}, value ? formatShare(value, this.whole) : "");
     const cells = {
-      line: describePlace(row.frame),
+      line: [
+        element("button", { type: "button", title: "Zoom to it" }, ...describePlace(row.frame)),
+      ],
       memory: [row.memory],
       self: [amount(row.self), share(row.self)],
       error: [row.error ? `± ${amount(row.error)}` : ""],
@@ -82,6 +84,7 @@ export class Table {
       cells.line.push(element("div", { className: "remark" }, "too few samples"));
     }
     const cell = (column) => element("td", { className: column }, ...cells[column]);
-    return element("tr", {}, ...this.columns.map(cell));
+    const onclick = () => getSelection().isCollapsed && this.onChoice(row.index);
+    return element("tr", { onclick }, ...this.columns.map(cell));
   }
 }
