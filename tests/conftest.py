@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support.browser import find_chromium, launch_chromium
 from tests.support.devtools import DevTools
 from tests.support.native import build_library
 from tests.support.runs import Runner
@@ -36,8 +37,6 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def browser():
-    from tests.support.browser import find_chromium, launch_chromium
-
     if not find_chromium():
         pytest.skip("needs Chromium: put `chromium` on PATH, or set CHROMIUM")
     with launch_chromium() as running:

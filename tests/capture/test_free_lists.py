@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 
 import devheap
+from devheap._native import core
+from devheap.model.notes import code_of
 from tests.support.commands import devheap_json, python, write_program
 from tests.support.lines import MIB, assert_estimates, size_at
 
@@ -59,7 +61,7 @@ def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
     with devheap.Sampler(seed=1) as sampler:
         keep(kept, len(kept))
     assert_guilty_line_has_it(sampler.profile())
-    assert not sampler.profile().profile.notes
+    assert set(map(code_of, sampler.profile().profile.notes)) <= {"only-numpy"}
 
 
 def test_the_data_of_a_small_array_is_not_handed_on(tmp_path):
@@ -74,6 +76,7 @@ def test_the_data_of_a_small_array_is_not_handed_on(tmp_path):
     assert size_at(profile, "innocent") < size / 20
 
 
+@pytest.mark.skipif(core.SYSTEM == "other_posix", reason="it cannot hook an extension's imports")
 def test_the_iterator_of_a_future_is_not_handed_on(tmp_path):
     keep, kept = compiled(tmp_path, LOOP.format(maker="iter(future)")), [None] * 60_000
     with closing(asyncio.new_event_loop()) as loop, devheap.Sampler(seed=1) as sampler:

@@ -12,8 +12,6 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from websockets.sync.client import connect
-
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -117,6 +115,8 @@ class Browser:
     @contextmanager
     def tab(self, timeout=120):
         """A new tab, closed on leaving. `timeout` covers all that is done in it."""
+        from websockets.sync.client import connect  # Not every Python has the ssl that it needs.
+
         with connect(self._socket_url, max_size=None, proxy=None, ping_interval=None) as socket:
             yield Tab(socket, timeout)
 
