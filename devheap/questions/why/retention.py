@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 
@@ -123,9 +124,13 @@ def all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
 
 
 def _list_of_threads(graph: ObjectGraph) -> list[int]:
-    """The edge by which `threading` holds a thread, which lasts only as long as its frames."""
+    """The edges to `threading`'s list, which holds a thread only as long as its frames last."""
     module = graph.follow(0, "threading")
-    return [e for e in graph.edges_of(module or 0) if module and graph.edge_name(e) == "_active"]
+    threads, edges = module and graph.follow(module, "_active"), [-1]
+    with suppress(ValueError):
+        while threads:
+            edges.append(graph.targets.index(threads, edges[-1] + 1))
+    return edges[1:]
 
 
 def _is_thread(graph: ObjectGraph, edge: int) -> bool:
