@@ -126,6 +126,8 @@ class PythonFacts:
     """For a view of a large buffer: the buffer's node, and the bytes that it shows."""
     pinned: Sequence[int] = ()
     """Nodes that have more references than edges."""
+    disputes: list[tuple[int, ...]] = field(default_factory=list)
+    """Nodes, with the native bytes that they and another object both point to."""
     orphans: list[tuple[int, ...]] = field(default_factory=list)
     """Sampled objects with no node: their class's node, trace id, references and bytes."""
 

@@ -72,8 +72,9 @@ def test_the_summary_gives_totals_lines_and_the_user_s_caller(run):
     assert done.stdout == "only this\n"
     lines = [line.strip() for line in done.stderr.splitlines()]
     assert re.fullmatch(r"devheap: peak 4\d\.\d MiB \(RSS .*\), live at the end 4.*", lines[0])
-    assert re.fullmatch(r"40\.0 MiB +\d+% +numpy/.*numeric.py:\d+ in ones  \(native\)", lines[2])
-    assert lines[4:6] == ["called from app.py:3 in grid", "return numpy.ones(5 << 20)"]
+    assert re.fullmatch(r"40\.0 MiB +\d+% +numpy/.*numeric.py:\d+ in ones  \(native\)", lines[5])
+    assert lines[1].startswith("app.py:3 in grid took 40.0 MiB")
+    assert lines[7:9] == ["called from app.py:3 in grid", "return numpy.ones(5 << 20)"]
     assert "devheap open out.heapprofile" in lines[-1]
 
 

@@ -150,7 +150,9 @@ def test_the_interpreters_roots_and_bound_methods_have_names(folder):
 
 
 def test_objects_that_nothing_refers_to_have_a_class(folder):
-    row = library.why(folder / "a.heapsnapshot").to_json()["unowned"][0]
-    assert (row["line"], row["class"], row["references"]) == (line_of("orphaned"), "str", 1)
+    rows = library.why(folder / "a.heapsnapshot").to_json()["unowned"]
+    assert (line_of("orphaned"), "str", 1) in [
+        (r["line"], r["class"], r["references"]) for r in rows
+    ]
     text = devheap("leaks", "a.heapprofile", "--snapshot=a.heapsnapshot", cwd=folder).stdout
     assert "`str` objects, each with 1 reference that nothing accounts for" in text

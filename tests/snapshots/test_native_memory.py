@@ -17,7 +17,7 @@ def resident():
     return int(open("/proc/self/statm").read().split()[1]) * 4096
 def make():
     return {}
-WARM, WORDS = [make() for _ in range(3)], {{str(number): number for number in range(30_000)}}
+WARM, WORDS = make(), {{str(number): number for number in range(30_000)}}
 LARGE, SMALL, before = Large(), Small(), resident()
 for number in range({}):
     (LARGE if number % 4 else SMALL).append(make())
@@ -30,29 +30,22 @@ def drawn():
     FigureCanvasAgg(figure := Figure((10, 10))).draw()
     return figure
 """
-# Each has enough objects that one buffer which goes to a neighbour hardly moves a share.
 LIBRARIES = {
-    "torch": ("import torch", "torch.ones(2**18)[5:]", 80),
+    "torch": ("import torch", "torch.ones(2**22)[5:]", 4),
     "torch.nn": (
         "import torch\nfrom torch.nn import Linear, ReLU, Sequential\n"
         "model = Sequential(Linear(256, 256), ReLU(), Linear(256, 256), ReLU())",
-        "model(torch.ones(256, 256)).pow(2).mean()",
-        80,
+        "model(torch.ones(4096, 256)).pow(2).mean()",
+        4,
     ),
-    "PIL": ("from PIL import Image", "Image.new('RGB', (500, 500), 'red')", 60),
+    "PIL": ("from PIL import Image", "Image.new('RGB', (2000, 2000), 'red')", 4),
     "lxml": (
         "from lxml import etree",
-        "etree.fromstring('<a>' + '<b c=\"d\">e</b>' * 2000 + '</a>').xpath('b/text()')[9]",
-        160,
+        "etree.fromstring('<a>' + '<b c=\"d\">e</b>' * 40_000 + '</a>').xpath('b/text()')[9]",
+        4,
     ),
     "certifi": ("import certifi, ssl", "ssl.create_default_context(cafile=certifi.where())", 40),
-    "matplotlib": (FIGURE, "drawn()", 12),
-    "pyarrow": ("import pyarrow as pa", "pa.table({'a': pa.repeat(7, 100_000)})", 240),
-    "polars": (
-        "import polars as pl",
-        "pl.select(a=pl.int_range(100_000), b=pl.int_range(100_000) * 2)",
-        200,
-    ),
+    "matplotlib": (FIGURE, "drawn()", 8),
 }
 
 
@@ -71,14 +64,51 @@ def test_each_holder_gets_its_share(tmp_path, library):
     assert "of it is native memory" in why(text=True)
 
 
+FEW_AND_LARGE = """
+{}
+def make(size):
+    return {}
+make(100_000)
+LARGE, SMALL = [], []
+for _ in range(3):
+    LARGE.append(make(30 << 20))
+    SMALL.append(make(10 << 20))
+"""
+DATABASE = """
+import sqlite3
+def filled(rows):
+    (database := sqlite3.connect(":memory:")).execute("create table t(a)")
+    database.executemany("insert into t values (randomblob(1000))", [()] * rows)
+    return database
+"""
+TABLES = {
+    "polars": (
+        "import polars as pl",
+        "pl.select(a=pl.int_range(size // 16)).with_columns(b=pl.col('a') * 2)",
+    ),
+    "pyarrow": (
+        "import pyarrow as pa",
+        "pa.table({key: pa.repeat(7, size // 16) for key in 'ab'})",
+    ),
+    "pandas": (
+        "import pandas as pd",
+        "pd.DataFrame({'a': pd.Series(1, range(size // 8), 'int64[pyarrow]')})",
+    ),
+    "sqlite3": (DATABASE, "filled(size // 1025)"),
+}
+
+
+@pytest.mark.parametrize("library", TABLES)
 @pytest.mark.one_python
-def test_stale_pointers_move_memory_only_between_objects_of_one_class(tmp_path):
-    """SQLite leaves buffers uninitialised, so one connection may seem to lead into another."""
-    make = "sqlite3.connect(':memory:').execute('create table t as select randomblob(900000)')"
-    why = asking_why(tmp_path, PROGRAM.format("import sqlite3", make, 40))
-    sizes, truth = {row["class"]: row["retained"] for row in why()["rows"]}, int(why.printed)
-    assert sizes["Connection"] == pytest.approx(truth * 43 / 40, rel=0.05)
-    assert sizes["Large"] > 0.8 * truth * 0.75
+def test_a_few_large_objects_get_their_own_memory_or_are_called_unsure(tmp_path, library):
+    why = asking_why(tmp_path, FEW_AND_LARGE.format(*TABLES[library]))
+    large, small, *_ = rows = why("--variables")["variables"]
+    print(library, [(row["name"], row["freed"] >> 20, row["unsure"]) for row in rows])
+    assert large["retained"] + small["retained"] == pytest.approx(120 << 20, rel=0.1)
+    for row in (large, small):
+        truth = {"LARGE": 90 << 20, "SMALL": 30 << 20}[row["name"]]
+        assert row["freed"] == pytest.approx(truth, rel=0.1) or row["unsure"]
+    assert ("the size is unsure" in why("--variables", text=True)) == large["unsure"]
 
 
 LINKED = """

@@ -15,7 +15,7 @@ MIB = 2**20
 
 # Each function stops at its `yield`. A variable's name begins with its right verdict.
 FLOWS = """
-import asyncio, contextlib, threading
+import array, asyncio, contextlib, threading
 from other import evaluates, reflects
 def big():
     return bytearray(200_000)
@@ -43,9 +43,9 @@ def loop():
         if turn == 90:
             yield
 def branches(flag=False):
-    live_maybe_set, dead_other_branch = big(), big()  # dead_other_branch
+    live_maybe_set, dead_other_branch = big(), big()
     if flag:
-        return dead_other_branch
+        return dead_other_branch  # dead_other_branch
     yield
     if flag:
         live_maybe_set = None
@@ -94,7 +94,7 @@ def reads_global():
 def running():
     live_argument = big()
     return max(live_argument, b"", key=lambda _: devheap.write_heap_snapshot("a.heapsnapshot") or 0)
-dead_global = big()  # dead_global
+dead_global = array.array("b", bytes(200_000))  # dead_global
 unsure_global, live_global, ready = big(), big(), threading.Event()
 STOPPED = [f() for f in (straight, overwritten, loop, branches, handlers, closures, reflects,
                          evaluates, iterates, aliases, views, awaits)]

@@ -84,6 +84,7 @@ def test_rows_say_who_holds_it_and_who_allocated_it(heap, why):
         "count": 1,
         "retained": pytest.approx(2_000_000, rel=0.01),
         "native": 0,
+        "unsure": False,
         "state": "reachable",
         "closed_by": None,
         "path": ["__main__", "CACHE", "a"],

@@ -14,12 +14,15 @@ enum { FRAMES_NEEDED = 100 };
 
 static PyObject *at_safe_point;
 static PyThread_type_lock bell; /* Held, except while it is rung. */
+static unsigned long main_thread;
 static atomic_bool is_rung, is_call_due;
 static atomic_ulong listener; /* The thread that waits for the bell, and watches a copy. */
 
 static int call_now(void *unused)
 {
     is_call_due = false;
+    if (PyThread_get_thread_ident() == listener)
+        return 0;
     countdown_pause();
     recursion_lend(FRAMES_NEEDED);
     bool deferred = gc_defer(true);
@@ -38,9 +41,17 @@ static void ring(void)
         PyThread_release_lock(bell);
 }
 
+/* From 3.12 any thread may make such a call, ours included, which would not stop the program. */
+static bool ask_for_call(void)
+{
+    if (PY_VERSION_HEX >= 0x030C0000 && PyThread_get_thread_ident() == main_thread)
+        return Py_AddPendingCall(call_now, NULL) == 0;
+    return call_at_safe_point(call_now);
+}
+
 static void notice_level(void)
 {
-    if (!atomic_exchange(&is_call_due, true) && !call_at_safe_point(call_now))
+    if (!atomic_exchange(&is_call_due, true) && !ask_for_call())
         is_call_due = false;
     ring();
 }
@@ -56,6 +67,8 @@ static PyObject *start_trigger(PyObject *module, PyObject *arguments)
         return PyErr_NoMemory();
     PyThread_acquire_lock(bell, NOWAIT_LOCK);
     is_rung = is_call_due = false;
+    main_thread = PyThread_get_thread_ident();
+    listener = 0;
     Py_XSETREF(at_safe_point, Py_NewRef(function));
     trigger_start(recorder, notice_level);
     Py_RETURN_NONE;

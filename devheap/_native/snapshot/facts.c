@@ -127,6 +127,10 @@ void facts_find_pinned(Facts *facts, Graph *graph)
         if (edge.type != EDGE_WEAK && edge.target < facts->references.count)
             references[edge.target] -= references[edge.target] > 0;
     }
+    for (uint32_t *node = facts->repeats.items; node < facts->repeats.items + facts->repeats.count;
+         node++)
+        if (*node < facts->references.count)
+            references[*node] -= references[*node] > 0;
     for (size_t node = 0; node < facts->references.count; node++)
         if (references[node])
             ADD_FACT(facts, graph, FACT_PINNED, node);
@@ -163,5 +167,6 @@ void facts_free(Facts *facts)
 {
     for (FactKind kind = 0; kind < FACT_COUNT; kind++)
         LIST_CLEAR(facts->tables[kind]);
+    LIST_CLEAR(facts->repeats);
     LIST_CLEAR(facts->references);
 }

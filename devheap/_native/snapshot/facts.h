@@ -14,6 +14,7 @@ typedef enum {
     FACT_INSTRUCTIONS,
     FACT_VIEWS,
     FACT_PINNED,
+    FACT_DISPUTES,
     FACT_ORPHANS,
     FACT_COUNT,
 } FactKind;
@@ -22,6 +23,7 @@ typedef enum {
 typedef struct {
     LIST(uint64_t) tables[FACT_COUNT];
     LIST(uint8_t) references; /* By node, until the edges have been counted. */
+    LIST(uint32_t) repeats;   /* The targets of references that have no edge. */
 } Facts;
 
 void facts_add_row(Facts *facts, Graph *graph, FactKind kind, const uint64_t *row, size_t width);

@@ -52,8 +52,12 @@ void name_thread(Label *label, PyThreadState *thread, PyObject *thread_objects)
         if (PyLong_CheckExact(ident) && PyLong_AsUnsignedLongMask(ident) == thread->thread_id)
             name = stored_attribute(object, "_name");
     label_add_utf8(label, "<thread ");
-    name ? label_add_str(label, name)
-         : label_add_integer(label, (long long)thread->native_thread_id);
+    if (name)
+        label_add_str(label, name);
+    else if (thread->id == 1) /* The program has not imported `threading`. */
+        label_add_utf8(label, "MainThread");
+    else
+        label_add_integer(label, (long long)thread->native_thread_id);
     label_add_utf8(label, ">");
 }
 

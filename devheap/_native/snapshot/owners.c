@@ -7,7 +7,7 @@
 
 typedef enum {
     UNCLAIMED,
-    POINTED_INTO, /* Only its middle was pointed at, which counts if nothing better comes. */
+    DOUBTED,      /* Only a doubtful word leads to it, which counts if nothing better comes. */
     JUST_CLAIMED, /* In this round, so others may yet share it. */
     CLAIMED,
     PART_OF_OBJECT, /* Its `holding` is the object's node. */
@@ -19,12 +19,24 @@ enum { PLAIN_DATA = 32 * 1024 };
 /* In a block of unknown size we stop much sooner, since we may be past its end. */
 enum { LONGEST_GAP = 256 };
 #define NO_HOLDING UINT32_MAX
+#define NO_SPAN UINT32_MAX
+
+/* Why a word may be no real pointer, the least doubt first. It may lie past the end of a block of
+ * unknown size, or be left over in a buffer that was never initialised. */
+typedef enum { NEAR_IN_GUESS, FAR_IN_GUESS, IN_BUFFER, TO_THE_MIDDLE, NO_DOUBT } Doubt;
+enum { SURELY_INSIDE = 48, NEAR = 192, SMALLEST_BUFFER = 2048, SMALLEST_DISPUTE = 64 * 1024 };
+
+typedef struct {
+    uint32_t span, holding;
+} Dispute;
 
 typedef struct {
     Owners *owners;
     Graph *graph;
-    Strays *strays;                     /* NULL in a trial. */
-    LIST(uint32_t) queue, pointed_into; /* spans */
+    Strays *strays;                          /* NULL in a trial. */
+    LIST(uint32_t) queue, doubted[NO_DOUBT]; /* spans */
+    LIST(Dispute) disputes;
+    uint32_t scanned; /* The span whose words are being followed. */
 } Search;
 
 static void keep_for_object(Owners *owners, uint32_t node, void *block, size_t size)
@@ -104,7 +116,7 @@ static bool is_block_of_object(const Graph *graph, const Span *span)
 }
 
 /* False if the word points to nothing that we know. */
-static bool follow(Search *search, uint64_t word, uint32_t holding)
+static bool follow(Search *search, uint64_t word, uint32_t holding, Doubt doubt)
 {
     Graph *graph = search->graph;
     Owners *owners = search->owners;
@@ -121,20 +133,35 @@ static bool follow(Search *search, uint64_t word, uint32_t holding)
     if (span->claim == UNCLAIMED && is_block_of_object(graph, span)) {
         span->claim = PART_OF_OBJECT;
         span->holding = 0;
-    } else if (word != span->address) {
-        /* malloc's own links, which linger in reused blocks, point at the last word of a block. */
-        if (span->claim == UNCLAIMED && word + WORD < span->address + span->size) {
-            span->claim = POINTED_INTO;
-            span->holding = holding;
-            graph->out_of_memory |= !LIST_APPEND(search->pointed_into, index);
-        }
-    } else if (span->claim <= POINTED_INTO) {
-        span->claim = JUST_CLAIMED;
+        return true;
+    }
+    /* malloc's own links, which linger in reused blocks, point at the last word of a block. */
+    if (span->claim == PART_OF_OBJECT ||
+        (word != span->address && word + WORD >= span->address + span->size))
+        return true;
+    doubt = word == span->address ? doubt : TO_THE_MIDDLE;
+    if (span->claim != UNCLAIMED && span->holding != holding)
+        graph->out_of_memory |= !LIST_APPEND(search->disputes, (Dispute){index, holding}) ||
+                                (span->claim == DOUBTED &&
+                                 !LIST_APPEND(search->disputes, (Dispute){index, span->holding}));
+    if (span->claim == UNCLAIMED ||
+        (span->claim == DOUBTED && (doubt == NO_DOUBT || doubt < span->doubt))) {
         span->holding = holding;
-        graph->out_of_memory |= !LIST_APPEND(search->queue, index);
-    } else if (span->claim == JUST_CLAIMED && span->holding != holding)
+        span->parent = search->scanned;
+        span->claim = doubt == NO_DOUBT ? JUST_CLAIMED : DOUBTED;
+        span->doubt = doubt % NO_DOUBT;
+        graph->out_of_memory |= doubt == NO_DOUBT ? !LIST_APPEND(search->queue, index)
+                                                  : !LIST_APPEND(search->doubted[doubt], index);
+    } else if (span->claim == JUST_CLAIMED && span->holding != holding && doubt == NO_DOUBT)
         share(search, span, holding);
     return true;
+}
+
+static Doubt doubt_at(const Span *span, size_t offset)
+{
+    if (span->kind == SPAN_GUESSED)
+        return offset < SURELY_INSIDE ? NO_DOUBT : offset < NEAR ? NEAR_IN_GUESS : FAR_IN_GUESS;
+    return span->size >= SMALLEST_BUFFER && offset >= NEAR ? IN_BUFFER : NO_DOUBT;
 }
 
 static void scan(Search *search, uint32_t index)
@@ -143,6 +170,7 @@ static void scan(Search *search, uint32_t index)
     Span span = spans->all.items[index];
     void *owner =
         search->graph->nodes.items[search->owners->holdings.items[span.holding].owner].address;
+    search->scanned = index;
     bool is_guess = span.kind == SPAN_GUESSED;
     uintptr_t longest_gap = is_guess ? LONGEST_GAP : PLAIN_DATA;
     uintptr_t end = span.address + span.size / WORD * WORD, last_pointer = span.address;
@@ -153,19 +181,24 @@ static void scan(Search *search, uint32_t index)
         /* As in torch, the block may keep its wrapper alive for whoever else has the block. */
         if (word == (uintptr_t)owner && search->strays)
             spans->all.items[index].keeps_owner = true;
-        if (may_be_pointer(word) && follow(search, word, span.holding))
+        if (may_be_pointer(word) &&
+            follow(search, word, span.holding, doubt_at(&span, at - span.address)))
             last_pointer = at;
     }
 }
 
-static void queue_pointed_into(Search *search)
+/* Only those of the least doubt, since they may lead to the others by a better way. */
+static void queue_doubted(Search *search)
 {
-    for (size_t at = 0; at < search->pointed_into.count; at++) {
-        uint32_t index = search->pointed_into.items[at];
-        if (search->owners->spans.all.items[index].claim == POINTED_INTO)
-            search->graph->out_of_memory |= !LIST_APPEND(search->queue, index);
+    size_t before = search->queue.count;
+    for (Doubt doubt = 0; doubt < NO_DOUBT && search->queue.count == before; doubt++) {
+        for (size_t at = 0; at < search->doubted[doubt].count; at++) {
+            uint32_t index = search->doubted[doubt].items[at];
+            if (search->owners->spans.all.items[index].claim == DOUBTED)
+                search->graph->out_of_memory |= !LIST_APPEND(search->queue, index);
+        }
+        search->doubted[doubt].count = 0;
     }
-    search->pointed_into.count = 0;
 }
 
 static void spread(Search *search)
@@ -173,7 +206,7 @@ static void spread(Search *search)
     Spans *spans = &search->owners->spans;
     for (size_t next = 0; !graph_failed(search->graph);) {
         if (next == search->queue.count)
-            queue_pointed_into(search);
+            queue_doubted(search);
         size_t round_end = search->queue.count;
         if (next == round_end)
             return;
@@ -184,9 +217,42 @@ static void spread(Search *search)
     }
 }
 
-static void search_from_fields(Owners *owners, Graph *graph, Strays *strays)
+static uint64_t weight_of(const Span *span, uint64_t interval)
 {
-    Search search = {.owners = owners, .graph = graph, .strays = strays};
+    double size = (double)span->size;
+    if (span->kind == SPAN_SAMPLED && interval > 1)
+        return (uint64_t)(size / -expm1(-size / (double)interval));
+    return span->kind == SPAN_GUESSED ? 0 : span->size;
+}
+
+/* Where two objects lead to much of the same memory, either may be its real owner. */
+static void weigh_disputes(Search *search, uint64_t interval)
+{
+    Owners *owners = search->owners;
+    const Span *spans = owners->spans.all.items;
+    uint64_t *below = scratch_new(owners->spans.all.count, sizeof *below);
+    search->graph->out_of_memory |= below == NULL;
+    for (size_t at = search->queue.count; below && at--;) {
+        uint32_t index = search->queue.items[at];
+        below[index] += weight_of(&spans[index], interval);
+        if (spans[index].parent != NO_SPAN)
+            below[spans[index].parent] += below[index];
+    }
+    for (size_t at = 0; below && at < search->disputes.count; at++) {
+        Dispute dispute = search->disputes.items[at];
+        Holding *rival = &owners->holdings.items[dispute.holding];
+        Holding *winner = &owners->holdings.items[spans[dispute.span].holding];
+        if (below[dispute.span] >= SMALLEST_DISPUTE && rival != winner) {
+            rival->disputed = Py_MAX(rival->disputed, below[dispute.span]);
+            winner->disputed = Py_MAX(winner->disputed, below[dispute.span]);
+        }
+    }
+    scratch_free(below);
+}
+
+static void search_from_fields(Owners *owners, Graph *graph, Strays *strays, uint64_t interval)
+{
+    Search search = {.owners = owners, .graph = graph, .strays = strays, .scanned = NO_SPAN};
     owners->holdings.count = owners->shares.count = 0;
     for (size_t index = 0; index < owners->spans.all.count; index++)
         if (owners->spans.all.items[index].claim != PART_OF_OBJECT)
@@ -197,27 +263,23 @@ static void search_from_fields(Owners *owners, Graph *graph, Strays *strays)
         if (index == 0 || field.owner != owners->fields.items[index - 1].owner)
             holding = add_holding(&search, field.owner, NO_HOLDING, 0);
         if (holding != NO_HOLDING)
-            follow(&search, field.word, holding);
+            follow(&search, field.word, holding, NO_DOUBT);
     }
     spread(&search);
+    if (strays && !graph_failed(graph))
+        weigh_disputes(&search, interval);
     LIST_CLEAR(search.queue);
-    LIST_CLEAR(search.pointed_into);
-}
-
-static uint64_t weight_of(const Span *span, uint64_t interval)
-{
-    double size = (double)span->size;
-    if (span->kind == SPAN_SAMPLED && interval > 1)
-        return (uint64_t)(size / -expm1(-size / (double)interval));
-    return span->kind == SPAN_GUESSED ? 0 : span->size;
+    LIST_CLEAR(search.disputes);
+    for (Doubt doubt = 0; doubt < NO_DOUBT; doubt++)
+        LIST_CLEAR(search.doubted[doubt]);
 }
 
 void owners_search(Owners *owners, Graph *graph, Strays *strays, uint64_t interval)
 {
     /* A guessed block ends where the next begins. A trial finds where they all begin. */
     if (owners->spans.has_other_allocator)
-        search_from_fields(owners, graph, NULL);
-    search_from_fields(owners, graph, strays);
+        search_from_fields(owners, graph, NULL, interval);
+    search_from_fields(owners, graph, strays, interval);
     LIST_CLEAR(owners->fields);
     graph->out_of_memory |= owners->spans.out_of_memory;
     for (size_t index = 0; index < owners->spans.all.count && !graph_failed(graph); index++) {
@@ -263,7 +325,7 @@ static void add_node(Graph *graph, Holding *holding)
     node->is_newborn = owner.is_newborn && !holding->shared_span;
 }
 
-void owners_add_nodes(Owners *owners, Graph *graph)
+void owners_add_nodes(Owners *owners, Graph *graph, Facts *facts)
 {
     graph->out_of_memory |=
         !scratch_sort(owners->shares.items, owners->shares.count, sizeof(Share));
@@ -273,6 +335,8 @@ void owners_add_nodes(Owners *owners, Graph *graph)
     Holding *holdings = owners->holdings.items;
     uint32_t name = graph_add_name(graph, "(native memory)");
     for (Holding *holding = holdings; holding < holdings + owners->holdings.count; holding++) {
+        if (holding->disputed)
+            ADD_FACT(facts, graph, FACT_DISPUTES, holding->owner, holding->disputed);
         /* What the owner's `__sizeof__` told of is counted already, but for malloc's rounding. */
         uint64_t size = graph->nodes.items[holding->owner].size;
         uint64_t told =

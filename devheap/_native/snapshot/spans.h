@@ -19,8 +19,8 @@ typedef enum {
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t address;
     uint64_t size : 56, kind : 2;
-    uint64_t claim : 3, keeps_owner : 1; /* These three are for owners.c, and start at 0. */
-    uint32_t holding;
+    uint64_t claim : 3, keeps_owner : 1, doubt : 2; /* These and the next are for owners.c. */
+    uint32_t holding, parent;
 } Span;
 
 typedef struct {

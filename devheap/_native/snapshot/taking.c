@@ -66,10 +66,10 @@ static bool take_notes(void *context, Graph *graph, uint32_t node, PyObject *obj
     identify(&graph->nodes.items[node], object);
     strays_note_object(&taking->strays, graph, node, object);
     owners_note(&taking->owners, graph, node, object);
-    defer_size(&taking->sizes, graph, node, object);
+    facts_note_object(&taking->snapshot->facts, graph, node, object, taking->options.libraries);
+    defer_size(&taking->sizes, graph, node, object); /* It may add a reference. */
     if (taking->allocations.recorder)
         note_blocks(&taking->allocations, graph, node, object);
-    facts_note_object(&taking->snapshot->facts, graph, node, object, taking->options.libraries);
     return true;
 }
 
@@ -78,6 +78,11 @@ static void note_frame(void *context, Graph *graph, uint32_t node, PyCodeObject 
     Taking *taking = context;
     facts_note_frame(&taking->snapshot->facts, graph, node, code, offset,
                      taking->options.libraries);
+}
+
+static void note_repeat(void *context, Graph *graph, uint32_t target)
+{
+    graph->out_of_memory |= !LIST_APPEND(((Taking *)context)->snapshot->facts.repeats, target);
 }
 
 static void note_frame_stack(void *context, Graph *graph, uint32_t node, void *block)
@@ -100,6 +105,7 @@ static void walk(Taking *taking, WalkOptions options, Recorder *recorder)
     taking->allocations.facts = &snapshot->facts;
     taking->options = options;
     snprintf(snapshot->about, LONGEST_ABOUT, "%s", PyBytes_AS_STRING(options.about));
+    options.on_repeat = note_repeat;
     options.on_frame = note_frame;
     options.on_frame_stack = note_frame_stack;
     options.on_start = begin;
@@ -127,7 +133,7 @@ static bool finish(Taking *taking)
     settle_sizes(&taking->sizes, graph);
     if (taking->wants_copy)
         copy_limit_time(0);
-    owners_add_nodes(&taking->owners, graph);
+    owners_add_nodes(&taking->owners, graph, &snapshot->facts);
     if (allocations->recorder)
         attach_samples(allocations, graph, &taking->owners, &snapshot->allocations);
     owners_free(&taking->owners);

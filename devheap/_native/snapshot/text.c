@@ -91,6 +91,7 @@ FACT_WRITER(write_names, FACT_NAMES)
 FACT_WRITER(write_instructions, FACT_INSTRUCTIONS)
 FACT_WRITER(write_views, FACT_VIEWS)
 FACT_WRITER(write_pinned, FACT_PINNED)
+FACT_WRITER(write_disputes, FACT_DISPUTES)
 FACT_WRITER(write_orphans, FACT_ORPHANS)
 
 static char *write_node(char *text, const Snapshot *snapshot, size_t index)
@@ -155,7 +156,8 @@ static const struct {
     {write_names, "],\n\"instructions\":["},
     {write_instructions, "],\n\"views\":["},
     {write_views, "],\n\"pinned\":["},
-    {write_pinned, "],\n\"orphans\":["},
+    {write_pinned, "],\n\"disputes\":["},
+    {write_disputes, "],\n\"orphans\":["},
     {write_orphans, "]}},\n\"nodes\":["},
     {write_node, "],\n\"edges\":["},
     {write_edge, "],\n\"trace_function_infos\":["},

@@ -22,7 +22,8 @@ typedef struct {
     Graph *graph;
     const WalkOptions *options;
     PyObject *modules;
-    uint32_t owner; /* the node being expanded; all before it are done */
+    uint32_t owner;          /* the node being expanded; all before it are done */
+    uint32_t with_namespace; /* the last node whose dict, with values of its own, is part of it */
     bool ended, is_among_frozen;
     LIST(Activity) activities;
     size_t next_activity;
@@ -68,8 +69,11 @@ static void link_to(Walk *walk, EdgeType type, size_t name, PyObject *object)
     GraphNode *node = &walk->graph->nodes.items[target];
     bool is_repeat = target == walk->owner || node->last_holder == walk->owner;
     node->last_holder = walk->owner;
-    if (type == EDGE_HIDDEN && is_repeat)
+    if (type == EDGE_HIDDEN && is_repeat) {
+        if (walk->owner == walk->with_namespace && walk->options->on_repeat)
+            walk->options->on_repeat(walk->options->context, walk->graph, target);
         return;
+    }
     if (type == EDGE_HIDDEN)
         name = walk->graph->nodes.items[walk->owner].edge_count;
     graph_add_edge(walk->graph, walk->owner, type, name, target);
@@ -111,9 +115,11 @@ static void link_namespace(Walk *walk, PyObject *dict)
         else
             link_entry(walk, key, value);
     }
-    if (((PyDictObject *)dict)->ma_values == NULL) /* else the class holds the names */
-        for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);)
-            link_to(walk, EDGE_HIDDEN, 0, key);
+    if (((PyDictObject *)dict)->ma_values != NULL) /* The class holds the names. */
+        return;
+    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);)
+        link_to(walk, EDGE_HIDDEN, 0, key);
+    walk->with_namespace = walk->owner;
 }
 
 static void link_reference(ReferenceVisitor *visitor, const Reference *reference)

@@ -23,6 +23,8 @@ typedef struct {
     bool (*on_start)(void *context);
     /* Called for each object's node while the object can be read; false ends the walk. */
     bool (*on_object)(void *context, Graph *graph, uint32_t node, PyObject *object);
+    /* Optional. Called for a reference that has no edge, because its owner's `__dict__` has one. */
+    void (*on_repeat)(void *context, Graph *graph, uint32_t target);
     /* Optional. Called for each frame that a node is or has, innermost first. */
     void (*on_frame)(void *context, Graph *graph, uint32_t node, PyCodeObject *code, int offset);
     /* Optional. Called for each block of a thread's stack of frames. */

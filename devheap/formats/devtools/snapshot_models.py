@@ -70,6 +70,9 @@ class SnapshotFacts(SnapshotModel):
     )
     views: list[Bytes] = Field([], description="Rows of a view's node, its base's, and its bytes.")
     pinned: list[Bytes] = Field([], description="Nodes that have more references than edges.")
+    disputes: list[Bytes] = Field(
+        [], description="Rows of node and native bytes that another object leads to as well."
+    )
     orphans: list[Bytes] = Field(
         [], description="Rows of class's node, trace id, references and bytes, for unowned objects."
     )

@@ -189,6 +189,7 @@ def _facts(document: Document) -> PythonFacts:
         owned=rows.only(columns.where(rows.nodes)),
         unowned=rows.only(columns.where(bytes(not node for node in rows.nodes))),
         bounds=dict(zip(*fact_columns(document, "bounds"), strict=True)),
+        disputes=list(table("disputes")),
         command=written.get("command", []),
         frames=[
             Frame(n, code, text(file), at, line) for n, code, file, at, line in table("frames")

@@ -41,7 +41,8 @@ _LAYOUTS = {
 _FLAT = [key for key in _LAYOUTS if key != "trace_tree"]
 # A letter for each column of our own tables: n is a node, s a string, and - any number.
 _FACT_COLUMNS = {
-    **{"allocations": "n---", "bounds": "n-", "frames": "nns--", "sources": "ns-", "names": "ns"},
+    **{"allocations": "n---", "bounds": "n-", "disputes": "n-", "frames": "nns--"},
+    **{"sources": "ns-", "names": "ns"},
     **{"instructions": "n----", "views": "nn-", "pinned": "n", "orphans": "n---"},
 }
 

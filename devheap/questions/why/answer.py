@@ -41,6 +41,8 @@ class ClassRow:
     path_size: int
     """How much of `retained` is held by paths like that one."""
     allocated_at: Place | None
+    unsure: bool
+    """Whether much native memory may have gone to the wrong owner, into this row or out of it."""
     _: KW_ONLY
     steps: Path
     site: AllocationSite | None
@@ -255,6 +257,7 @@ def _row(heap: Heap, patterns: PathPatterns, stacks: Stacks, group: Group) -> Cl
         native=group.retained if group.name.endswith(NATIVE_MEMORY) else heap.native_size(group),
         path=[step.name for step in steps],
         steps=steps,
+        unsure=retention.has_unsure_owners(group.outermost, group.retained),
         path_size=sum(size for size, _ in probes[pattern]),
         allocated_at=site and Place(site.function, site.file, site.line),
         site=site,

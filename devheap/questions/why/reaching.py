@@ -50,11 +50,8 @@ class Reaching:
         columns.scatter(bytes(len(gone)), gone, marks)
         return marks.translate(FLIP)
 
-    def freed_without(self, edges: Iterable[int]) -> int:
-        return self.size_of(columns.where(self.lost_without(edges))) - self._never_reached
-
     @cached_property
-    def _never_reached(self) -> int:
+    def never_reached(self) -> int:
         return self.size_of(columns.where(self.lost_without()))
 
     def holders_of(self, nodes: Iterable[int]) -> dict[int, list[tuple[int, int]]]:

@@ -2,10 +2,12 @@
 
 import re
 from array import array
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
+from itertools import accumulate
 
 from devheap import columns
 from devheap._native import core
@@ -103,6 +105,18 @@ class Retention(Routes):
         count = len(self.order)
         columns.scatter(columns.counting(count), self.order, positions := columns.filled(count))
         return positions
+
+    def has_unsure_owners(self, positions: Iterable[int], retained: int) -> bool:
+        """Whether a tenth of what these retain is native memory that may be another object's, or
+        whether as much that went to another may be theirs."""
+        places, before = self._disputes
+        ranges = ((bisect_left(places, at), bisect_left(places, self.ends[at])) for at in positions)
+        return bool(places) and sum(before[b] - before[a] for a, b in ranges) > retained / 10
+
+    @cached_property
+    def _disputes(self) -> tuple[list[int], list[int]]:
+        rows = sorted((self.positions[node], size) for node, size in self.graph.facts.disputes)
+        return [at for at, _ in rows], [0, *accumulate(size for _, size in rows)]
 
     def _retaining_edges(self) -> bytearray:
         graph = self.graph

@@ -12,6 +12,7 @@ from devheap.questions.answer import Place
 from devheap.questions.why.liveness import Flow
 from devheap.questions.why.reaching import FLIP, Reaching
 from devheap.questions.why.retention import Reachability, Retention
+from devheap.questions.why.stacks import Stacks
 
 # Code that uses one of these can get at variables without naming them.
 _REFLECTION = frozenset(
@@ -66,6 +67,8 @@ class Variable(Place):
     """If it is not read later: the line after which it can be deleted."""
     count: int
     """Of frames that are at this place."""
+    unsure: bool
+    """Whether much native memory may have gone to the wrong owner, so that the sizes are off."""
     _: KW_ONLY
     doubt: str = ""
     edges: list[int] = field(repr=False)
@@ -122,7 +125,7 @@ class Variables:
         shared = {cell for cell, found in holders.items() if found[1:]}
         rows = [self._row(slot, sizes[slot], shared) for slot in slots]
         for row in rows[: min(limit or _MOST_MEASURED, _MOST_MEASURED)]:
-            row.freed = self._reaching.freed_without(row.edges)
+            row.freed = self._freed_without([row])
         return rows[: limit or None], self._unused([row for row in rows if row.read_later is False])
 
     def _unused(self, rows: list[Variable]) -> Unused:
@@ -138,9 +141,30 @@ class Variables:
             columns.scatter(bytes(len(nodes)), nodes, alive)
             if reaching.size_of(nodes) >= max(_SMALLEST, rows[0].retained / 100):
                 worthwhile.append(row)
-        freed = reaching.freed_without(edge for row in worthwhile for edge in row.edges)
+        freed = self._freed_without(worthwhile)
         worthwhile.sort(key=lambda row: (row.file or "", row.last_used or 0))
         return Unused([row.name for row in worthwhile], freed, variables=worthwhile)
+
+    def _freed_without(self, rows: list[Variable]) -> int:
+        """Native memory that was allocated after their last use is not theirs, whatever a stale
+        pointer says."""
+        graph, reaching = self._graph, self._reaching
+        lost = reaching.lost_without(edge for row in rows for edge in row.edges)
+        freed = reaching.size_of(columns.where(lost)) - reaching.never_reached
+        scopes = {(row.function, row.file) for row in rows}
+        if len(scopes) != 1 or not all(
+            row.last_used and row.last_used < (row.line or 0) for row in rows
+        ):
+            return freed
+        last, stacks = max(row.last_used or 0 for row in rows), Stacks(graph)
+        natives = bytearray(len(lost))
+        for node in graph.nodes_of_type("native"):
+            natives[node] = lost[node]
+        for index in columns.where(columns.gather(natives, graph.allocations.nodes, "B")):
+            frames = stacks.frames(graph.allocations.traces[index])
+            if any(frame[:2] in scopes and (frame.line or 0) > last for frame in frames):
+                freed -= graph.allocations.sizes[index]
+        return max(freed, 0)
 
     def _list_slots(self) -> None:
         graph, facts = self._graph, self._graph.facts
@@ -210,8 +234,7 @@ class Variables:
         self.in_libraries = reaching.size_of(reaching.mark(passing, usable, elsewhere))
 
     def _held_as_a_whole(self, node: int) -> int:
-        is_definition = self._graph.name_of(node).startswith(("<module ", "<class "))
-        return 0 if is_definition else self._dominated(node)
+        return 0 if self._graph.name_of(node).startswith("<module ") else self._dominated(node)
 
     def _new_flow(self, code: int) -> Flow | None:
         instructions = self._graph.facts.instructions.get(code)
@@ -233,8 +256,20 @@ class Variables:
             read_later, last_used = False, flow.last_use(slot.offset, *which)
         function = graph.name_of(slot.code) if slot.code else "<module>"
         place = function, slot.file or None, slot.line or None
-        verdict = read_later, last_used, len(edges)
-        return Variable(*place, slot.name, size, None, *verdict, doubt=doubt, edges=edges)
+        positions = (self._retention.positions[graph.targets[edge]] for edge in edges)
+        is_unsure = self._retention.has_unsure_owners(positions, size)
+        return Variable(
+            *place,
+            slot.name,
+            size,
+            None,
+            read_later,
+            last_used,
+            len(edges),
+            is_unsure,
+            doubt=doubt,
+            edges=edges,
+        )
 
     def _doubt(self, slot: _Slot, flow: Flow) -> str:
         """Why a variable that its own code is done with may be read all the same."""

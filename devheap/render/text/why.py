@@ -24,6 +24,7 @@ _ABOUT_UNOWNED = [
     "No object refers to this memory. C code holds it or has leaked it, for example through",
     "a reference that it never released or a `malloc` that it never freed.",
 ]
+_UNSURE = "the size is unsure: other objects point to some of the same native memory"
 _CAUSES = {
     Cause.GARBAGE: "garbage: the next collection frees it",
     Cause.LEAKED_REFERENCE: "leaked: C code took a reference to it and never released it",
@@ -111,6 +112,7 @@ def variables_as_text(answer: Why) -> list[list[str]]:
         frames = f" ({row.count:,} frames)" if row.count > 1 else ""
         sizes = f"{format_size(row.retained):>11}  {alone:>11}"
         table += [f"{sizes}  {printable(row.name)}, at {place(row)}{frames}", f"{'':28}{fate(row)}"]
+        table += [f"{'':28}{_UNSURE}"] * row.unsure
     key = ["`alone` is what deleting only that variable would free; others hold the rest too."]
     return [about_unused(answer) + in_calls, table + key]
 
@@ -132,6 +134,7 @@ def about_unused(answer: Why) -> list[str]:
         ("hold", "are", "each", "lines") if rows[1:] else ("holds", "is", "it", "line")
     )
     when = " at the peak" if answer.moment == "peak" else ""
+    hold = f"may {hold.rstrip('s')} about" if any(row.unsure for row in rows) else hold
     text = f"{names} {hold} {format_size(answer.unused.freed)}{when}, and {are}"
     if not all(row.last_used for row in rows):
         return [f"{text} never read again. Delete {them} with `del` after its last use."]
@@ -201,6 +204,7 @@ def remarks(answer: Why, row: ClassRow) -> list[str]:
     )
     if row.native > row.retained / 10 and not row.name.endswith(NATIVE_MEMORY):
         lines.append(f"an estimated {format_size(row.native)} of it is native memory")
+    lines += [_UNSURE] * row.unsure
     part = "" if row.path_size > row.retained * _MOST else f"about {format_size(row.path_size)} "
     lines.append(f"{part}held as {printable(path_text(row.steps))}")
     if row.site:
@@ -251,6 +255,9 @@ def _advice(answer: Why, file: str) -> list[str]:
     lines = [_OVERLAP] if is_overview and len(answer.rows) > 1 else []
     if answer.lacks_stacks and answer.variables is None:
         lines.append("For the lines that allocated these, take the snapshot under `devheap run`.")
+    listed = sum(row.retained for row in answer.variables or ()) + answer.in_libraries
+    if answer.variables is not None and listed < answer.total / 2:
+        lines.append(f"Most of the memory is held in other ways: devheap why {shell_word(file)}")
     if is_overview and answer.moment in ("peak", "level"):
         lines.append(f"See which variables to drop: devheap why {shell_word(file)} --variables")
     return lines
