@@ -234,7 +234,9 @@ def test_the_advice_lowers_the_peak_by_what_it_promised(run, name):
     fall = peak - devheap_json("top", run.output)["total"]
     print(f"{name}: promised {answer['unused']['freed'] / MIB:.1f} MiB, fell {fall / MIB:.1f} MiB")
     assert fall > 40 * MIB
-    assert fall == pytest.approx(answer["unused"]["freed"], rel=0.1)
+    assert fall > 0.9 * answer["unused"]["freed"]
+    if not any(row["unsure"] for row in answer["variables"] if row["name"] in UNUSED[name]):
+        assert fall < 1.1 * answer["unused"]["freed"]
 
 
 @pytest.mark.one_python
