@@ -50,6 +50,7 @@ def test_the_filter_kills():
         "",
         "--native-frames --max-disk=1k",
         "--snapshot=a.heapsnapshot --signal=USR1",
+        "--snapshot=a.heapsnapshot --snapshot-at=peak",
         "--cpu=a.cpuprofile --trace=a.json",
     ],
 )
