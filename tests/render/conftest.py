@@ -29,18 +29,19 @@ class Page:
     def text(self, selector):
         return " | ".join(self.texts(selector))
 
-    def click(self, selector, words="", times=1):
-        """Returns how far the page was scrolled just before."""
-        x, y, scrolled = self.tab.evaluate(f"""{{
+    def click(self, selector, words=""):
+        self.tab.click_at(*self.scroll_to(selector, words))
+
+    def scroll_to(self, selector, words):
+        """Returns the element's middle."""
+        return self.tab.evaluate(f"""{{
             const all = [...document.querySelectorAll({json.dumps(selector)})];
             const shown = all.filter(each => each.checkVisibility());
             const target = shown.find(each => each.innerText.includes({json.dumps(words)}));
             target.scrollIntoView({{block: "center"}});
             const box = target.getBoundingClientRect();
-            [box.x + box.width / 2, box.y + box.height / 2, scrollY]
+            [box.x + box.width / 2, box.y + box.height / 2]
         }}""")
-        self.tab.click_at(x, y, times)
-        return scrolled
 
     def press(self, *keys):
         for key in keys:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import time
 
 import pytest
 
@@ -236,11 +237,14 @@ def test_nothing_moves_under_the_pointer_and_narrow_frames_leave_a_mark(report, 
     save(make_profile(wide | {deep: 2 * MIB}), tmp_path / "a.heapprofile")
     page = report("a.heapprofile")
     assert page.text(".smaller") == "600 too narrow to draw"
-    before = page.click(".box", "fan", times=2)
+    middle = page.scroll_to(".box", "fan")
+    time.sleep(0.5)  # Firefox ends a scroll a moment later, and a pixel off.
+    before = top_of(page, "#flame")
+    page.tab.click_at(*middle, times=2)
     assert "zoomed to 1.3 MiB" in page.text("#status") and names(page)[2] == "fan"
     page.press("/", *"f599")
     assert page.texts("td.self") == [f"{format_amount(2304, 'bytes')} 0.1%"]
-    assert page.tab.evaluate("scrollY") == before
+    assert top_of(page, "#flame") == before
     page.press("Escape", "Escape", "Tab", *["ArrowDown"] * 50)
     height = page.tab.evaluate("innerHeight")
     assert 0 <= top_of(page, "#detail") < top_of(page, "[aria-selected=true]") < height
