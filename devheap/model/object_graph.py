@@ -1,12 +1,12 @@
 """A heap snapshot's objects and references, as columns. Node 0 is the root."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from math import expm1
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from devheap import columns
 from devheap.columns import Column, Numbers
@@ -115,7 +115,8 @@ class PythonFacts:
     moment: str | None = None
     """Why it was taken now: `end`, `peak`, `level` or `asked`."""
     command: list[str] = field(default_factory=list)
-    frames: list[Frame] = field(default_factory=list)
+    frame_columns: Sequence[Sequence[Any]] = ((),) * len(Frame._fields)
+    """The fields of each `Frame`. There may be one for each of a million generators."""
     sources: dict[int, tuple[str, int]] = field(default_factory=dict)
     """The file and first line of each code object and module that lies outside the libraries."""
     names: dict[int, set[str]] = field(default_factory=dict)
@@ -130,6 +131,10 @@ class PythonFacts:
     """Nodes, with the native bytes that they and another object both point to."""
     orphans: list[tuple[int, ...]] = field(default_factory=list)
     """Sampled objects with no node: their class's node, trace id, references and bytes."""
+
+    @property
+    def frames(self) -> Iterator[Frame]:
+        return map(Frame, *self.frame_columns)
 
     @cached_property
     def frames_by_node(self) -> dict[int, list[Frame]]:

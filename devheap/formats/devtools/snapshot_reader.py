@@ -31,7 +31,6 @@ from devheap.model.object_graph import (
     Allocations,
     AllocationStack,
     EdgeType,
-    Frame,
     Instruction,
     ObjectGraph,
     PythonFacts,
@@ -177,6 +176,7 @@ def _facts(document: Document) -> PythonFacts:
     def table(key: str) -> Iterator[tuple[int, ...]]:
         return zip(*fact_columns(document, key), strict=True)
 
+    nodes, codes, files, offsets, lines = (array("Q", c) for c in fact_columns(document, "frames"))
     names: dict[int, set[str]] = {}
     for code, name in table("names"):
         names.setdefault(code, set()).add(text(name))
@@ -191,9 +191,7 @@ def _facts(document: Document) -> PythonFacts:
         bounds=dict(zip(*fact_columns(document, "bounds"), strict=True)),
         disputes=list(table("disputes")),
         command=written.get("command", []),
-        frames=[
-            Frame(n, code, text(file), at, line) for n, code, file, at, line in table("frames")
-        ],
+        frame_columns=[nodes, codes, list(map(text, files)), offsets, lines],
         sources={node: (text(file), line) for node, file, line in table("sources")},
         names=names,
         instructions=instructions,

@@ -57,7 +57,7 @@ class Reaching:
     def holders_of(self, nodes: Iterable[int]) -> dict[int, list[tuple[int, int]]]:
         """For each node, the owners and the edges that refer to it."""
         graph, found = self.graph, {node: list[tuple[int, int]]() for node in nodes}
-        marks = bytearray(len(graph.types))
+        marks = bytearray(len(graph.types) if found else 0)
         for node in found:
             marks[node] = True
         for edge in columns.where(columns.gather(marks, graph.targets, "B")) if found else ():

@@ -28,8 +28,8 @@ def find_unowned(graph: ObjectGraph, sizes: Counter[int], limit: int = 0) -> lis
             kinds.setdefault(stacks.origin(trace)[:3], Counter())[class_node, references] += size
     running = {
         (frame.file, frame.line)
-        for frame in graph.facts.frames
-        if graph.facts.moment in ("peak", "level") and graph.type_of(frame.node) == "synthetic"
+        for frame in (graph.facts.frames if graph.facts.moment in ("peak", "level") else ())
+        if graph.type_of(frame.node) == "synthetic"
     }
     rows = []
     for site in stacks.origins(sizes)[: limit or None]:

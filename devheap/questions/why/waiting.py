@@ -1,12 +1,16 @@
 """Threads, asyncio tasks and greenlets that wait at one line."""
 
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, NamedTuple
+from functools import partial
+from itertools import chain, compress, takewhile
+from typing import Literal
 
 from devheap import columns
-from devheap.model.object_graph import EdgeType, Frame, ObjectGraph
+from devheap.columns import Column, Numbers
+from devheap.model.object_graph import EdgeType, ObjectGraph
 from devheap.questions.answer import Place
 from devheap.questions.why.reaching import Reaching
 from devheap.questions.why.stacks import Stacks
@@ -28,6 +32,7 @@ _STARTERS = frozenset(
         "Greenlet.spawn",
     ]
 )
+_INTERNAL = int(EdgeType.INTERNAL)
 _MOST_GROUPS = 5
 _DEEPEST_AWAIT = 1000
 
@@ -47,24 +52,28 @@ class Waiting(Place):
     """The sampled nodes among what they retain."""
 
 
-class _Waiter(NamedTuple):
-    kind: Kind
-    nodes: list[int]
-    """What stands for it: the thread, the task or the greenlet, and its outermost coroutine."""
-    frames: list[Frame]
-    """Innermost first."""
+_Waiter = tuple[Kind, tuple[int, ...], list[int]]
+"""The nodes that stand for it, such as a task and its coroutine; and its rows among the frames,
+innermost first."""
 
 
 def find_waiting(reaching: Reaching) -> list[Waiting]:
     """The largest groups of two or more, by what they retain."""
     graph = reaching.graph
-    groups: dict[tuple[Kind, int, str, int], list[int]] = defaultdict(list)
+    nodes_of, codes, files, _, lines = graph.facts.frame_columns
+    own = set(filter(graph.is_own, set(codes)))
+    # For each node, one more than its first row. A greenlet's others follow that.
+    rows_of = columns.filled(len(graph.types) if nodes_of else 0)
+    for row in range(len(nodes_of), 0, -1):
+        rows_of[nodes_of[row - 1]] = row
+    groups: dict[tuple[Kind, int, str, int], Column] = defaultdict(lambda: array("I"))
     counts: Counter[tuple[Kind, int, str, int]] = Counter()
-    for kind, nodes, frames in (*_threads(graph), *_tasks_and_greenlets(graph, reaching)):
-        frame = next((each for each in frames if graph.is_own(each.code)), frames[0])
-        groups[key := (kind, frame.code, frame.file, frame.line)] += nodes
+    finders = (_threads, _tasks, _greenlets) if nodes_of else ()
+    for kind, nodes, frames in chain(*(find(graph, rows_of) for find in finders)):
+        row = next((each for each in frames if codes[each] in own), frames[0])
+        groups[key := (kind, codes[row], files[row], lines[row])].extend(nodes)
         counts[key] += 1
-    rows = []
+    found = []
     for key, count in counts.most_common(_MOST_GROUPS):
         if count < 2:
             break
@@ -73,10 +82,12 @@ def find_waiting(reaching: Reaching) -> list[Waiting]:
         allocations = graph.allocations
         theirs = allocations.only(columns.where(columns.gather(lost, allocations.nodes, "B")))
         size = reaching.size_of(columns.where(lost))
-        start = _start(graph, set(groups[key]), zip(theirs.nodes, theirs.traces, strict=True))
+        sampled = frozenset(theirs.nodes)
+        samples = zip(theirs.nodes, theirs.traces, strict=True)
+        start = _start(graph, set(sampled.intersection(groups[key])), samples)
         place = graph.name_of(code), file, line or None
-        rows.append(Waiting(*place, kind, count, size, start, allocations=frozenset(theirs.nodes)))
-    return sorted(rows, key=lambda row: -row.retained)
+        found.append(Waiting(*place, kind, count, size, start, allocations=sampled))
+    return sorted(found, key=lambda row: -row.retained)
 
 
 def _start(graph: ObjectGraph, nodes: set[int], samples: Iterator[tuple[int, int]]) -> Place | None:
@@ -93,38 +104,55 @@ def _start(graph: ObjectGraph, nodes: set[int], samples: Iterator[tuple[int, int
     return Place(*lines.most_common(1)[0][0]) if lines else None
 
 
-def _threads(graph: ObjectGraph) -> Iterator[_Waiter]:
-    frames_of = graph.facts.frames_by_node
-    for thread in map(graph.targets.__getitem__, graph.edges_of(0) if frames_of else ()):
+def _threads(graph: ObjectGraph, rows_of: Column) -> Iterator[_Waiter]:
+    nodes_of, codes, *_ = graph.facts.frame_columns
+    for thread in map(graph.targets.__getitem__, graph.edges_of(0)):
         if not graph.name_of(thread).startswith("<thread "):
             continue
         nodes = map(graph.targets.__getitem__, graph.edges_of(thread))
-        frames = [
-            frames_of[n][0] for n in nodes if n in frames_of and graph.type_of(n) == "synthetic"
-        ]
-        if frames:
-            is_threading = graph.name_of(frames[-1].code) == "Thread._bootstrap"
-            handle = graph.follow(frames[-1].node, "self") if is_threading else None
-            yield _Waiter("thread", [thread, handle] if handle else [thread], frames)
+        if rows := [
+            rows_of[n] - 1 for n in nodes if rows_of[n] and graph.type_of(n) == "synthetic"
+        ]:
+            is_threading = graph.name_of(codes[rows[-1]]) == "Thread._bootstrap"
+            handle = graph.follow(nodes_of[rows[-1]], "self") if is_threading else None
+            yield "thread", (thread, handle) if handle else (thread,), rows
 
 
-def _tasks_and_greenlets(graph: ObjectGraph, reaching: Reaching) -> Iterator[_Waiter]:
-    frames_of, coroutines = graph.facts.frames_by_node, []
-    for node, frames in frames_of.items():
-        if (name := graph.name_of(node)) == "coroutine":
-            coroutines.append(node)
-        elif graph.type_of(node) == "object" and name not in (
-            "generator",
-            "async_generator",
-            "frame",
-        ):
-            yield _Waiter("greenlet", [node], frames)
-    for node, holders in reaching.holders_of(coroutines).items():
-        if task := next((n for n, _ in holders if graph.name_of(n).endswith("Task")), None):
-            frames, awaited = [], [node]
-            while awaited and len(frames) < _DEEPEST_AWAIT:
-                frames.append(frames_of[awaited[-1]][0])
-                edges = graph.edges_of(awaited[-1])
-                operands = (edge for edge in edges if graph.edge_types[edge] == EdgeType.INTERNAL)
-                awaited = [n for n in map(graph.targets.__getitem__, operands) if n in frames_of]
-            yield _Waiter("task", [task, node], frames[::-1])
+def _objects_named(graph: ObjectGraph, nodes: Numbers, is_wanted: Callable[[str], bool]) -> Column:
+    names, marks = columns.gather(graph.names, nodes), bytearray(len(graph.strings))
+    for name in set(names):
+        marks[name] = is_wanted(graph.strings[name])
+    return columns.gather(nodes, columns.where(columns.gather(marks, names, "B")))
+
+
+def _tasks(graph: ObjectGraph, rows_of: Column) -> Iterator[_Waiter]:
+    targets, first_edges = graph.targets, graph.first_edges
+    coroutines = bytearray(len(graph.types))
+    found = _objects_named(graph, graph.facts.frame_columns[0], "coroutine".__eq__)
+    columns.scatter(b"\1" * len(found), found, coroutines)
+    objects = graph.nodes_of_type("object") if found else ()
+    for task in _objects_named(graph, objects, lambda name: name.endswith("Task")):
+        held = targets[first_edges[task] : first_edges[task + 1]]
+        outermost = node = next(filter(coroutines.__getitem__, held), 0)
+        rows: list[int] = []
+        while node and len(rows) < _DEEPEST_AWAIT:
+            rows.append(rows_of[node] - 1)
+            # What it awaits is its last operand that has a frame.
+            first, end, node = first_edges[node], first_edges[node + 1], 0
+            for edge in compress(range(first, end), map(rows_of.__getitem__, targets[first:end])):
+                node = targets[edge] if graph.edge_types[edge] == _INTERNAL else node
+        if rows:
+            yield "task", (task, outermost), rows[::-1]
+
+
+def _greenlets(graph: ObjectGraph, rows_of: Column) -> Iterator[_Waiter]:
+    nodes_of = graph.facts.frame_columns[0]
+    others = ("coroutine", "generator", "async_generator", "frame")
+    for node in dict.fromkeys(_objects_named(graph, nodes_of, lambda name: name not in others)):
+        if graph.type_of(node) == "object":
+            rows = range(rows_of[node] - 1, len(nodes_of))
+            yield "greenlet", (node,), list(takewhile(partial(_is_of, nodes_of, node), rows))
+
+
+def _is_of(nodes_of: Numbers, node: int, row: int) -> bool:
+    return nodes_of[row] == node
