@@ -125,7 +125,7 @@ static bool scan_range(PageMap *map, Block *range, Pass pass, uintptr_t *cursor,
             break;
         if (pass >= CHARGE_GAINS && unfound < PIECE)
             break;
-        if (system_time() > deadline) {
+        if (system_time() > deadline && (pass != NOTE_ONLY || start >= near)) {
             *cursor = start;
             return false;
         }
@@ -191,9 +191,10 @@ void ledger_add_range(uintptr_t start, size_t size, Library *owner)
     ledger_has_ranges = true;
     if (owner != NULL)
         return add_owner(owner);
-    PageMap map;
+    PageMap map; /* The deadline is only for what lies far past the last resident page. */
     if (page_map_open(&map))
-        scan_range(&map, ranges_find(&ranges, start, start + 1), NOTE_ONLY, &start, UINT64_MAX);
+        scan_range(&map, ranges_find(&ranges, start, start + 1), NOTE_ONLY, &start,
+                   system_time() + 1000000);
     page_map_close(&map);
     for (size_t at = 0; at < libraries_count(); at++) {
         if (library_hides_its_blocks(libraries_get(at)))
