@@ -184,6 +184,18 @@ def test_among_many_workers_a_few_need_more_evidence():
     assert find_leaks(service(4 * MIB)).growing[0].pids == [3, 2, 1]
 
 
+def test_garbage_that_comes_and_goes_in_each_worker_does_not_add_up_to_a_leak():
+    def one(pid, swing):
+        sizes = [at * 2**13 + (at + pid) % 5 * swing for at in range(41)]
+        levels = {0: sizes, 1: [MIB] * 41}
+        history = replace(worker(0).history, levels=levels, floors=levels)
+        return replace(worker(0), history=history, run=RunInfo(pid=pid, interval=2**17))
+
+    assert not find_leaks([one(1, 0)]).growing
+    assert find_leaks([one(pid, 0) for pid in range(1, 21)]).growing
+    assert not find_leaks([one(pid, 2**14) for pid in range(1, 21)]).growing
+
+
 def test_the_rows_of_start_up_fold_into_one(run):
     run("import decimal, json\n" + textwrap.dedent(SHOP))
     folded, listed = (devheap("leaks", run.output, *more).stdout for more in ([], ["--startup"]))

@@ -121,7 +121,7 @@ class _PerEntry:
 class RowTally:
     def __init__(self, key: RowKey) -> None:
         self._key = key
-        self._live = self._held = self._unjudged = self._grown = 0
+        self._live = self._held = self._unjudged = self._grown = self._fallen = 0
         self._rises: list[tuple[float, int | None]] = []
         """With its pid, for each process in which it rose."""
         self._evidence = 0.0
@@ -166,6 +166,7 @@ class RowTally:
         if row.verdict == "growing" or slope.rise > 2 * slope.error:
             self._rises.append((slope.rise, process.profile.run.pid))
             self._per.add(process, row, slope)
+        self._fallen -= round(sum(step for step in series.steps() if step < 0))
         self._grown += round(trend.whole_rise(series, slope))
         if row.verdict == "growing":
             self._evidence = max(self._evidence, trend.evidence(series, slope))
@@ -217,7 +218,8 @@ class RowTally:
         if growing and (growing > working / 2 or self._evidence >= 1 + log(working / growing)):
             return True
         # A leak that has too few samples in each worker may have enough in all of them together.
-        return working > 1 and trend.keeps_growing(self._pooled)
+        # But a sum also smooths away the falls by which garbage is known.
+        return working > 1 and self._fallen < self._grown / 2 and trend.keeps_growing(self._pooled)
 
 
 def _line_behind(process: JudgedProcess, row: RowHistory) -> CallFrame | None:
