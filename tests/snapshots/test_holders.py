@@ -129,7 +129,7 @@ def test_waiting_greenlets(run):
         never = gevent.event.Event()
         for _ in range(300):
             gevent.spawn(serve)
-        gevent.sleep(0.01)
+        gevent.spawn(int).join()  # It runs after all those.
     """
     run(source, "--snapshot=a.heapsnapshot", "--interval=4k")
     [row] = library.why(run.folder / "a.heapsnapshot").waiting

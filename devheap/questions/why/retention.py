@@ -2,12 +2,11 @@
 
 import re
 from array import array
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
-from itertools import accumulate
 
 from devheap import columns
 from devheap._native import core
@@ -58,8 +57,12 @@ class Routes:
             graph.is_python
         ):  # A path from a module lasts, so it wins over a shorter one from a frame.
             modules = [edge for edge in program if not _is_thread(graph, edge)]
-            self._search(modules, _list_of_threads(graph))
-            self.stages[0] = 0  # Both searches are of the first stage.
+            self._search(modules, skipped := _list_of_threads(graph))
+            self.stages[0] = 0  # All these searches are of the first stage.
+            if skipped:
+                self._search(program)
+                self.stages[0] = 0
+                self.parents[graph.follow(0, "threading") or 0] = UNREACHED  # To enter it again.
         self._reach(program, Reachability.REACHABLE)
         self._reach([edge for edge in roots if edge not in unrooted], Reachability.REACHABLE)
         for edge, cause in unrooted.items():
@@ -106,17 +109,14 @@ class Retention(Routes):
         columns.scatter(columns.counting(count), self.order, positions := columns.filled(count))
         return positions
 
-    def has_unsure_owners(self, positions: Iterable[int], retained: int) -> bool:
-        """Whether a tenth of what these retain is native memory that may be another object's, or
-        whether as much that went to another may be theirs."""
-        places, before = self._disputes
-        ranges = ((bisect_left(places, at), bisect_left(places, self.ends[at])) for at in positions)
-        return bool(places) and sum(before[b] - before[a] for a, b in ranges) > retained / 10
-
-    @cached_property
-    def _disputes(self) -> tuple[list[int], list[int]]:
-        rows = sorted((self.positions[node], size) for node, size in self.graph.facts.disputes)
-        return [at for at, _ in rows], [0, *accumulate(size for _, size in rows)]
+    def has_unsure_owners(self, positions: Sequence[int], retained: int) -> bool:
+        """Whether a tenth of what these rising positions retain is native memory that may be
+        another object's, or whether as much that went to another may be theirs."""
+        disputed = 0
+        for node, size in self.graph.facts.disputes:
+            index = bisect_right(positions, position := self.positions[node])
+            disputed += size if index and position < self.ends[positions[index - 1]] else 0
+        return disputed > retained / 10
 
     def _retaining_edges(self) -> bytearray:
         graph = self.graph

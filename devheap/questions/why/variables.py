@@ -256,7 +256,7 @@ class Variables:
             read_later, last_used = False, flow.last_use(slot.offset, *which)
         function = graph.name_of(slot.code) if slot.code else "<module>"
         place = function, slot.file or None, slot.line or None
-        positions = (self._retention.positions[graph.targets[edge]] for edge in edges)
+        positions = sorted(self._retention.positions[graph.targets[edge]] for edge in edges)
         is_unsure = self._retention.has_unsure_owners(positions, size)
         return Variable(
             *place,
