@@ -106,7 +106,7 @@ SERVICE = """
             for _ in range(100):
                 work(10)
                 leaks or SEEN.clear()
-            print(os.getpid(), leaks, flush=True)
+            os.write(1, f"{os.getpid()} {leaks}\\n".encode())
             time.sleep(60)
     time.sleep(60)
 """
