@@ -54,7 +54,8 @@ def test_the_peak_of_a_pandas_job(tmp_path):
     pytest.importorskip("pandas")
     write_examples("peak.md", tmp_path)
     summary = devheap("run", "-o", "sales.heapprofile", "sales.py", cwd=tmp_path).stderr
-    assert summary.splitlines()[4].strip() == "called from sales.py:7 in <module>"
+    assert summary.splitlines()[1].startswith("sales.py:7 in <module> took ")
+    assert "called from sales.py:7 in <module>" in summary
 
     def size_of_merge(view):
         rows = devheap_json("top", tmp_path / "sales.heapprofile", "-n0", "--view", view)["rows"]
