@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.pairs import UNDER_RUN, Job, mean_with_error, run_rounds, serve
 from benchmarks.support import print_table
 
-REQUESTS, ROUNDS = 3000, 10
+REQUESTS, ROUNDS = 3000, 5
 JOBS = ["FastAPI", "FastAPI in uvicorn", "Flask", "Flask in gunicorn"]
 # In a process of its own, so that its time does not count.
 CLIENT = """

@@ -18,7 +18,7 @@ from benchmarks.workloads import WORKLOADS
 
 MODULE, RUN = "benchmarks.overhead", "devheap run"
 # Many rounds to see a percent; few to see a multiple.
-ROUNDS = dict.fromkeys([RUN, *SAMPLERS], 8) | dict.fromkeys(TRACERS, 2)
+ROUNDS = dict.fromkeys([RUN, *SAMPLERS], 5) | dict.fromkeys(TRACERS, 2)
 
 
 def timed_process(profiler: str) -> None:
