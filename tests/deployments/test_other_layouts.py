@@ -37,7 +37,16 @@ def build_with_padding(folder, structures):
     native = shutil.copytree(SOURCE / "devheap", folder / "devheap") / "_native"
     others = {"basic", "other_posix", "windows"}
     sources = [path for path in native.rglob("*.c") if path.parent.name not in others]
-    flags = ["-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", "-D_GNU_SOURCE", "-Wl,-z,now", "-lm", "-ldl"]
+    flags = [
+        "-shared",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-DNDEBUG",
+        "-D_GNU_SOURCE",
+        "-Wl,-z,now",
+        "-lm",
+        "-ldl",
+    ]
     library = native / f"core{sysconfig.get_config_var('EXT_SUFFIX')}"
     subprocess.run(
         ["cc", f"-I{include}", f"-I{native}", *sources, *flags, "-o", library], check=True
