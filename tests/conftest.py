@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -33,6 +34,13 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"skipped where nothing may be: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def collector():
+    """A command's `main` turns it off, as its process is about to end."""
+    yield
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
