@@ -1,11 +1,12 @@
 """Threads, asyncio tasks and greenlets that wait at one line."""
 
 from array import array
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from itertools import chain, compress, takewhile
+from itertools import chain, takewhile
 from typing import Literal
 
 from devheap import columns
@@ -32,7 +33,7 @@ _STARTERS = frozenset(
         "Greenlet.spawn",
     ]
 )
-_INTERNAL = int(EdgeType.INTERNAL)
+_IS_INTERNAL = bytes(type == EdgeType.INTERNAL for type in range(256))
 _MOST_GROUPS = 5
 _DEEPEST_AWAIT = 1000
 
@@ -62,15 +63,15 @@ def find_waiting(reaching: Reaching) -> list[Waiting]:
     graph = reaching.graph
     nodes_of, codes, files, _, lines = graph.facts.frame_columns
     own = set(filter(graph.is_own, set(codes)))
+    is_own = bytes(map(own.__contains__, codes))
     # For each node, one more than its first row. A greenlet's others follow that.
     rows_of = columns.filled(len(graph.types) if nodes_of else 0)
-    for row in range(len(nodes_of), 0, -1):
-        rows_of[nodes_of[row - 1]] = row
+    columns.scatter(array("I", range(len(nodes_of), 0, -1)), array("I", nodes_of[::-1]), rows_of)
     groups: dict[tuple[Kind, int, str, int], Column] = defaultdict(lambda: array("I"))
     counts: Counter[tuple[Kind, int, str, int]] = Counter()
     finders = (_threads, _tasks, _greenlets) if nodes_of else ()
     for kind, nodes, frames in chain(*(find(graph, rows_of) for find in finders)):
-        row = next((each for each in frames if codes[each] in own), frames[0])
+        row = next(filter(is_own.__getitem__, frames), frames[0])
         groups[key := (kind, codes[row], files[row], lines[row])].extend(nodes)
         counts[key] += 1
     found = []
@@ -126,23 +127,29 @@ def _objects_named(graph: ObjectGraph, nodes: Numbers, is_wanted: Callable[[str]
 
 
 def _tasks(graph: ObjectGraph, rows_of: Column) -> Iterator[_Waiter]:
-    targets, first_edges = graph.targets, graph.first_edges
-    coroutines = bytearray(len(graph.types))
     found = _objects_named(graph, graph.facts.frame_columns[0], "coroutine".__eq__)
-    columns.scatter(b"\1" * len(found), found, coroutines)
-    objects = graph.nodes_of_type("object") if found else ()
-    for task in _objects_named(graph, objects, lambda name: name.endswith("Task")):
-        held = targets[first_edges[task] : first_edges[task + 1]]
-        outermost = node = next(filter(coroutines.__getitem__, held), 0)
-        rows: list[int] = []
+    if not found:
+        return
+    columns.scatter(b"\1" * len(found), found, coroutines := bytearray(len(graph.types)))
+    # For each node, the first coroutine that it holds; and what it awaits, which is its last
+    # operand that has a frame.
+    held, awaited = columns.filled(len(graph.types)), columns.filled(len(graph.types))
+    edges = columns.where(columns.gather(rows_of, graph.targets))
+    sources = array("I", map(partial(bisect_right, graph.first_edges[1:]), edges))
+    targets = columns.gather(graph.targets, edges)
+    is_operand = columns.gather(graph.edge_types, edges, "B").tobytes().translate(_IS_INTERNAL)
+    for chosen, into in (
+        (columns.where(columns.gather(coroutines, targets, "B"))[::-1], held),
+        (columns.where(is_operand), awaited),
+    ):
+        columns.scatter(columns.gather(targets, chosen), columns.gather(sources, chosen), into)
+    for task in _objects_named(graph, graph.nodes_of_type("object"), lambda n: n.endswith("Task")):
+        node, rows = held[task], list[int]()
         while node and len(rows) < _DEEPEST_AWAIT:
             rows.append(rows_of[node] - 1)
-            # What it awaits is its last operand that has a frame.
-            first, end, node = first_edges[node], first_edges[node + 1], 0
-            for edge in compress(range(first, end), map(rows_of.__getitem__, targets[first:end])):
-                node = targets[edge] if graph.edge_types[edge] == _INTERNAL else node
+            node = awaited[node]
         if rows:
-            yield "task", (task, outermost), rows[::-1]
+            yield "task", (task, held[task]), rows[::-1]
 
 
 def _greenlets(graph: ObjectGraph, rows_of: Column) -> Iterator[_Waiter]:
