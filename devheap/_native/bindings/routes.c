@@ -1,14 +1,13 @@
 /* Finds a route's template, such as `/orders/{id}`, where each framework keeps it. */
 #include "bindings/requests.h"
 
-#define NAMES(X)                                                                                   \
-    X(route, "route")                                                                              \
-    X(path, "path")                                                                                \
-    X(method, "method")                                                                            \
-    X(websocket, "WEBSOCKET")                                                                      \
-    X(fastapi, "fastapi") X(included, "effective_route_context") X(mounted, "app_root_path")       \
-        X(flask, "werkzeug.request") X(url_rule, "url_rule") X(bottle, "bottle.route")             \
-            X(rule, "rule") X(wsgi_method, "REQUEST_METHOD")
+/* clang-format off */
+#define NAMES(X) \
+    X(route, "route") X(path, "path") X(method, "method") \
+    X(websocket, "WEBSOCKET") X(fastapi, "fastapi") X(included, "effective_route_context") \
+    X(mounted, "app_root_path") X(flask, "werkzeug.request") X(url_rule, "url_rule") \
+    X(bottle, "bottle.route") X(rule, "rule") X(wsgi_method, "REQUEST_METHOD")
+/* clang-format on */
 #define FROM_PYTHON(X)                                                                             \
     X(texts) X(route_text) X(of_nested_route) X(of_calling_django_handler) X(NO_ROUTE)
 

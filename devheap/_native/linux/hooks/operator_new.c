@@ -14,14 +14,13 @@ typedef void *Operator(uintptr_t, uintptr_t, uintptr_t);
 
 /* Each form of `new` that can throw is followed by its twin that cannot. */
 #define FOR_EACH_NEW(X) X(0, "_Znwm") X(2, "_Znam") X(4, "_Znwm" ALIGNED) X(6, "_Znam" ALIGNED)
-#define FOR_EACH_DELETE(X)                                                                         \
-    X(8, "_ZdlPv")                                                                                 \
-    X(9, "_ZdlPvm")                                                                                \
-    X(10, "_ZdlPv" NOTHROW)                                                                        \
-    X(11, "_ZdlPv" ALIGNED)                                                                        \
-    X(12, "_ZdlPvm" ALIGNED) X(13, "_ZdlPv" ALIGNED NOTHROW) X(14, "_ZdaPv") X(15, "_ZdaPvm")      \
-        X(16, "_ZdaPv" NOTHROW) X(17, "_ZdaPv" ALIGNED) X(18, "_ZdaPvm" ALIGNED)                   \
-            X(19, "_ZdaPv" ALIGNED NOTHROW)
+/* clang-format off */
+#define FOR_EACH_DELETE(X) \
+    X(8, "_ZdlPv") X(9, "_ZdlPvm") X(10, "_ZdlPv" NOTHROW) \
+    X(11, "_ZdlPv" ALIGNED) X(12, "_ZdlPvm" ALIGNED) X(13, "_ZdlPv" ALIGNED NOTHROW) \
+    X(14, "_ZdaPv") X(15, "_ZdaPvm") X(16, "_ZdaPv" NOTHROW) \
+    X(17, "_ZdaPv" ALIGNED) X(18, "_ZdaPvm" ALIGNED) X(19, "_ZdaPv" ALIGNED NOTHROW)
+/* clang-format on */
 enum { IMPORT_COUNT = 20 };
 
 static Import imports[IMPORT_COUNT];
