@@ -4,6 +4,7 @@ A shared machine's speed wanders by tens of percent within a second. Two process
 swaps every few milliseconds meet the same speed, so their CPU times compare to a fraction of that.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -25,6 +26,7 @@ def serve(jobs: Mapping[str, Job]) -> None:
     """The measured side: runs each job that is named on standard input."""
     print("{}", flush=True)
     for name in map(str.strip, sys.stdin):
+        gc.collect()  # Or a full collection falls in different jobs on the two sides.
         began = time.process_time()
         figures = jobs[name]()
         seconds = time.process_time() - began
