@@ -1,4 +1,4 @@
-"""Makes the parts of RSS from the measurements that `_native/residency/reading.c` took.
+"""Makes the parts of RSS from the measurements that `_native/linux/memory/reading.c` took.
 
 No part is what is left over. Each comes from the kernel's account of an area, an allocator's own
 statistics or the samples, and what those do not cover is `unexplained`.

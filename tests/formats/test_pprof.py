@@ -148,7 +148,7 @@ def test_faults_are_named(read):
     for content, message in [
         (dangling.SerializeToString(), "location 78 is used but missing"),
         (short.SerializeToString(), "sample 1 has 0 values"),
-        (profile_of("goroutine/count").SerializeToString(), "neither bytes nor time"),
+        (profile_of("goroutine/count").SerializeToString(), "not bytes or time"),
         (whole[:-3], "cut off"),
     ]:
         with pytest.raises(devheap.InvalidProfile, match=message):

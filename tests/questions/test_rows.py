@@ -1,4 +1,4 @@
-from dataclasses import astuple
+from dataclasses import fields
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,8 +17,12 @@ PROFILE = make_profile(
 )
 
 
+def values_of(row):
+    return tuple(getattr(row, each.name) for each in fields(row) if each.repr)
+
+
 def table(profile, by):
-    return [astuple(row)[:5] for row in heaviest_rows(profile, by=by)]
+    return [values_of(row)[:5] for row in heaviest_rows(profile, by=by)]
 
 
 def test_groupings_count_recursion_once():
@@ -53,14 +57,14 @@ def test_a_library_row_names_its_heaviest_own_caller():
     assert heaviest_rows(profile)[0].caller is None
     profile.run = RunInfo(library_paths=["/env"])
     ones, load, *_ = heaviest_rows(profile)
-    assert (astuple(ones.caller)[:3], load.caller) == (("load", "/envoy/x.py", 7), None)
+    assert (values_of(ones.caller)[:3], load.caller) == (("load", "/envoy/x.py", 7), None)
 
 
 def test_the_caller_comes_with_its_share_and_is_never_generated_code():
     loads = "loads /usr/lib/python3.11/json/x.py 5"
     stacks = {f"a /app.py 1;{loads}": 5, f"b /app.py 2;{loads}": 3, f"made <string> 1;{loads}": 12}
     row = heaviest_rows(make_profile(stacks))[0]
-    assert astuple(row.caller) == ("a", "/app.py", 1, 0.25)
+    assert values_of(row.caller) == ("a", "/app.py", 1, 0.25)
 
 
 MIXED = make_profile(
@@ -74,7 +78,7 @@ MIXED = make_profile(
 
 
 def test_by_own_a_stack_with_no_own_frame_keeps_its_innermost():
-    assert [astuple(row)[:4] for row in heaviest_rows(MIXED, by="own")] == [
+    assert [values_of(row)[:4] for row in heaviest_rows(MIXED, by="own")] == [
         ("main", "/app/shop.py", 1, 30),
         ("get", "/usr/lib/python3.11/queue.py", 4, 4),
         ("main", "/app/shop.py", 2, 3),

@@ -118,4 +118,4 @@ def test_no_file_holds_the_program_s_arguments(run, ending):
 )
 def test_what_names_the_program(monkeypatch, command, expected):
     monkeypatch.setattr(sys, "orig_argv", command.split())
-    assert facts._program() == expected.split()
+    assert facts.program_name() == expected.split()

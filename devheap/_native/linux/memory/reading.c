@@ -194,6 +194,8 @@ static void discount_untouched_pools(Survey *survey)
 {
     RssReading *reading = &survey->figures;
     uint64_t others = reading->places[ELSEWHERE].sampled - reading->places[ELSEWHERE].untouched;
+    if (reading->malloc_mapped > survey->heaps.mapped_by_malloc) /* It counts whole pages. */
+        others += reading->malloc_mapped - survey->heaps.mapped_by_malloc;
     int64_t excess =
         (int64_t)(reading->pools_used + reading->pools_free + others) - survey->other_anonymous;
     uint64_t most = reading->pools_free < ARENA_SIZE ? reading->pools_free : ARENA_SIZE;

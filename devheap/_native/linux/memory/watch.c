@@ -45,7 +45,7 @@ static void pay(Budget *budget, uint64_t began)
 static bool takes_readings;
 static unsigned users, short_steps, scans;
 static bool is_forked_child;
-static uint64_t last_look, next_reading_check, rss_at_scan;
+static uint64_t last_look, next_reading_check, rss_at_scan, highest_scanned;
 /* What the last reading saw. */
 static struct {
     uint64_t rss, live, faults;
@@ -82,6 +82,7 @@ static void scan(const StackCopy *stack, void *unused)
     /* Pages can also go by ways that we do not see, so now and then we look at all. */
     bool only_grew = stack != NULL && rss_at_scan != 0 && !has_released && ++scans % 16 != 0;
     has_released = false;
+    highest_scanned = rss > highest_scanned ? rss : highest_scanned;
     LedgerScan wanted = {stack != NULL, only_grew ? (int64_t)(rss - rss_at_scan) : 0};
     rss_at_scan = ledger_scan(wanted) ? rss : 0;
     pay(&for_scans, began);
@@ -91,7 +92,10 @@ static void look_at_ledger(void)
 {
     int saved_errno = errno;
     last_look = system_coarse_time();
-    if (can_afford(&for_scans) && distance(system_rss(), rss_at_scan) >= MIB)
+    uint64_t rss = system_rss();
+    /* A kill comes at a new high, so those are scanned whatever the budget says. */
+    bool is_new_high = rss > highest_scanned + highest_scanned / 10;
+    if ((is_new_high || can_afford(&for_scans)) && distance(rss, rss_at_scan) >= MIB)
         countdown_with_stack(scan, NULL);
     errno = saved_errno;
 }
