@@ -102,7 +102,11 @@ def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
     notes, statistics, ages, counted = traced(tmp_path, body, report)
     times, numbers, costs = zip(*statistics, strict=True)
     assert sum(costs[:-1]) <= 250_000 + (times[-1] - times[0]) / 10
-    assert list(numbers) == [number for number, was in enumerate(counted, 1) if was]
+    expected = [number for number, was in enumerate(counted, 1) if was]
+    if "are left out" in " ".join(notes):  # So many were afforded that their log was thinned.
+        assert set(numbers) < set(expected)
+    else:
+        assert list(numbers) == expected
     assert not all(counted) and counted[-1], "it skips, and resumes once it can afford to"
     assert f"skipped at {counted.count(False)} of {len(counted)} full" in " ".join(notes)
     assert [each.index(1) for each in ages] == [min(n - 1, 7) for n in numbers[: len(ages)]] != []

@@ -151,6 +151,11 @@ void system_nap(long microseconds)
     errno = saved_errno;
 }
 
+uint64_t system_thread_time(void)
+{
+    return posix_read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 bool system_start_thread(pthread_t *thread, void *(*work)(void *))
 {
     sigset_t all, before;

@@ -11,3 +11,6 @@ void system_close_from(int first_descriptor);
 bool system_start_thread(pthread_t *thread, void *(*work)(void *));
 /* The threads of this process that have not ended, or 0 if unknown. */
 unsigned system_thread_count(void);
+
+/* CPU time, for limits on our own work that a busy machine must not use up. */
+uint64_t system_thread_time(void);

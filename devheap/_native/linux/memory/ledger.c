@@ -125,7 +125,7 @@ static bool scan_range(PageMap *map, Block *range, Pass pass, uintptr_t *cursor,
             break;
         if (pass >= CHARGE_GAINS && unfound < PIECE)
             break;
-        if (system_time() > deadline && (pass != NOTE_ONLY || start >= near)) {
+        if (system_thread_time() > deadline && (pass != NOTE_ONLY || start >= near)) {
             *cursor = start;
             return false;
         }
@@ -165,7 +165,7 @@ bool ledger_scan(LedgerScan scan)
         uint64_t share = scan.is_brief              ? SHARES[pass]
                          : pass == CHARGE_FAR_GAINS ? 100 * SHARES[pass]
                                                     : 0;
-        bool is_done = make_pass(&map, pass, share ? system_time() + share : UINT64_MAX);
+        bool is_done = make_pass(&map, pass, share ? system_thread_time() + share : UINT64_MAX);
         is_whole &= is_done || pass == CHARGE_FAR_GAINS;
     }
     page_map_close(&map);
@@ -194,7 +194,7 @@ void ledger_add_range(uintptr_t start, size_t size, Library *owner)
     PageMap map; /* The deadline is only for what lies far past the last resident page. */
     if (page_map_open(&map))
         scan_range(&map, ranges_find(&ranges, start, start + 1), NOTE_ONLY, &start,
-                   system_time() + 1000000);
+                   system_thread_time() + 1000000);
     page_map_close(&map);
     for (size_t at = 0; at < libraries_count(); at++) {
         if (library_hides_its_blocks(libraries_get(at)))

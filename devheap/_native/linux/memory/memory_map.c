@@ -101,11 +101,6 @@ static uint64_t bytes_after(const char *line, const char *name)
     return begins_with(line, name) ? strtoull(line + strlen(name), NULL, 10) * 1024 : 0;
 }
 
-static uint64_t thread_time(void)
-{
-    return posix_read_clock(CLOCK_THREAD_CPUTIME_ID);
-}
-
 static void estimate_area(Reader *reader)
 {
     Area *area = &reader->area;
@@ -127,7 +122,7 @@ static void read_line(Reader *reader, char *line)
             end_area(reader, "");
         begin_area(reader, line);
         if (reader->deadline != 0 && ++reader->area_count % 32 == 0)
-            reader->is_late = thread_time() > reader->deadline;
+            reader->is_late = system_thread_time() > reader->deadline;
         if (reader->pages != NULL)
             estimate_area(reader);
     } else if (*line == 'V') {
@@ -175,7 +170,7 @@ bool memory_map_estimate(void (*visit)(const Area *, void *), void *context, uin
     Reader reader = {.visit = visit,
                      .context = context,
                      .own_file = own_file,
-                     .deadline = thread_time() + most_time};
+                     .deadline = system_thread_time() + most_time};
     PageMap pages;
     if (!page_map_open(&pages))
         return system_rss() < QUICKLY_WALKED && read_map(&reader, "/proc/self/smaps");

@@ -39,7 +39,7 @@ static void pay(Budget *budget, uint64_t began)
 {
     int64_t now = (int64_t)system_time(), earliest = now - budget->most * budget->share;
     budget->paid_until = budget->paid_until > earliest ? budget->paid_until : earliest;
-    budget->paid_until += (now - (int64_t)began) * budget->share;
+    budget->paid_until += (int64_t)(system_thread_time() - began) * budget->share;
 }
 
 static bool takes_readings;
@@ -74,7 +74,7 @@ static void set_last_call(const StackCopy *stack)
 /* With no call to blame, the pages were touched under the GIL, most likely by the running line. */
 static void scan(const StackCopy *stack, void *unused)
 {
-    uint64_t began = system_time();
+    uint64_t began = system_thread_time();
     if (stack != NULL && !has_called_since_scan && calls_under_way == 0)
         set_last_call(stack);
     has_called_since_scan = calls_under_way > 0;
@@ -211,7 +211,7 @@ static void take_reading(Thoroughness thoroughness)
 {
     int saved_errno = errno;
     int64_t left = countdown_suspend();
-    uint64_t began = system_time();
+    uint64_t began = system_thread_time();
     uint64_t private = reading_take(thoroughness);
     then = (__typeof__(then)){system_rss(), live_bytes(), system_faulted_bytes(),
                               thoroughness == READ_EXACTLY};
@@ -289,7 +289,8 @@ void residency_watch_begin(Recorder *recorder)
     countdown_lock();
     if (users++ == 0) {
         countdown_add(&observer);
-        then.rss = rss_at_scan = system_rss();
+        then.rss = rss_at_scan = highest_scanned = system_rss();
+        for_scans.paid_until = 0;
     }
     /* What has grown so far belongs to the recorders that were there. */
     if (ledger_has_ranges)
