@@ -72,7 +72,9 @@ def test_a_resized_block_counts_once_and_a_failed_resize_keeps_it():
         with pytest.raises(MemoryError):
             growing *= 2**30
     assert size_at(sampler.profile(), "first") < 100
-    assert 10**7 <= size_at(sampler.profile(), "grown") < 10**7 + 100
+    # Python 3.15.0 itself empties a bytearray that fails to grow.
+    assert len(growing) == 10**7 or sys.version_info[:3] == (3, 15, 0)
+    assert len(growing) <= size_at(sampler.profile(), "grown") < len(growing) + 100
 
 
 def test_small_sampled_blocks_are_seen_to_go():
