@@ -40,7 +40,9 @@ def test_timed_dumps_are_thinned_to_the_disk_limit_and_keep_their_baseline(run):
     def numbers():
         return [int(path.stem.rpartition("-")[2]) for path in run.folder.glob("out.dump-*")]
 
-    with run.started(LEAKING, "--every", "50ms", "--max-disk", "12k", "--interval=1m") as process:
+    with run.started(
+        LEAKING, "--every", "50ms", "--max-disk", "12k", "--interval=1m", "--seed=1"
+    ) as process:
         process.stdout.readline()
         leak_once(process)
         wait_until(lambda: numbers() and len(numbers()) < max(numbers()) - 3)
