@@ -61,7 +61,8 @@ def test_each_kind_of_object_goes_to_the_line_that_keeps_it(tmp_path, kind):
     with devheap.Sampler(seed=1) as sampler:
         keep(kept, len(kept))
     assert_guilty_line_has_it(sampler.profile())
-    assert set(map(code_of, sampler.profile().profile.notes)) <= {"only-numpy"}
+    codes = list(map(code_of, sampler.profile().profile.notes))
+    assert codes == (["only-numpy"] if core.SYSTEM == "other_posix" else [])
 
 
 def test_the_data_of_a_small_array_is_not_handed_on(tmp_path):

@@ -223,9 +223,7 @@ def test_starting_imports_nothing_heavy():
     loaded = set(python("-c", program).stdout.split())
     added = loaded - set(python("-c", "import sys; print(*sys.modules)").stdout.split())
     assert {name for name in added if not name.startswith("devheap")} <= {"atexit"}
-    assert not [
-        name for name in added if name.startswith(("devheap.formats.devtools", "devheap.formats"))
-    ]
+    assert not [name for name in added if name.startswith("devheap.formats")]
 
 
 @pytest.mark.parametrize(

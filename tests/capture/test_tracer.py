@@ -85,6 +85,13 @@ def test_a_finaliser_that_saves_its_object_leaves_it_live(tmp_path):
     assert traced(tmp_path, body, report) == [[1, 0]]
 
 
+def assert_only_reported_statistics_are_missing(numbers, expected, notes):
+    """A full log is thinned, and a note says by how many."""
+    assert list(numbers) == [number for number in expected if number in numbers]
+    missing = len(expected) - len(numbers)
+    assert not missing or f"the class statistics of {missing:,} of " in " ".join(notes)
+
+
 def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
     body = """
             import time
@@ -103,10 +110,7 @@ def test_statistics_keep_to_their_budget_and_ages_still_add_up(tmp_path):
     times, numbers, costs = zip(*statistics, strict=True)
     assert sum(costs[:-1]) <= 250_000 + (times[-1] - times[0]) / 10
     expected = [number for number, was in enumerate(counted, 1) if was]
-    if "are left out" in " ".join(notes):  # So many were afforded that their log was thinned.
-        assert set(numbers) < set(expected)
-    else:
-        assert list(numbers) == expected
+    assert_only_reported_statistics_are_missing(numbers, expected, notes)
     assert not all(counted) and counted[-1], "it skips, and resumes once it can afford to"
     assert f"skipped at {counted.count(False)} of {len(counted)} full" in " ".join(notes)
     assert [each.index(1) for each in ages] == [min(n - 1, 7) for n in numbers[: len(ages)]] != []
@@ -130,8 +134,10 @@ def test_class_statistics_are_thinned_when_they_fill_their_log(tmp_path):
             for _ in range(11): gc.collect()
     """
     report = """[trace.notes, [each.collection for each in trace.class_statistics],
-                 [c.name for c in trace.class_statistics[0].classes]]"""
-    notes, numbers, names = traced(tmp_path, body, report)
+                 [c.name for c in trace.class_statistics[0].classes],
+                 [n for n, each in enumerate(trace.collections, 1) if each.was_counted]]"""
+    notes, numbers, names, counted = traced(tmp_path, body, report)
+    assert_only_reported_statistics_are_missing(numbers, counted, notes)
     assert "are left out" in notes[-1] and numbers[0] == 1 and numbers == sorted(numbers)
     assert "(other)" in names and len(names) <= 4096
 
