@@ -314,7 +314,7 @@ static inline Node *begin_edit(Store *store, uint32_t id)
     return node;
 }
 
-static inline void end_edit(Store *store, Node *node)
+static inline void end_edit(Node *node)
 {
     if (node->live.bytes < node->floor)
         node->floor = node->live.bytes;
@@ -341,7 +341,7 @@ void store_add(Store *store, uint32_t id, Tally amount)
     Node *node = begin_edit(store, id);
     add_to(&node->live, amount);
     add_to(&node->allocated, amount);
-    end_edit(store, node);
+    end_edit(node);
     Header *header = store->header;
     header->activity += amount.bytes;
     header->live += amount.bytes;
@@ -358,7 +358,7 @@ void store_subtract(Store *store, uint32_t id, Tally amount)
         history_before_jump(store, -(int64_t)amount.bytes);
     Node *node = begin_edit(store, id);
     take_from(&node->live, amount);
-    end_edit(store, node);
+    end_edit(node);
     store->header->live -= amount.bytes;
 }
 
@@ -372,7 +372,7 @@ void store_transfer(Store *store, uint32_t from, uint32_t to, Tally amount, bool
             apply(&node->live, amount);
         if (is_in_peak)
             apply(&node->at_peak, amount);
-        end_edit(store, node);
+        end_edit(node);
         if (apply == add_to)
             return;
         node = begin_edit(store, to);
@@ -383,7 +383,7 @@ void store_count(Store *store, uint32_t id)
 {
     Node *node = begin_edit(store, id);
     node->live.bytes++;
-    end_edit(store, node);
+    end_edit(node);
 }
 
 void store_rewrite_from(Store *store, Table table, uint32_t first)
