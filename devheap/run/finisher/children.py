@@ -9,6 +9,7 @@ from devheap.errors import Error
 from devheap.model.notes import Note, code_of, without
 from devheap.model.profile import Profile
 from devheap.outputs import save
+from devheap.processes import procfs
 from devheap.recording.sections import peek_at_state
 from devheap.recording.tables import Flag, State
 from devheap.render.text.lines import heavy_lines
@@ -67,7 +68,7 @@ def _finish(file: SideFile, state: State | None, settings: Settings) -> Child:
     words = "before an exec" if "exec" in map(code_of, profile.notes) else ""
     if state and not state.flags & Flag.ENDED:
         is_ours = file.pid == settings.main_pid
-        is_killed = profile.run.ending != "running" and not _is_alive(file.pid)
+        is_killed = profile.run.ending != "running" and not (file.pid and procfs.stat(file.pid))
         words = "before an exec" if is_ours else "killed" if is_killed else STILL_RUNNING
     if words == "killed":
         profile.notes = [_KILLED, *without(profile.notes, "unfinished")]
@@ -84,11 +85,3 @@ def _describe(path: str, profile: Profile, state: str) -> Child:
     top_line = "".join((line.caller or line.origin).place for line in lines)
     copied = profile.run.rss_parts.parts.get("copied", 0) if profile.run.rss_parts else 0
     return Child(sum(profile.views["peak"].values), path, top_line, state, copied)
-
-
-def _is_alive(pid: int | None) -> bool:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as status:
-            return status.read().rpartition(b")")[2].split()[0] != b"Z"
-    except OSError:
-        return False
