@@ -104,7 +104,8 @@ def test_a_few_large_objects_get_their_own_memory_or_are_called_unsure(tmp_path,
     why = asking_why(tmp_path, FEW_AND_LARGE.format(*TABLES[library]))
     large, small, *_ = rows = why("--variables")["variables"]
     print(library, [(row["name"], row["freed"] >> 20, row["unsure"]) for row in rows])
-    assert large["retained"] + small["retained"] == pytest.approx(120 << 20, rel=0.1)
+    # What they seem to share is in the `retained` of both, and in the `freed` of neither.
+    assert large["retained"] + small["freed"] == pytest.approx(120 << 20, rel=0.1)
     for row in (large, small):
         truth = {"LARGE": 90 << 20, "SMALL": 30 << 20}[row["name"]]
         assert row["freed"] == pytest.approx(truth, rel=0.1) or row["unsure"]

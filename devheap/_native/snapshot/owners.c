@@ -13,7 +13,7 @@ typedef enum {
     PART_OF_OBJECT, /* Its `holding` is the object's node. */
 } Claim;
 
-enum { WORD = 8, LARGEST_POOLED = 512, SMALLEST_SHARED = 4096 };
+enum { WORD = 8, LARGEST_POOLED = 512, SMALLEST_SHARED = 4096, LARGEST_SLACK = 32 };
 /* A block with this many bytes in a row that point nowhere is taken to be plain data. */
 enum { PLAIN_DATA = 32 * 1024 };
 /* In a block of unknown size we stop much sooner, since we may be past its end. */
@@ -21,9 +21,9 @@ enum { LONGEST_GAP = 256 };
 #define NO_HOLDING UINT32_MAX
 #define NO_SPAN UINT32_MAX
 
-/* Why a word may be no real pointer, the least doubt first. It may lie past the end of a block of
- * unknown size, or be left over in a buffer that was never initialised. */
-typedef enum { NEAR_IN_GUESS, FAR_IN_GUESS, IN_BUFFER, TO_THE_MIDDLE, NO_DOUBT } Doubt;
+/* Why a word may be no real pointer, the least doubt first. It may lie past the end of a block, or
+ * be left over in a buffer that was never initialised. */
+typedef enum { MAYBE_PAST_END, FAR_IN_GUESS, IN_BUFFER, TO_THE_MIDDLE, NO_DOUBT } Doubt;
 enum { SURELY_INSIDE = 48, NEAR = 192, SMALLEST_BUFFER = 2048, SMALLEST_DISPUTE = 64 * 1024 };
 
 typedef struct {
@@ -33,8 +33,8 @@ typedef struct {
 typedef struct {
     Owners *owners;
     Graph *graph;
-    Strays *strays;                          /* NULL in a trial. */
-    LIST(uint32_t) queue, doubted[NO_DOUBT]; /* spans */
+    Strays *strays;                                        /* NULL in a trial. */
+    LIST(uint32_t) claimed, next_round, doubted[NO_DOUBT]; /* spans */
     LIST(Dispute) disputes;
     uint32_t scanned; /* The span whose words are being followed. */
 } Search;
@@ -115,6 +115,40 @@ static bool is_block_of_object(const Graph *graph, const Span *span)
     return false;
 }
 
+/* Some libraries, such as SQLite, keep each block's size in its first word. */
+static bool is_start(const Spans *spans, const Span *span, uint64_t word)
+{
+    return word == span->address ||
+           (word == span->address + WORD &&
+            span->size - WORD - peek_word(spans->cache, span->address) < LARGEST_SLACK);
+}
+
+/* A stale word seldom has a partner, so blocks that point to each other are one structure. */
+static bool points_back(const Search *search, const Span *span)
+{
+    const Spans *spans = &search->owners->spans;
+    if (search->scanned == NO_SPAN || span->kind == SPAN_GUESSED)
+        return false;
+    const Span *scanned = &spans->all.items[search->scanned];
+    for (size_t offset = 0; offset < NEAR && offset + WORD <= span->size; offset += WORD)
+        if (is_start(spans, scanned, peek_word(spans->cache, span->address + offset)))
+            return true;
+    return false;
+}
+
+static void claim(Search *search, Span *span, uint32_t holding, Claim how, Doubt doubt)
+{
+    uint32_t index = (uint32_t)(span - search->owners->spans.all.items);
+    span->holding = holding;
+    span->parent = search->scanned;
+    span->claim = how;
+    span->doubt = doubt % NO_DOUBT;
+    search->graph->out_of_memory |= how == CLAIMED ? !LIST_APPEND(search->claimed, index)
+                                    : how == JUST_CLAIMED
+                                        ? !LIST_APPEND(search->next_round, index)
+                                        : !LIST_APPEND(search->doubted[doubt], index);
+}
+
 /* False if the word points to nothing that we know. */
 static bool follow(Search *search, uint64_t word, uint32_t holding, Doubt doubt)
 {
@@ -139,20 +173,17 @@ static bool follow(Search *search, uint64_t word, uint32_t holding, Doubt doubt)
     if (span->claim == PART_OF_OBJECT ||
         (word != span->address && word + WORD >= span->address + span->size))
         return true;
-    doubt = word == span->address ? doubt : TO_THE_MIDDLE;
+    doubt = is_start(&owners->spans, span, word) ? doubt : TO_THE_MIDDLE;
     if (span->claim != UNCLAIMED && span->holding != holding)
         graph->out_of_memory |= !LIST_APPEND(search->disputes, (Dispute){index, holding}) ||
                                 (span->claim == DOUBTED &&
                                  !LIST_APPEND(search->disputes, (Dispute){index, span->holding}));
-    if (span->claim == UNCLAIMED ||
-        (span->claim == DOUBTED && (doubt == NO_DOUBT || doubt < span->doubt))) {
-        span->holding = holding;
-        span->parent = search->scanned;
-        span->claim = doubt == NO_DOUBT ? JUST_CLAIMED : DOUBTED;
-        span->doubt = doubt % NO_DOUBT;
-        graph->out_of_memory |= doubt == NO_DOUBT ? !LIST_APPEND(search->queue, index)
-                                                  : !LIST_APPEND(search->doubted[doubt], index);
-    } else if (span->claim == JUST_CLAIMED && span->holding != holding && doubt == NO_DOUBT)
+    if (span->claim <= DOUBTED && doubt != TO_THE_MIDDLE && points_back(search, span))
+        claim(search, span, holding, CLAIMED, NO_DOUBT);
+    else if (span->claim == UNCLAIMED ||
+             (span->claim == DOUBTED && (doubt == NO_DOUBT || doubt < span->doubt)))
+        claim(search, span, holding, doubt == NO_DOUBT ? JUST_CLAIMED : DOUBTED, doubt);
+    else if (span->claim == JUST_CLAIMED && span->holding != holding && doubt == NO_DOUBT)
         share(search, span, holding);
     return true;
 }
@@ -160,8 +191,12 @@ static bool follow(Search *search, uint64_t word, uint32_t holding, Doubt doubt)
 static Doubt doubt_at(const Span *span, size_t offset)
 {
     if (span->kind == SPAN_GUESSED)
-        return offset < SURELY_INSIDE ? NO_DOUBT : offset < NEAR ? NEAR_IN_GUESS : FAR_IN_GUESS;
-    return span->size >= SMALLEST_BUFFER && offset >= NEAR ? IN_BUFFER : NO_DOUBT;
+        return offset < SURELY_INSIDE ? NO_DOUBT : offset < NEAR ? MAYBE_PAST_END : FAR_IN_GUESS;
+    if (span->size >= SMALLEST_BUFFER && offset >= NEAR)
+        return IN_BUFFER;
+    /* glibc rounds sizes up to an odd number of words, so the last is often more than was asked
+     * for. */
+    return offset + WORD == span->size && offset % (2 * WORD) == 0 ? MAYBE_PAST_END : NO_DOUBT;
 }
 
 static void scan(Search *search, uint32_t index)
@@ -188,14 +223,13 @@ static void scan(Search *search, uint32_t index)
 }
 
 /* Only those of the least doubt, since they may lead to the others by a better way. */
-static void queue_doubted(Search *search)
+static void admit_doubted(Search *search)
 {
-    size_t before = search->queue.count;
-    for (Doubt doubt = 0; doubt < NO_DOUBT && search->queue.count == before; doubt++) {
+    for (Doubt doubt = 0; doubt < NO_DOUBT && search->next_round.count == 0; doubt++) {
         for (size_t at = 0; at < search->doubted[doubt].count; at++) {
             uint32_t index = search->doubted[doubt].items[at];
             if (search->owners->spans.all.items[index].claim == DOUBTED)
-                search->graph->out_of_memory |= !LIST_APPEND(search->queue, index);
+                search->graph->out_of_memory |= !LIST_APPEND(search->next_round, index);
         }
         search->doubted[doubt].count = 0;
     }
@@ -203,17 +237,18 @@ static void queue_doubted(Search *search)
 
 static void spread(Search *search)
 {
-    Spans *spans = &search->owners->spans;
     for (size_t next = 0; !graph_failed(search->graph);) {
-        if (next == search->queue.count)
-            queue_doubted(search);
-        size_t round_end = search->queue.count;
-        if (next == round_end)
+        admit_doubted(search);
+        if (search->next_round.count == 0)
             return;
-        for (size_t at = next; at < round_end; at++)
-            spans->all.items[search->queue.items[at]].claim = CLAIMED;
-        for (; next < round_end; next++)
-            scan(search, search->queue.items[next]);
+        for (size_t at = 0; at < search->next_round.count; at++) {
+            uint32_t index = search->next_round.items[at];
+            search->owners->spans.all.items[index].claim = CLAIMED;
+            search->graph->out_of_memory |= !LIST_APPEND(search->claimed, index);
+        }
+        search->next_round.count = 0;
+        for (; next < search->claimed.count; next++)
+            scan(search, search->claimed.items[next]);
     }
 }
 
@@ -232,8 +267,8 @@ static void weigh_disputes(Search *search, uint64_t interval)
     const Span *spans = owners->spans.all.items;
     uint64_t *below = scratch_new(owners->spans.all.count, sizeof *below);
     search->graph->out_of_memory |= below == NULL;
-    for (size_t at = search->queue.count; below && at--;) {
-        uint32_t index = search->queue.items[at];
+    for (size_t at = search->claimed.count; below && at--;) {
+        uint32_t index = search->claimed.items[at];
         below[index] += weight_of(&spans[index], interval);
         if (spans[index].parent != NO_SPAN)
             below[spans[index].parent] += below[index];
@@ -268,7 +303,8 @@ static void search_from_fields(Owners *owners, Graph *graph, Strays *strays, uin
     spread(&search);
     if (strays && !graph_failed(graph))
         weigh_disputes(&search, interval);
-    LIST_CLEAR(search.queue);
+    LIST_CLEAR(search.claimed);
+    LIST_CLEAR(search.next_round);
     LIST_CLEAR(search.disputes);
     for (Doubt doubt = 0; doubt < NO_DOUBT; doubt++)
         LIST_CLEAR(search.doubted[doubt]);
