@@ -75,6 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
     innocent: list[Outcome] = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
+        folder.mkdir(exist_ok=True)
         chosen = [each for each in PROGRAMS if not options.only or each.stem in options.only]
         for program in chosen + [fixed_twin(p, folder) for p in chosen if leaking_lines(p)]:
             outcomes = [judge(program, seed, folder) for seed in seeds]

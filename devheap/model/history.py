@@ -30,6 +30,10 @@ class History:
     highest_rss: list[int] = field(default_factory=list)
     counts: dict[str, list[int]] = field(default_factory=dict)
     """By `KEY=VALUE`: how often that label has been entered so far."""
+    collected: set[int] = field(default_factory=set)
+    """The stacks that make cyclic garbage: the collector has freed some of their memory."""
+    last_full_collection: float = 0
+    """Seconds since the start."""
     is_from_dumps: bool = False
     """Whether each point is a separate dump, and not a point of one recording."""
 

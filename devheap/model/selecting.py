@@ -130,7 +130,8 @@ def _only_history(history: History, new_index: dict[int, int]) -> History:
         {new_index[stack]: series for stack, series in table.items() if stack in new_index}
         for table in (history.levels, history.floors)
     )
-    return replace(history, levels=levels, floors=floors)
+    collected = {new_index[stack] for stack in history.collected if stack in new_index}
+    return replace(history, levels=levels, floors=floors, collected=collected)
 
 
 def _only_spike(spike: RecordedSpike, new_index: dict[int, int]) -> RecordedSpike:

@@ -31,9 +31,12 @@ def add_history(profile: Profile, recording: Recording, entries: dict[int, int])
         node = recording.nodes[number] if number < len(recording.nodes) else None
         if number in entries:
             _add(history, entries[number], of_node, places)
+            if node and node.is_collected and entries[number] in history.levels:
+                history.collected.add(entries[number])
         elif node and node.memory == LABEL_COUNTER:
             label = "=".join(recording.string(node.labels).split("\0")[:2])
             history.counts[label] = _series(of_node, places)[0]
+    history.last_full_collection = recording.state.last_full_collection / 1e9
     profile.history = history
     if recording.sections.version >= 3:
         profile.curve = _curve(points)

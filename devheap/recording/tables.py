@@ -88,6 +88,7 @@ class State(NamedTuple):
     dropped_peaks: int
     highest_dropped: int
     saved_time: int
+    last_full_collection: int
 
 
 class Node(NamedTuple):
@@ -95,6 +96,7 @@ class Node(NamedTuple):
     frame: int
     labels: int
     memory: int
+    is_collected: int
     live: int
     live_count: int
     live_variance: float
@@ -123,7 +125,7 @@ class Point(NamedTuple):
 
 
 STATE_LAYOUT = f"{len(State._fields)}Q"
-NODE_LAYOUT = "4I" + "QQd" * 3 + "2Q8xQ2I"
+NODE_LAYOUT = "3I2H" + "QQd" * 3 + "2Q8xQ2I"
 POINT_LAYOUT = f"{len(Point._fields)}Q"
 
 

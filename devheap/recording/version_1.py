@@ -31,7 +31,7 @@ def upgrade(image: memoryview) -> dict[int, Section]:
     )
     state = state._replace(peak_stamp=peak_stamp, rss=rss, peak_rss=peak_rss)
     new_nodes = [
-        (*n[:2], 0, UNKNOWN_MEMORY, *n[2:4], 0, *n[4:6], 0, *n[6:8], 0, *n[8:], 0, 0, 0)
+        (*n[:2], 0, UNKNOWN_MEMORY, 0, *n[2:4], 0, *n[4:6], 0, *n[6:8], 0, *n[8:], 0, 0, 0)
         for n in (_NODE.iter_unpack(nodes.data) if nodes.data else ())
     ]
     return {

@@ -338,3 +338,38 @@ def test_a_snapshot_names_holders_bounds_and_garbage(run):
     assert devheap_json(*given, "--by=package")["rows"][0]["holder"][1] == "BY_TOKEN"
     old = ROOT / "fixtures/heapprofile/cart.heapprofile"
     assert_one_line(devheap("leaks", run.output, "--snapshot", old, status=1), "snapshot")
+
+
+# A young collection frees most cycles. Those in use at the time get old, and wait for a full one.
+CYCLES = """
+    import collections, gc
+    OLD, RECENT, KEPT = [[] for _ in range(400_000)], collections.deque(maxlen=400), []
+    gc.collect()
+    for turn in range(60_000):
+        cycle = [bytes(600)]
+        cycle.append(cycle)
+        if turn % 10 == 0:
+            {}.append(cycle)
+        if turn % 2000 == 0:
+            gc.collect({})
+"""
+
+
+@pytest.mark.one_python
+@pytest.mark.parametrize(
+    ("holder", "generation", "alone", "with_snapshot"),
+    [
+        ("RECENT", 1, ("levelled", "uncollected"), ("levelled", "garbage")),
+        ("KEPT", 1, ("levelled", "uncollected"), ("growing", None)),
+        ("KEPT", 2, ("growing", None), ("growing", None)),
+    ],
+)
+def test_cycles_are_a_leak_once_a_full_collection_or_a_snapshot_says_so(
+    run, holder, generation, alone, with_snapshot
+):
+    run(CYCLES.format(holder, generation), "--snapshot=out.heapsnapshot")
+    snapshot = ["--snapshot", run.folder / "out.heapsnapshot"]
+    for more, expected in ([], alone), (snapshot, with_snapshot):
+        [row] = [r for r in devheap_json("leaks", run.output, *more)["rows"] if r["line"] == 5]
+        assert (row["verdict"], row["remark"]) == expected
+    assert ("may be garbage" in devheap("report", run.output).stdout) == (generation == 1)

@@ -9,6 +9,8 @@ void collections_watch(void (*notice)(void));
 void collections_unwatch(void);
 
 bool collection_is_under_way(void);
+/* The same, but false where full collections may go unnoticed. It needs no GIL. */
+bool watched_collector_is_running(void);
 
 /* For when a collection has gone unnoticed, as all do after `gc.freeze`. Safe inside the main
  * interpreter's object allocator. */

@@ -143,6 +143,9 @@ static void notice_collection(void)
     if (!awaits_collection && collection_is_under_way()) {
         awaits_collection = true;
         leave_shared_lane();
+        countdown_lock();
+        recorders_note_full_collection();
+        countdown_unlock();
     }
 }
 

@@ -91,7 +91,8 @@ typedef struct {
 typedef struct {
     uint32_t parent, frame;
     uint32_t labels; /* Text: keys and values by turns, each ended by NUL. */
-    uint32_t memory;
+    uint16_t memory;
+    uint16_t is_collected; /* The garbage collector has freed one of its samples. */
     Tally live, allocated;
     /* A node that has not changed since the last peak has an old stamp, and its peak is its
      * `live`. The first change after a peak saves that here. */
@@ -160,6 +161,7 @@ typedef struct {
     uint64_t highest, highest_rss;           /* Since the last point. */
     uint64_t dropped_peaks, highest_dropped; /* See outline.h. */
     uint64_t saved_time;                     /* When the file was last brought up to date. */
+    uint64_t last_full_collection;           /* When it began, or 0. */
     uint64_t history_step, next_point_at, first_changed;
 
     RssReading rss_reading;

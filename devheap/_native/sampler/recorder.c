@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "cpython/collections.h"
 #include "sampler/history.h"
 #include "sampler/pages.h"
 #include "system/system.h"
@@ -75,6 +76,7 @@ static void release(Recorder *recorder, const Block *block, const Block *gone, T
         note_untouched(recorder, block->node, gone);
     if (UNLIKELY(recorder->waiting.count > 0))
         waiting_note_end(&recorder->waiting, block, store->header->peak_stamp);
+    store->nodes[block->node].is_collected |= watched_collector_is_running();
     store_subtract(store, block->node, amount);
     recorder_keep_up(recorder);
 }
@@ -374,6 +376,14 @@ void recorders_flag(uint64_t flag)
         if (~recorder->store.header->flags & flag)
             recorder_save_soon(recorder);
         recorder->store.header->flags |= flag;
+    }
+}
+
+void recorders_note_full_collection(void)
+{
+    FOR_EACH_RECORDER(recorder) {
+        Header *header = recorder->store.header;
+        header->last_full_collection = system_time() - header->start_time;
     }
 }
 

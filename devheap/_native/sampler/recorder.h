@@ -72,6 +72,7 @@ void recorder_stop(Recorder *recorder);
 /* What devheap does from now on, such as a snapshot, adds nothing to the run's time or RSS. */
 void recorder_note_last_reading(Recorder *recorder);
 void recorders_flag(uint64_t flag);
+void recorders_note_full_collection(void);
 /* A sealed copy of the store followed by the live blocks, or NULL. Free it with `pages_free`. */
 Header *recorder_image(Recorder *recorder, size_t *size);
 

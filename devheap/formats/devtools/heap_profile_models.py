@@ -79,6 +79,10 @@ class WireHistory(WireModel):
     counts: dict[str, list[Count]] = Field(
         default_factory=dict, description="By KEY=VALUE, how often that label has been entered."
     )
+    collected: list[Count] = Field(
+        default_factory=list, description="The stacks of which the collector has freed memory."
+    )
+    last_full_collection: Size = Field(default=0, description="Seconds since the start.")
 
 
 class WireCurve(WireModel):

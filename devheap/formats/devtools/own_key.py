@@ -95,6 +95,8 @@ def _encode_history(history: History) -> dict[str, Any]:
         "highest": history.highest,
         "highestRss": history.highest_rss,
         "counts": history.counts,
+        "collected": sorted(history.collected),
+        "lastFullCollection": history.last_full_collection,
     }
 
 
@@ -181,6 +183,8 @@ def _decode_history(history: dict[str, Any]) -> History:
         history.get("highest", []),
         history.get("highestRss", []),
         history.get("counts", {}),
+        set(history.get("collected", ())),
+        history.get("lastFullCollection", 0),
     )
 
 

@@ -90,6 +90,8 @@ class _Search:
             row.verdict = "levelled" if row.verdict == "growing" else row.verdict
             row.remark = "garbage"
             return
+        if row.remark == "uncollected":
+            row.verdict, row.remark = "growing", None
         first, *rest = merged(with_other_ways(holders, self._reaching))
         rest = [each for each in rest if each.retained >= size * _SMALLEST_SHARE]
         ways = [way for each in (first, *rest) for way in (each.way, *each.others)]

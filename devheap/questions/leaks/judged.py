@@ -12,7 +12,7 @@ from devheap.questions.grouping import RowKey
 from devheap.questions.leaks.trend import Series
 
 Verdict = Literal["growing", "levelled", "startup", "spike", "freed"]
-Remark = Literal["freed", "doubles", "unsure", "garbage"]
+Remark = Literal["freed", "doubles", "unsure", "garbage", "uncollected"]
 
 NEGLIGIBLE = 64 * 1024
 _NEGLIGIBLE_SHARE = 0.001

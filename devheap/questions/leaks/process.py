@@ -1,5 +1,6 @@
 """The verdict on each row of one process."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import replace
 from itertools import compress, pairwise
@@ -39,7 +40,7 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
                 [], Series([], [], 0, 0), live, live, Counter(), "startup"
             )
     # A table's items take memory too, so it is still filling only if another row grows.
-    if any(track.verdict == "growing" for track in process.tracks.values()):
+    if any(t.verdict == "growing" and t.remark != "uncollected" for t in process.tracks.values()):
         for track in process.tracks.values():
             if track.verdict != "growing" and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
@@ -90,7 +91,32 @@ def _track(
             track.remark = "freed"
     elif live < levels[last] / 2:
         track.remark, track.held = "freed", levels[last]
+    if not track.remark and _awaits_collection(process, working, track.series):
+        track.remark = "uncollected"
     return track
+
+
+def _awaits_collection(process: JudgedProcess, entries: list[int], series: Series) -> bool:
+    """Whether its rise may be cyclic garbage that only a full collection would free.
+
+    Python runs one for each quarter by which its objects grow. A larger rise matters either way.
+    """
+    history, allocated, last = (
+        process.history,
+        process.profile.views.get("allocated"),
+        process.work[-1],
+    )
+    rise = series.rise(trend.WINDOW_STARTS[0])
+    if not allocated or not 0 < rise < history.live[last] / 4:
+        return False
+    since = min(last, bisect_left(history.seconds, history.last_full_collection))
+    since = max(since, process.work[series.index_at(trend.WINDOW_STARTS[0])])
+    untested = sum(
+        history.floors[entry][last] - history.floors[entry][since]
+        for entry in history.collected.intersection(entries)
+        if allocated.values[entry] > 2 * history.levels[entry][last]
+    )
+    return untested > 0.75 * rise
 
 
 def _judge(track: RowHistory, levels: Series, has_large_blocks: bool) -> None:

@@ -58,7 +58,8 @@ class LeakRow(Place):
     error: float | None
     history: list[int]
     remark: Remark | None = None
-    """`freed` at the end, `doubles` like a table, `unsure` after a late rise, or `garbage`."""
+    """`freed` at the end, `doubles` like a table, `unsure` after a late rise, `garbage`, or
+    `uncollected` if it may be garbage."""
     labels: dict[str, LabelShare] = field(default_factory=dict)
     memory: dict[str, int] | None = None
     holder: list[str] | None = None

@@ -190,6 +190,8 @@ class RowTally:
         verdict, remark = leading.verdict, leading.remark
         if verdict == "growing" and not is_growing:
             verdict, remark = "levelled", "unsure"
+        if remark == "uncollected":
+            verdict, remark = ("levelled", remark) if is_growing else (verdict, None)
         if verdict == "levelled" and not self._live:
             verdict, remark = "freed", "freed"
         rate = self._rate_if_not if self._working.bits else self._idle_rate
@@ -197,7 +199,7 @@ class RowTally:
         rises = sorted(self._rises if is_growing else (), key=lambda rise: -rise[0])
         return LeakRow(
             *name,
-            "growing" if is_growing else verdict,
+            "growing" if is_growing and remark != "uncollected" else verdict,
             self._live,
             *(self._rate_if_growing if is_growing else rate).over(own_spans),
             history,

@@ -17,7 +17,7 @@ SIGNIFICANT = 3
 """Standard errors."""
 
 # Each window runs from here to the end. The short ones find a leak that began late.
-_WINDOW_STARTS = (1 / 4, 1 / 2, 2 / 3)
+WINDOW_STARTS = (1 / 4, 1 / 2, 2 / 3)
 _LAST_STRETCH = 5 / 6
 _SHORTEST_STOP = 0.07
 _LEAST_SHARE_OF_ROW = 0.02
@@ -74,7 +74,7 @@ def keeps_growing(series: Series) -> bool:
         return True
     if _is_unfinished_tooth(series):
         return False
-    firsts = {series.index_at(start) for start in _WINDOW_STARTS}
+    firsts = {series.index_at(start) for start in WINDOW_STARTS}
     return any(
         _rises_steadily(each, first)
         for first in firsts
@@ -113,14 +113,14 @@ def slope(series: Series, is_growing: bool) -> Slope:
     """Over the longest window in which the pace did not change."""
     if is_growing and _rises_under_teeth(series):
         return _slope_of_troughs(series)
-    starts = (*_WINDOW_STARTS, _LAST_STRETCH) if is_growing else (_WINDOW_STARTS[-1],)
+    starts = (*WINDOW_STARTS, _LAST_STRETCH) if is_growing else (WINDOW_STARTS[-1],)
     for start in starts:
         first = series.index_at(start)
         early, late = _halves(series, first)
         if abs(late - early) <= max(SIGNIFICANT * _error(series, first), 0.15 * (early + late)):
             break
     if is_growing and series.sizes[-1] <= series.sizes[first]:  # Too short a stretch for its noise.
-        first = series.index_at(_WINDOW_STARTS[0])
+        first = series.index_at(WINDOW_STARTS[0])
     # Where there is no trend, the rise depends on where in its ups and downs the run ended.
     error = max(_error(series, first), 0 if is_growing else sqrt(2 * _falls(series, first)))
     return Slope(first, series.sizes[-1] - series.sizes[first], error)

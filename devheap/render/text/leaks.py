@@ -55,6 +55,7 @@ def remark(row: LeakRow) -> str:
     return {
         "freed": f"it held {held}, and was freed{when}",
         "garbage": "it is garbage, which the next collection frees",
+        "uncollected": "it rose, but may be garbage: no full collection has run meanwhile",
         "doubles": "it doubles now and then, as the table of a dict or set does",
         "unsure": "it rose near the end, too briefly or unevenly to tell; run for longer",
     }.get(row.remark or "", "")
@@ -105,7 +106,9 @@ def verdict_of_run(leaks: Leaks) -> str:
     run += f" of {leaks.processes} processes" * (leaks.processes > 1)
     count = len(leaks.growing)
     rows = "Nothing" if not count else "1 row" if count == 1 else f"{count} rows"
-    return f"{rows} kept growing in {run}."
+    size = sum(row.grown or 0 for row in leaks.every_row if row.remark == "uncollected")
+    doubt = f", apart from {format_size(size)} that may be garbage; a snapshot would tell"
+    return f"{rows} kept growing in {run}{doubt * bool(size)}."
 
 
 def caveats(leaks: Leaks) -> list[str]:
