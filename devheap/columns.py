@@ -1,7 +1,7 @@
 """Loops over long columns of numbers, which run in C."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from devheap._native import core
@@ -50,6 +50,18 @@ def scatter(values: Numbers, indexes: Numbers, into: "Column | bytearray") -> No
 def where(values: Numbers) -> Column:
     """The indexes of those that are not 0."""
     return array("I", core.nonzero_in_column(_buffer(values)))
+
+
+def marked(indexes: Iterable[int], count: int) -> bytearray:
+    """A 1 at each of these indexes."""
+    indexes = indexes if isinstance(indexes, array | memoryview) else array("Q", indexes)
+    scatter(b"\1" * len(indexes), indexes, marks := bytearray(count))
+    return marks
+
+
+def distinct(indexes: Numbers) -> Column:
+    """In rising order. It takes a byte for each number up to the largest."""
+    return where(marked(indexes, largest(indexes) + 1))
 
 
 def quotients(values: Numbers, divisor: int) -> "Column | None":

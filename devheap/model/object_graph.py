@@ -1,7 +1,7 @@
 """A heap snapshot's objects and references, as columns. Node 0 is the root."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -172,6 +172,10 @@ class ObjectGraph:
 
     def edges_of(self, node: int) -> range:
         return range(self.first_edges[node], self.first_edges[node + 1])
+
+    def edges_to(self, nodes: Iterable[int]) -> Column:
+        marks = columns.marked(nodes, len(self.types))
+        return columns.where(columns.gather(marks, self.targets, "B"))
 
     def name_of(self, node: int) -> str:
         return self.strings[self.names[node]]

@@ -124,15 +124,30 @@ LOOP(scatter_column, "rrw")
     Py_RETURN_NONE;
 }
 
+/* Counts them, and lists as many as there is room for. Most columns are marks of a byte each, and
+ * mostly 0. */
+static size_t find_nonzero(const Column column, uint32_t *indexes, size_t room)
+{
+    size_t count = 0, end = length(&column);
+    bool is_packed = column.strides[0] == 1;
+    for (size_t start = 0; start < end; start += 8) {
+        if (is_packed && start + 8 <= end && !memcmp((char *)column.buf + start, &(uint64_t){0}, 8))
+            continue;
+        for (size_t index = start; index < Py_MIN(start + 8, end); index++) {
+            if (count < room)
+                indexes[count] = (uint32_t)index;
+            count += get(&column, index) != 0;
+        }
+    }
+    return count;
+}
+
 LOOP(nonzero_in_column, "r")
 {
-    size_t count = 0;
-    for (size_t index = 0; index < length(columns); index++)
-        count += get(columns, index) != 0;
+    size_t count = find_nonzero(columns[0], NULL, 0);
     PyObject *result = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(uint32_t)));
-    for (size_t index = 0, found = 0; result && found < count && index < length(columns); index++)
-        if (get(columns, index))
-            ((uint32_t *)PyBytes_AS_STRING(result))[found++] = (uint32_t)index;
+    if (result != NULL)
+        find_nonzero(columns[0], (uint32_t *)PyBytes_AS_STRING(result), count);
     return result;
 }
 

@@ -235,8 +235,7 @@ def _count_distinct(values: Sequence[int]) -> int:
     """A set would take 60 bytes for each."""
     if (largest := columns.largest(values)) > 60 * len(values):
         return len(set(values))
-    columns.scatter(b"\1" * len(values), values, seen := bytearray(largest + 1))
-    return seen.count(1)
+    return columns.marked(values, largest + 1).count(1)
 
 
 def display_faults(document: Document) -> Iterator[Fault]:

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from devheap._native import core
@@ -11,7 +12,8 @@ from devheap.formats.devtools.encoding import loads
 
 class StringTable(Sequence[str]):
     def __init__(self, text: bytearray, starts: Column) -> None:
-        self._text, self._starts = text, starts
+        self._starts = starts
+        self._decoded = lru_cache(4096)(partial(_decode, text, starts))
         self.end = starts[-1]
         """Where the array's closing bracket is in the text."""
 
@@ -25,6 +27,10 @@ class StringTable(Sequence[str]):
         return len(self._starts) - 1
 
     def __getitem__(self, index: Any) -> Any:
-        index = range(len(self))[index]
-        item = self._text[self._starts[index] : self._starts[index + 1]].rstrip(b", \t\r\n")
-        return loads(bytes(item)) if b"\\" in item else item[1:-1].decode()
+        return self._decoded(index)
+
+
+def _decode(text: bytearray, starts: Column, index: int) -> Any:
+    index = range(len(starts) - 1)[index]
+    item = text[starts[index] : starts[index + 1]].rstrip(b", \t\r\n")
+    return loads(bytes(item)) if b"\\" in item else item[1:-1].decode()

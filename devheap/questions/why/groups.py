@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 
 from devheap import columns
 from devheap._native import core
@@ -66,7 +66,7 @@ class Heap:
         if fold_imports:
             definitions = chain(*(members for name, members in by_class if name in _DEFINITIONS))
             imported = sorted(
-                each for each in definitions if not keys[each] and self._is_imported(each)
+                self._imported(array("I", (at for at in definitions if not keys[at])))
             )
             group = self._new_group(IMPORTS, Reachability.REACHABLE, array("I", imported))
             for position in group.outermost:
@@ -83,15 +83,18 @@ class Heap:
                 if members:
                     yield self._new_group(name, state, members)
 
-    def _is_imported(self, position: int) -> bool:
+    def _imported(self, positions: Column) -> Iterator[int]:
         """Closures and classes that a program keeps making are held by its own containers."""
-        node = self.retention.order[position]
+        defines = bytes(name == "module" or name in _DEFINITIONS for name in self._names)
+        passes_on = bytes(name in ("tuple", "cell") for name in self._names)
+        nodes = columns.gather(self.retention.order, positions)
         for _ in range(3):  # Such as a tuple of constants, or a decorator's cell.
-            node = self.retention.parents[node]
-            if (holder := self._names[self._classes[node]]) not in ("tuple", "cell"):
-                break
-        is_defined = holder == "module" or holder in _DEFINITIONS
-        return is_defined and self.retained(position) <= _LARGEST_DEFINITION
+            nodes = columns.gather(self.retention.parents, nodes)
+            holders = columns.gather(self._classes, nodes)
+            defined = compress(positions, columns.gather(defines, holders, "B"))
+            yield from (each for each in defined if self.retained(each) <= _LARGEST_DEFINITION)
+            further = columns.where(columns.gather(passes_on, holders, "B"))
+            nodes, positions = columns.gather(nodes, further), columns.gather(positions, further)
 
     def _new_group(self, name: str, state: Reachability | None, members: Column) -> Group:
         marks, sizes = self._outermost(members, self.sizes_before)

@@ -42,8 +42,7 @@ class Reaching:
 
         An object with a reference that the graph lacks stays alive, unless `trusts_c`.
         """
-        marks, gone = bytearray(len(self.graph.types)), array("I", nodes)
-        columns.scatter(b"\1" * len(gone), gone, marks)
+        marks = columns.marked(gone := array("I", nodes), len(self.graph.types))
         self.mark(
             [0, *(() if trusts_c else self.graph.facts.pinned)], self.edges_without(edges), marks
         )
@@ -57,10 +56,7 @@ class Reaching:
     def holders_of(self, nodes: Iterable[int]) -> dict[int, list[tuple[int, int]]]:
         """For each node, the owners and the edges that refer to it."""
         graph, found = self.graph, {node: list[tuple[int, int]]() for node in nodes}
-        marks = bytearray(len(graph.types) if found else 0)
-        for node in found:
-            marks[node] = True
-        for edge in columns.where(columns.gather(marks, graph.targets, "B")) if found else ():
+        for edge in graph.edges_to(found) if found else ():
             if graph.edge_types[edge] != EdgeType.WEAK:
                 owner = bisect_right(graph.first_edges, edge) - 1
                 found[graph.targets[edge]].append((owner, edge))

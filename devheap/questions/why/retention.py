@@ -4,7 +4,6 @@ import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 
@@ -140,11 +139,8 @@ def all_edges_but(graph: ObjectGraph, *types: EdgeType) -> bytearray:
 def _list_of_threads(graph: ObjectGraph) -> list[int]:
     """The edges to `threading`'s list, which holds a thread only as long as its frames last."""
     module = graph.follow(0, "threading")
-    threads, edges = module and graph.follow(module, "_active"), [-1]
-    with suppress(ValueError):
-        while threads:
-            edges.append(graph.targets.index(threads, edges[-1] + 1))
-    return edges[1:]
+    threads = module and graph.follow(module, "_active")
+    return list(graph.edges_to([threads])) if threads else []
 
 
 def _is_thread(graph: ObjectGraph, edge: int) -> bool:
