@@ -1,9 +1,11 @@
 """What works on every system. `.ci/on-system` runs these on Windows, musl and plain POSIX too."""
 
+import importlib.util
 import os
 import subprocess
 import sys
 import textwrap
+from unittest.mock import Mock
 
 import pytest
 
@@ -30,6 +32,36 @@ def test_run_behaves_as_python_does(run):
     assert_has_kept(run.output)
     assert run.files() == ["app.py", "out.heapprofile"]
     devheap.validate(run.output)
+
+
+@pytest.mark.parametrize("handler", ["except KeyboardInterrupt: sys.exit(5)", "finally: pass"])
+def test_ctrl_c_means_what_it_does_to_python(tmp_path, handler):
+    program = f"""
+        import os, signal, sys, time
+        {KEEP}
+        if os.name == "nt":  # A process inherits its parent's choice to ignore it.
+            __import__("ctypes").windll.kernel32.SetConsoleCtrlHandler(None, False)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            os.kill(0, getattr(signal, "CTRL_C_EVENT", signal.SIGINT))
+            for _ in range(600): time.sleep(0.05)
+        {handler}
+    """
+    # The signal goes to the whole console or process group, so each run gets its own.
+    apart = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0)}
+    plain, watched = (
+        subprocess.run(
+            [sys.executable, *before, write_program(tmp_path, program)],
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            **apart,
+        )
+        for before in ([], ["-m", "devheap", "run", "-q", "--seed=1", "-o", "out.heapprofile"])
+    )
+    assert plain.returncode != 0
+    assert (watched.returncode, watched.stderr) == (plain.returncode, plain.stderr)
+    assert_has_kept(tmp_path / "out.heapprofile")
 
 
 def test_a_virtual_environment_s_python_obeys_the_variable(tmp_path):
@@ -147,8 +179,9 @@ def test_every_reader_answers_in_a_folder_with_an_awkward_name(tmp_path):
         assert 25 * MIB < rss["parts"]["python"] < rss["rss"]
 
 
-def test_the_live_server():
-    pytest.importorskip("ssl", exc_type=ImportError)  # websockets needs it.
+def test_the_live_server(monkeypatch):
+    if not importlib.util.find_spec("_ssl"):  # The client imports it, but has no use for it here.
+        monkeypatch.setitem(sys.modules, "ssl", Mock(SSLSocket=Mock))
     from tests.support.live import client_of, ids_named
 
     class Landmark: ...
@@ -157,6 +190,36 @@ def test_the_live_server():
     with devheap.listen(0) as server, client_of(server.url) as client:
         assert len(ids_named(client.snapshot(), "Landmark")) == len(kept)
         assert client.call("Runtime.getHeapUsage").keys() == {"usedSize", "totalSize"}
+
+
+# There is no Chrome for every system here. This one takes its pipes as Chrome does.
+BROWSER = r"""
+    import json, os, sys
+    requests, replies = 3, 4
+    if os.name == "nt":
+        import msvcrt
+        handles = sys.argv[-1].removeprefix("--remote-debugging-io-pipes=").split(",")
+        requests, replies = (msvcrt.open_osfhandle(int(each), 0) for each in handles)
+    def send(**message):
+        os.write(replies, json.dumps(message).encode() + b"\0")
+    while True:
+        request = json.loads(os.read(requests, 9999)[:-1])
+        node = {"subtype": "node", "objectId": "1"}
+        send(id=request["id"], result={} if "Target.at" in request["method"] else
+             {"targetInfos": [], "result": node})
+        if files := request["params"].get("files"):
+            os.write(os.open("shown", os.O_WRONLY | os.O_CREAT), open(files[0], "rb").read())
+        elif os.path.exists("shown"):
+            send(method="Target.detachedFromTarget")
+"""
+
+
+def test_open_hands_the_file_to_a_browser(run):
+    run(KEEP)
+    browser = f'"{sys.executable}" {write_program(run.folder, BROWSER, "browser.py").name}'
+    done = commands.devheap("open", run.output, "--browser", browser, cwd=run.folder)
+    assert "DevTools is open" in done.stderr
+    assert b"app.py" in (run.folder / "shown").read_bytes()
 
 
 def test_the_pytest_plugin(tmp_path):

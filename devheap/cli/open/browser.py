@@ -7,7 +7,6 @@ local user steer it too. It runs with a throwaway profile, apart from the user's
 import os
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -15,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 
 from devheap.errors import Error, UsageError
@@ -28,6 +29,11 @@ _USUAL = (
     *(
         f"/Applications/{name}.app/Contents/MacOS/{name}"
         for name in ("Google Chrome", "Chromium", "Microsoft Edge")
+    ),
+    *(
+        rf"%{folder}%\{name}.exe"
+        for name in (r"Google\Chrome\Application\chrome", r"Microsoft\Edge\Application\msedge")
+        for folder in ("ProgramFiles", "ProgramFiles(x86)", "LocalAppData")
     ),
 )
 _START_TIMEOUT = 90
@@ -57,25 +63,29 @@ class NoBrowser(Exception):
 
 
 def find_browser(chosen: str | None) -> list[str]:
-    if os.name != "posix":
-        raise NoBrowser("devheap cannot start a browser on this system")
     if chosen:
         with suppress(ValueError, IndexError):
-            words = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+            # A backslash escapes nothing in a Windows path.
+            command = chosen.replace("\\", "\\\\") if IS_WINDOWS else chosen
+            words = [chosen] if shutil.which(chosen) else shlex.split(command)
             if shutil.which(words[0]):
                 return words
         raise UsageError(f"there is no browser {chosen!r}; give its command or its path")
-    if (found := next(filter(None, map(shutil.which, _USUAL)), None)) is None:
+    installed = (shutil.which(os.path.expandvars(each)) for each in _USUAL)
+    if (found := next(filter(None, installed), None)) is None:
         raise NoBrowser("No Chrome, Chromium or Edge was found; --browser names one")
-    if sys.platform != "darwin" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+    has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if sys.platform not in ("darwin", "win32") and not has_display:
         raise NoBrowser("There is no display here")
     return [found]
 
 
 class Browser:
-    def __init__(self, pipe: socket.socket) -> None:
-        self._pipe = pipe
-        self._unread = b""
+    def __init__(self, requests: int, replies: int) -> None:
+        self._requests = requests
+        self._replies: SimpleQueue[bytes] = SimpleQueue()
+        # On Windows, a read from a pipe can be neither timed out nor interrupted.
+        Thread(target=self._read, args=[replies], daemon=True).start()
         self._ids = count(1)
         self._session: dict[str, str] = {}
         self._deadline = time.monotonic() + _START_TIMEOUT
@@ -96,7 +106,7 @@ class Browser:
     def wait(self) -> None:
         """Until the user closes the page. The browser would quit if we let go of the pipe."""
         with suppress(KeyboardInterrupt, OSError):
-            while self._receive(None).get("method") != "Target.detachedFromTarget":
+            while self._receive().get("method") != "Target.detachedFromTarget":
                 pass
 
     def _evaluate(self, expression: str) -> dict[str, Any]:
@@ -104,44 +114,67 @@ class Browser:
 
     def _call(self, method: str, **parameters: object) -> dict[str, Any]:
         request = {"id": next(self._ids), "method": method, "params": parameters, **self._session}
-        self._pipe.sendall(dumps(request) + b"\0")
-        while (left := self._deadline - time.monotonic()) > 0:
-            if (message := self._receive(left)).get("id") == request["id"]:
+        os.write(self._requests, dumps(request) + b"\0")
+        while time.monotonic() < self._deadline:
+            if (message := self._receive()).get("id") == request["id"]:
                 return dict(message.get("result", {}))
         raise TimeoutError("timed out")
 
-    def _receive(self, timeout: float | None) -> dict[str, Any]:
-        self._pipe.settimeout(timeout)
-        while b"\0" not in self._unread:
-            if not (data := self._pipe.recv(2**16)):
-                raise ConnectionError("it quit")
-            self._unread += data
-        text, _, self._unread = self._unread.partition(b"\0")
+    def _receive(self) -> dict[str, Any]:
+        """Empty if nothing came for a moment."""
+        try:
+            text = self._replies.get(timeout=0.2)
+        except Empty:
+            return {}
+        if not text:
+            raise ConnectionError("it quit")
         return dict(loads(text))
+
+    def _read(self, replies: int) -> None:
+        unread = b""
+        while data := os.read(replies, 2**16):
+            *messages, unread = (unread + data).split(b"\0")
+            for message in messages:
+                self._replies.put(message)
+        os.close(replies)
+        self._replies.put(b"")
+
+
+def _start(command: list[str], requests: int, replies: int) -> subprocess.Popen[bytes]:
+    quiet = subprocess.DEVNULL
+    if sys.platform == "win32":
+        import msvcrt
+
+        handles = [msvcrt.get_osfhandle(each) for each in (requests, replies)]
+        for handle in handles:
+            os.set_handle_inheritable(handle, True)
+        command = [*command, "--remote-debugging-io-pipes={},{}".format(*handles)]
+        inherited = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
+        return subprocess.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, startupinfo=inherited
+        )
+    # It reads descriptor 3 and writes to 4, which Popen cannot arrange.
+    shell = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 0</dev/null >/dev/null', "sh"]
+    flags = ["--no-sandbox"] * (os.geteuid() == 0)
+    return subprocess.Popen(
+        [*shell, *command, *flags], stdin=requests, stdout=replies, stderr=quiet
+    )
 
 
 @contextmanager
 def launch(command: list[str], profile: Path) -> Iterator[Browser]:
-    if IS_WINDOWS:
-        raise NoBrowser("devheap cannot drive a browser on Windows")
     flags = [f"--user-data-dir={profile}", "--remote-debugging-pipe", "--no-first-run"]
-    flags += ["--no-default-browser-check", *["--no-sandbox"] * (os.geteuid() == 0)]
-    ours, theirs = socket.socketpair()
-    # It reads descriptor 3 and writes to 4, which Popen cannot arrange.
-    shell = ["/bin/sh", "-c", 'exec "$@" 3<&0 4>&0 0</dev/null', "sh"]
-    with theirs:
-        process = subprocess.Popen(
-            [*shell, *command, *flags, "about:blank"],
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+    flags += ["--no-default-browser-check", "about:blank"]
+    (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+    process = _start([*command, *flags], their_requests, their_replies)
+    os.close(their_requests)
+    os.close(their_replies)
     try:
-        with ours:
-            yield Browser(ours)
+        yield Browser(requests, replies)
     except (OSError, KeyError, Error) as error:
         raise NoBrowser(f"{command[0]} did not open DevTools ({error})") from error
     finally:
+        os.close(requests)
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(10)
