@@ -40,6 +40,13 @@ for _ in range(100):
     threading.Thread(target=work, daemon=True).start()
 done.wait()
 """
+AFTER_A_FILE = """
+import ctypes, mmap, sys
+kept, file = mmap.mmap(-1, 50 << 20, mmap.MAP_PRIVATE), open(sys.executable)
+kept.write(b"x" * len(kept))
+start, fixed = ctypes.byref(ctypes.c_char.from_buffer(kept)), mmap.MAP_PRIVATE | 0x10
+ctypes.CDLL(None).mmap(start, ctypes.c_long(1), 0, fixed, file.fileno(), ctypes.c_long(0))
+"""
 # The program, the part that should have its memory, and about how many MiB.
 CASES = {
     "objects": ("kept = [bytes(95) for _ in range(10**6)]", "python", 132),
@@ -56,6 +63,7 @@ CASES = {
         "files",
         170,
     ),
+    "no stack, though after a closed page": (AFTER_A_FILE, "native", 52),
     "stacks": (DEEP_THREADS, "stacks", 100),
 }
 

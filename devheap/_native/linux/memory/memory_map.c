@@ -91,7 +91,7 @@ static void end_area(Reader *reader, const char *flags)
                (area->start == reader->guard_end || strstr(flags, " gu"))) {
         area->kind = AREA_STACK;
     }
-    if (reader->is_inaccessible && size <= LARGEST_GUARD)
+    if (reader->is_inaccessible && size <= LARGEST_GUARD && area->kind == AREA_ANONYMOUS)
         reader->guard_end = area->end;
     reader->visit(area, reader->context);
 }

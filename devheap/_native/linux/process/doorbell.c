@@ -107,6 +107,6 @@ void doorbell_install(void (*answer)(void))
 void doorbell_remove(void)
 {
     answer_request = NULL;
-    if (sign != MAP_FAILED)
-        mmap(sign, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    if (sign != MAP_FAILED) /* Readable, or it would look like a stack's guard. */
+        mmap(sign, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
