@@ -12,7 +12,7 @@ from tests.support.docs import examples, write_examples
 from tests.support.profiles import ROOT
 
 
-@pytest.mark.parametrize("page", ["observers.md", "reading.md", "reference.md", "validating.md"])
+@pytest.mark.parametrize("page", ["observers.md", "reading.md", "reference.md", "file-format.md"])
 def test_examples_that_check_themselves(page, tmp_path):
     sources = examples(page)
     assert sources

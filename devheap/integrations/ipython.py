@@ -22,6 +22,9 @@ from devheap.render.sources import SourceLine
 from devheap.render.text.lines import HeavyLine, heavy_lines, render_lines
 from devheap.units import format_size
 
+_FEWEST_LINES = 3
+"""Past these, a line with too few samples is left out."""
+
 
 def register(shell: Any) -> None:
     @magic_arguments()
@@ -95,7 +98,8 @@ def _show(shell: Any, profile: Profile, options: Any, path: str, cell_file: str)
 
     lines = [
         line._replace(origin=as_cell(line.origin), caller=line.caller and as_cell(line.caller))
-        for line in heavy_lines(profile, options.view, options.n)
+        for number, line in enumerate(heavy_lines(profile, options.view, options.n))
+        if number < _FEWEST_LINES or not line.is_noise
     ]
     peak, live, allocated = (format_size(sum(profile.views[view].values)) for view in HEAP_VIEWS)
     heading = f"peak {peak}, live at the end {live}, allocated in all {allocated}"

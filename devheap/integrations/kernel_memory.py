@@ -38,6 +38,10 @@ def kernel_holders(shell: Any, limit: int) -> list[str]:
         if row["path_size"] > 2 * least and row["path"][0] != "__main__" and row["class"][0] != "(":
             path = printable(".".join(row["path"]))
             return [*lines, f"{format_size(row['path_size'])} is held elsewhere, as {path}"]
+    if sum(row["retained"] for row in rows) < answer["total"] / 2:
+        lines.append(
+            "Most of it is not in your variables, but in libraries and their imported code."
+        )
     return lines
 
 

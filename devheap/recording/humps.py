@@ -1,4 +1,4 @@
-"""Finds the spikes in the curve of a process's live total. docs/spikes.md has the method."""
+"""Finds the spikes in the curve of a process's live total. docs/killed.md has the method."""
 
 from bisect import bisect_left
 from collections.abc import Iterator

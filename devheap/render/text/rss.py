@@ -112,7 +112,8 @@ def summary_line(answer: Rss | None) -> str | None:
         for name, size in sorted(answer.rows, key=lambda row: -row[1])[:3]
         if size >= answer.rss / 20
     ]
-    line = f"RSS was {format_size(answer.rss)}: {', '.join(largest)}"
+    when = f" earlier, {answer.seconds:.1f} s after the start" * bool(answer.later_rss)
+    line = f"RSS was {format_size(answer.rss)}{when}: {', '.join(largest)}"
     if (untouched := -answer.parts["untouched"]) >= answer.rss / 20:
         line += f", less {format_size(untouched)} that was never written"
     return line

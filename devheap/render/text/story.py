@@ -4,7 +4,7 @@ from devheap.model.history import size_at
 from devheap.questions.spikes import iso_time
 from devheap.questions.story import Story, Topic
 from devheap.questions.top import TopRow
-from devheap.render.escaping import printable
+from devheap.render.escaping import explanation, printable
 from devheap.render.sources import Sources
 from devheap.render.text import leaks as leak_text
 from devheap.render.text import rss, spikes, why
@@ -83,7 +83,8 @@ def _about_largest(story: Story, sources: Sources) -> str:
         elif judged and judged.verdict in ("levelled", "startup") and judged.live < row.self / 2:
             ending = ", and most of it is gone"
         whole = f"The largest part of {view_name(story)}"
-        return f"{whole}, {amount}, comes from {sources.of(row)}{ending}.{doubt}"
+        cause = explanation(row.file).strip("()") or sources.of(row)
+        return f"{whole}, {amount}, comes from {cause}{ending}.{doubt}"
     return "This view holds no samples."
 
 
