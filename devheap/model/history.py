@@ -34,6 +34,8 @@ class History:
     """The stacks that make cyclic garbage: the collector has freed some of their memory."""
     last_full_collection: float = 0
     """Seconds since the start."""
+    threads: list[int] = field(default_factory=list)
+    """Python's and others. Empty if that is unknown."""
     is_from_dumps: bool = False
     """Whether each point is a separate dump, and not a point of one recording."""
 

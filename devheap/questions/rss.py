@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 from devheap.errors import Error
+from devheap.model.history import Curve, went_on
 from devheap.model.profile import Profile
 from devheap.model.run import RunInfo, RunKind
 from devheap.questions.answer import Answer, Place
@@ -27,6 +28,7 @@ class LargePart(NamedTuple):
     survivors: Sequence[Place] = ()
     """And the lines whose blocks probably pin it."""
     is_growing: bool = False
+    was_freed_at_end: bool = False
 
 
 @dataclass
@@ -122,7 +124,16 @@ def _with_causes(free: LargePart, profile: Profile) -> LargePart:
 
     growth = growth_beyond_heap(judge_process(profile, "package")) if profile.live else None
     survivors = find_survivors(profile, free.allocators[0])
-    return free._replace(survivors=survivors, is_growing=bool(growth and growth[0] == "free"))
+    return free._replace(
+        survivors=survivors,
+        is_growing=bool(growth and growth[0] == "free"),
+        was_freed_at_end=bool(profile.curve and _freed_at_end(profile.curve) > free.size / 2),
+    )
+
+
+def _freed_at_end(curve: Curve) -> int:
+    points = zip(curve.seconds, curve.live, strict=True)
+    return max(live for at, live in points if not went_on(at, curve.seconds[-1])) - curve.live[-1]
 
 
 def not_measured(name: str, profile: Profile, running_pid: int | None) -> Error:

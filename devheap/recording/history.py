@@ -99,6 +99,7 @@ def _history_at(points: list[Point], chosen: list[int], activity: list[int]) -> 
         floors={},
         highest=[max(max(p.highest, p.live) for p in each) for each in stretches],
         highest_rss=[max(max(p.highest_rss, p.rss) for p in each) for each in stretches],
+        threads=[points[at].threads for at in chosen] if points[-1].threads else [],
     )
 
 

@@ -35,5 +35,9 @@ def read_points(recording: Recording) -> tuple[list[Point], dict[int, Changes]]:
             changes[number][present] = live, node.floor if node.point_stamp == stamp else live
     now = max(recording.duration, points[-1].time), state.activity, state.live, state.rss
     highest = max(state.highest, state.live), max(state.highest_rss, state.rss)
-    origin = Point(0, 0, 0, points[0].rss, 0, 0, 0, is_regular=False)
-    return [origin, *points, Point(*now, start, *highest, is_regular=True)], changes
+    origin = Point(0, 0, 0, points[0].rss, 0, 0, 0, is_regular=False, threads=0)
+    return [
+        origin,
+        *points,
+        Point(*now, start, *highest, is_regular=True, threads=points[-1].threads),
+    ], changes

@@ -122,11 +122,12 @@ class Point(NamedTuple):
     highest: int
     highest_rss: int
     is_regular: int
+    threads: int
 
 
 STATE_LAYOUT = f"{len(State._fields)}Q"
 NODE_LAYOUT = "3I2H" + "QQd" * 3 + "2Q8xQ2I"
-POINT_LAYOUT = f"{len(Point._fields)}Q"
+POINT_LAYOUT = "7Q2I"
 
 
 class Section(NamedTuple):

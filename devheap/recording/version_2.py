@@ -21,7 +21,7 @@ def upgrade(sections: dict[int, Section]) -> dict[int, Section]:
     # The stamp of the last point is now 0, which a node has if it has changed since.
     upgraded[Kind.NODES] = packed(NODE_LAYOUT, [(*node[:-1], not node[-2]) for node in nodes])
     points = _entries(sections, Kind.POINTS, "5Q")
-    upgraded[Kind.POINTS] = packed(POINT_LAYOUT, [(*each, *each[2:4], True) for each in points])
+    upgraded[Kind.POINTS] = packed(POINT_LAYOUT, [(*each, *each[2:4], True, 0) for each in points])
     return upgraded
 
 

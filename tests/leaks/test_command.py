@@ -295,6 +295,18 @@ def test_shapes_of_growth(run, setup, turn, verdict):
 def test_what_came_at_the_very_end_is_not_called_settled(run):
     run("for _ in range(9000): bytes(30_000)\nkept = [bytes(1000) for _ in range(9000)]")
     assert devheap_json("leaks", run.output)["rows"][0]["remark"] == "unsure"
+    assert "rose too late to tell" in devheap("leaks", run.output).stdout
+
+
+def test_a_leak_in_main_that_is_most_of_the_work_is_not_explained_away(run):
+    run(
+        "def main():\n kept = []\n for _ in range(30_000): kept.append(bytes(2000))\n"
+        " return bytes(2000)\npin = main()"
+    )
+    row = devheap_json("leaks", run.output)["rows"][0]
+    assert (row["line"], row["verdict"], row["remark"]) == (3, "growing", "freed")
+    advice = devheap("rss", run.output).stdout
+    assert "freed it as it ended" in advice and "Not a leak" not in advice
 
 
 HELD = """
@@ -373,3 +385,22 @@ def test_cycles_are_a_leak_once_a_full_collection_or_a_snapshot_says_so(
         [row] = [r for r in devheap_json("leaks", run.output, *more)["rows"] if r["line"] == 5]
         assert (row["verdict"], row["remark"]) == expected
     assert ("may be garbage" in devheap("report", run.output).stdout) == (generation == 1)
+
+
+@pytest.mark.parametrize(("most", "growing"), [(200, True), (40, False)], ids=["no end", "a pool"])
+def test_threads_that_pile_up_are_counted(run, most, growing):
+    program = f"""
+        import threading
+        for turn in range(200):
+            if turn < {most}:
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+            for _ in range(50): bytes(30_000)
+    """
+    summary = run(program).stderr
+    answer = devheap_json("leaks", run.output)
+    threads = answer["threads"]
+    assert threads["growing"] == growing
+    assert threads["first"] < 20 and 0.95 * most < threads["last"] <= most + 1
+    for text in summary, devheap("leaks", run.output).stdout, devheap("report", run.output).stdout:
+        assert ("The number of threads keeps growing" in text) == growing
+    assert "(frame stacks of threads)" in [row["function"] for row in answer["rows"]]

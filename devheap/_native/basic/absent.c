@@ -19,6 +19,11 @@ void *system_page_cleared_by_fork(void)
     return NULL;
 }
 
+unsigned system_program_threads(void)
+{
+    return 0;
+}
+
 uint64_t system_faulted_bytes(void)
 {
     return 0;

@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "linux/process/own_threads.h"
+
 /* By system calls, since libc's wrappers would let a thread be cancelled under our lock. */
 static void read_small_file(const char *path, char *text, size_t capacity)
 {
@@ -172,4 +174,10 @@ unsigned system_thread_count(void)
     char status[4096] = "";
     read_small_file("/proc/self/status", status, sizeof status);
     return (unsigned)status_field(status, "Threads:") - (strstr(status, "State:\tZ") != NULL);
+}
+
+unsigned system_program_threads(void)
+{
+    unsigned all = system_thread_count(), ours = own_threads_count();
+    return all > ours ? all - ours : 0;
 }

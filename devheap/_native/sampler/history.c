@@ -161,9 +161,11 @@ static void add_point(Store *store, bool wants_rss)
         history_note_rss(header, system_rss());
         store->last_rss_time = header->duration;
     }
-    store->points[store->used[POINT_TABLE]++] =
-        (Point){header->duration,     header->activity, header->live,        header->rss,
-                store->used[CHANGES], header->highest,  header->highest_rss, is_regular};
+    if (is_regular)
+        store->threads = system_program_threads();
+    store->points[store->used[POINT_TABLE]++] = (Point){
+        header->duration, header->activity,    header->live, header->rss,   store->used[CHANGES],
+        header->highest,  header->highest_rss, is_regular,   store->threads};
     header->highest = header->live;
     header->highest_rss = header->rss;
     header->point_stamp++;

@@ -109,7 +109,8 @@ typedef struct {
 typedef struct {
     uint64_t time, activity, live, rss, change_end;
     uint64_t highest, highest_rss; /* Since the point before. */
-    uint64_t is_regular;           /* One of those that are evenly spaced in `activity`. */
+    uint32_t is_regular;           /* One of those that are evenly spaced in `activity`. */
+    uint32_t threads;              /* 0 if unknown. */
 } Point;
 
 /* A node's live bytes at a point, and the least since the point before. Where a point has no

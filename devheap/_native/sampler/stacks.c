@@ -147,7 +147,9 @@ uint32_t stacks_find_node(Stacks *stacks, Store *store, const StackCopy *stack, 
         stacks->innermost = length > 0 ? path[0] : NO_ROOM;
     }
     if (length == 0 || (next == count && !is_cut && site_is_native(&stack->sites[count - 1])))
-        path[length++] = stack->has_python_thread ? FRAME_NO_PYTHON : FRAME_NATIVE_THREAD;
+        path[length++] = memory == MEMORY_FRAMES    ? FRAME_STACKS
+                         : stack->has_python_thread ? FRAME_NO_PYTHON
+                                                    : FRAME_NATIVE_THREAD;
     if (next < count || length > stacks->depth || is_cut) {
         if (owner_of(stack->sites + next, count - next) == OWN_CODE)
             return OWN_WORK;

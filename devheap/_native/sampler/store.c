@@ -9,7 +9,9 @@
 static const char NOTICE[] = "devheap recording of a process that is running or was killed. "
                              "To finish it: devheap convert FILE -o FILE\n";
 static const char *const SYNTHETIC_NAMES[] = {
-    "(root)", "(other)", "(truncated)", "(no Python frame)", "(native thread)",
+    "(root)",          "(other)",
+    "(truncated)",     "(no Python frame)",
+    "(native thread)", "(frame stacks of threads)",
 };
 static const uint32_t FIRST_CAPACITY[TABLE_COUNT] = {1 << 15, 1 << 10, 1 << 10, 1 << 11,
                                                      MOST_POINTS};

@@ -6,7 +6,14 @@
 
 #include "sampler/layout.h"
 
-enum { FRAME_ROOT, FRAME_OTHER, FRAME_TRUNCATED, FRAME_NO_PYTHON, FRAME_NATIVE_THREAD };
+enum {
+    FRAME_ROOT,
+    FRAME_OTHER,
+    FRAME_TRUNCATED,
+    FRAME_NO_PYTHON,
+    FRAME_NATIVE_THREAD,
+    FRAME_STACKS
+};
 enum { NODE_ROOT, NODE_OTHER };
 enum { NO_LABELS = 0 };
 #define NO_ROOM UINT32_MAX
@@ -43,6 +50,7 @@ typedef struct {
 
     /* For history.c. */
     uint64_t level_at_point, next_point_time, last_rss_time;
+    uint32_t threads; /* At the last regular point. */
     uint64_t last_thinning, ignored_level, ignored_until;
 } Store;
 

@@ -72,6 +72,8 @@ typedef struct {
 Residency system_residency(void);
 /* The same as its `now`, for a fifth of the cost. */
 uint64_t system_rss(void);
+/* How many threads the process has, apart from ours; 0 where unknown. */
+unsigned system_program_threads(void);
 /* The page faults of this process so far, times the size of a page; 0 where unknown. */
 uint64_t system_faulted_bytes(void);
 /* About how much of a range has no page in memory; 0 where that is unknown. */

@@ -83,6 +83,7 @@ class WireHistory(WireModel):
         default_factory=list, description="The stacks of which the collector has freed memory."
     )
     last_full_collection: Size = Field(default=0, description="Seconds since the start.")
+    threads: list[Count] = Field(default_factory=list)
 
 
 class WireCurve(WireModel):

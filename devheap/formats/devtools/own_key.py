@@ -97,6 +97,7 @@ def _encode_history(history: History) -> dict[str, Any]:
         "counts": history.counts,
         "collected": sorted(history.collected),
         "lastFullCollection": history.last_full_collection,
+        "threads": history.threads,
     }
 
 
@@ -185,6 +186,7 @@ def _decode_history(history: dict[str, Any]) -> History:
         history.get("counts", {}),
         set(history.get("collected", ())),
         history.get("lastFullCollection", 0),
+        history.get("threads", []),
     )
 
 

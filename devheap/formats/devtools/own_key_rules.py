@@ -51,7 +51,7 @@ def _reference_faults(key: dict[str, Any]) -> Iterator[Fault]:
 
 def _history_faults(history: dict[str, Any], stacks: int) -> Iterator[Fault]:
     totals = [history[name] for name in ("seconds", "activity", "live", "rss")]
-    totals += filter(None, map(history.get, ("highest", "highestRss")))
+    totals += filter(None, map(history.get, ("highest", "highestRss", "threads")))
     totals += history.get("counts", {}).values()
     if len(set(map(len, [*totals, *history["levels"], *history["floors"]]))) > 1:
         yield Fault("$.devheap.history", "its series differ in length")

@@ -14,6 +14,7 @@ from devheap.questions.leaks.judged import JudgedProcess
 from devheap.questions.leaks.process import judge_process
 from devheap.questions.leaks.rows import LeakRow
 from devheap.questions.leaks.tally import RowTally, Span
+from devheap.questions.leaks.threads import Threads, count_threads
 from devheap.questions.survivors import find_survivors
 
 _SHORT_RUN = 300
@@ -45,6 +46,8 @@ class Leaks(Answer):
     processes: int
     notes: list[str]
     rows: list[LeakRow]
+    threads: Threads | None
+    """Of the process that gained the most. Null where they were not counted."""
     _: KW_ONLY
     every_row: list[LeakRow] = field(repr=False)
     """`rows`, before any limit on their number."""
@@ -104,6 +107,7 @@ class LeakFinder:
         self._survivors: tuple[int, list[Place]] = 0, []
         """In the process with the most free memory."""
         self._blind_spots = BlindSpots()
+        self._threads: list[Threads] = []
 
     def add(self, profile: Profile) -> None:
         self._obstacle = min(self._obstacle, _obstacle_for(profile))
@@ -121,6 +125,7 @@ class LeakFinder:
         if process.can_be_judged:
             self._spans[number] = process.span
         self._blind_spots.add(process)
+        self._threads += filter(None, [count_threads(process)])
         for key, row in process.tracks.items():
             if key not in self._tallies:
                 self._tallies[key] = RowTally(key)
@@ -151,6 +156,7 @@ class LeakFinder:
             self._count,
             [obstacle] if obstacle else self._blind_spots.notes(growing),
             rows,
+            max(self._threads, key=lambda each: each.rank, default=None),
             every_row=rows,
             by=self._by,
             run=self._run,

@@ -28,8 +28,7 @@ def mark_what_did_not_last(process: JudgedProcess, entries: dict[RowKey, list[in
         elif fatal > track.live / 2:
             track.verdict, track.remark = "spike", None
         elif track.verdict == "growing" and height < track.held / 2:
-            # A job that keeps most of what it allocates, and then frees it, has a peak.
-            if _went_on_without(process, track.held) or _kept_share(process) > 0.5:
+            if _went_on_without(process, track.held):
                 track.verdict = "freed"
         elif height > 2 * max(track.live, NEGLIGIBLE) and height >= track.held / 2:
             track.verdict, track.remark, track.held = "spike", "freed", max(track.held, height)

@@ -16,6 +16,7 @@ from devheap.render.text.top import align, row_name, title_of
 from devheap.units import format_duration, format_size
 
 _MOST_PIDS = 4
+_NOTABLE_SHARE = 0.25
 _PARTS = {
     "free": "free memory inside an allocator",
     "files": "RSS of mapped files",
@@ -107,8 +108,22 @@ def verdict_of_run(leaks: Leaks) -> str:
     count = len(leaks.growing)
     rows = "Nothing" if not count else "1 row" if count == 1 else f"{count} rows"
     size = sum(row.grown or 0 for row in leaks.every_row if row.remark == "uncollected")
-    doubt = f", apart from {format_size(size)} that may be garbage; a snapshot would tell"
-    return f"{rows} kept growing in {run}{doubt * bool(size)}."
+    doubts = [f"; a rise of {format_size(size)} may be garbage, as a snapshot would tell"] * bool(
+        size
+    )
+    size = sum(row.live for row in leaks.every_row if row.remark == "unsure")
+    if size > _NOTABLE_SHARE * sum(row.live for row in leaks.every_row):
+        doubts.append(f"; {format_size(size)} rose too late to tell, so run it for longer")
+    return f"{rows} kept growing in {run}{''.join(doubts)}."
+
+
+def about_threads(leaks: Leaks) -> list[str]:
+    if not (threads := leaks.threads) or not threads.growing:
+        return []
+    which = f" in process {threads.pid}" * (leaks.processes > 1)
+    return [
+        f"The number of threads keeps growing{which}: from {threads.first:,} to {threads.last:,}."
+    ]
 
 
 def caveats(leaks: Leaks) -> list[str]:
@@ -173,7 +188,7 @@ def leaks_as_text(leaks: Leaks) -> list[str]:
     text = [verdict_of_run(leaks)]
     if leaks.growing:
         text.append(f"{names[0]} {predicate(rows[0], leaks)}.")
-    text += about_spikes(leaks)
+    text += about_threads(leaks) + about_spikes(leaks)
     if not rows:
         return text
     columns = {

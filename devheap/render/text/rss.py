@@ -35,20 +35,22 @@ _ADVICE = {
 }
 _ADVICE_BY_ALLOCATOR = {
     "pymalloc": (
-        "Not a leak: pymalloc reuses it for small objects, but one live object pins an arena of "
+        "pymalloc reuses it for small objects, but one live object pins an arena of "
         "1 MiB. Do the burst of work in a child process, or set PYTHONMALLOC=malloc and then call "
         "ctypes.CDLL(None).malloc_trim(0)."
     ),
-    "malloc": (
-        "Not a leak: malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back."
-    ),
-    "arrow": "Not a leak: pyarrow.default_memory_pool().release_unused() gives it back.",
+    "malloc": ("malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back."),
+    "arrow": "pyarrow.default_memory_pool().release_unused() gives it back.",
     "jemalloc": (
-        "Not a leak: polars gives it back over some seconds, or at once with "
+        "polars gives it back over some seconds, or at once with "
         "_RJEM_MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0 in the environment."
     ),
-    "libraries": "Not a leak: the allocator that reserved it reuses it.",
+    "libraries": "the allocator that reserved it reuses it.",
 }
+_FREED_AT_END = (
+    "The program freed it as it ended, and `devheap leaks` says whether it had kept growing. "
+    "In a longer run, "
+)
 _FRAGMENTING = (
     "It keeps growing, since new blocks do not fit the holes between those that survive. Reuse the "
     "large buffers, keep fewer small blocks, or try jemalloc through LD_PRELOAD."
@@ -66,9 +68,9 @@ def pinned_by(survivors: Sequence[Place], sources: Sources) -> str:
 
 def advice(part: LargePart, run: RunInfo) -> str:
     name = f"free in {' or '.join(part.allocators)}" if part.allocators else part.name
-    text = _ADVICE.get(part.name) or " ".join(
-        _ADVICE_BY_ALLOCATOR.get(each, "") for each in part.allocators
-    )
+    cause = _FREED_AT_END if part.was_freed_at_end else "Not a leak: "
+    by_allocator = (_ADVICE_BY_ALLOCATOR.get(each, "") for each in part.allocators)
+    text = _ADVICE.get(part.name) or cause + " ".join(by_allocator)
     if part.is_growing:
         text = _FRAGMENTING
     if "malloc" in part.allocators:

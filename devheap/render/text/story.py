@@ -43,6 +43,8 @@ def _about(topic: Topic, story: Story, sources: Sources) -> list[str]:
             start = "A cache is still filling: " * (topic == "cache")
             more = f" {len(others)} more line{'s grow' if others[1:] else ' grows'} too."
             return [f"{start}{name} {leak_text.predicate(first, leaks)}.{more * bool(others)}"]
+        case "threads" if leaks:
+            return leak_text.about_threads(leaks)
         case "variables" if story.why:
             return why.about_unused(story.why)
         case "waiting" if story.why:

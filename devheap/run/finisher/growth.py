@@ -56,4 +56,4 @@ def about_growth(growth: Growth, main: Profile) -> list[str]:
         lines.append(f"  {pace}  {plot}  {text.name_of(row, sources, findings.by)}")
         lines += text.details(row, sources, findings.processes) * (number < _MOST_WITH_DETAILS)
     lines += [f"  and {len(rows) - _MOST_ROWS:,} more"] * (len(rows) > _MOST_ROWS)
-    return lines + about_highest(growth.events, sources)
+    return lines + text.about_threads(findings) + about_highest(growth.events, sources)

@@ -152,7 +152,8 @@ static void add_sample(Survey *survey, const Recorder *recorder, const Block *bl
     } else if (where == ELSEWHERE && (kind == MEMORY_PYTHON || kind == MEMORY_MALLOC)) {
         survey->heaps.mapped_by_malloc += bytes;
     }
-    if (block->size >= LARGE_BLOCK && !(block->address & ASIDE_MARK)) {
+    /* Most threads use only the first page of their frame stack. */
+    if ((block->size >= LARGE_BLOCK || kind == MEMORY_FRAMES) && !(block->address & ASIDE_MARK)) {
         /* With its last page, which malloc counts whole. */
         size_t size = block->size + (size_t)getpagesize() - 1;
         PageUse use = page_map_measure(&survey->pages, block->address, size);
