@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import gc
 import sys
+import sysconfig
 import threading
 from contextlib import closing
 
@@ -39,6 +40,13 @@ def keep(kept, count, between=None):
         if between and n % 100 == 0:
             between()
 """
+
+
+@pytest.fixture(autouse=True)
+def no_collection_by_chance():
+    """The free-threaded collector keeps 8 KiB of buffers, rightly on the line that set it off."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        gc.disable()
 
 
 def compiled(folder, source):
