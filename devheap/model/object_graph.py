@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from math import expm1
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from devheap import columns
 from devheap.columns import Column, Numbers
@@ -115,8 +115,10 @@ class PythonFacts:
     moment: str | None = None
     """Why it was taken now: `end`, `peak`, `level` or `asked`."""
     command: list[str] = field(default_factory=list)
-    frame_columns: Sequence[Sequence[Any]] = ((),) * len(Frame._fields)
+    frame_columns: Sequence[Numbers] = ((),) * len(Frame._fields)
     """The fields of each `Frame`. There may be one for each of a million generators."""
+    frame_files: dict[int, str] = field(default_factory=dict)
+    """By their numbers in that column."""
     sources: dict[int, tuple[str, int]] = field(default_factory=dict)
     """The file and first line of each code object and module that lies outside the libraries."""
     names: dict[int, set[str]] = field(default_factory=dict)
@@ -134,7 +136,8 @@ class PythonFacts:
 
     @property
     def frames(self) -> Iterator[Frame]:
-        return map(Frame, *self.frame_columns)
+        nodes, codes, files, offsets, lines = self.frame_columns
+        return map(Frame, nodes, codes, map(self.frame_files.__getitem__, files), offsets, lines)
 
     @cached_property
     def frames_by_node(self) -> dict[int, list[Frame]]:

@@ -156,11 +156,11 @@ LOOP(divide_column, "rnw")
     const Column values = columns[0], result = columns[1];
     if (length(&values) != length(&result) || number == 0 || number > UINT32_MAX)
         return mismatch();
+    /* For a multiple that fits in 32 bits, this gives the quotient several times as fast. */
+    uint64_t inverse = UINT32_MAX / number + 1;
     for (size_t index = 0; index < length(&values); index++) {
         uint64_t value = get(&values, index);
-        /* Dividing 32 bits is several times as fast. */
-        uint64_t quotient =
-            value <= UINT32_MAX ? (uint32_t)value / (uint32_t)number : value / number;
+        uint64_t quotient = value <= UINT32_MAX ? value * inverse >> 32 : value / number;
         if (quotient * number != value)
             Py_RETURN_FALSE;
         set(&result, index, quotient);

@@ -3,7 +3,6 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import Any
 
 from devheap import columns
@@ -171,12 +170,12 @@ def _facts(document: Document) -> PythonFacts:
     rows = Allocations(*(array("Q", each) for each in fact_columns(document, "allocations")))
     plain: tuple[str, ...] = ("interval", "series", "sequence", "rss", "live", "has_native_memory")
     plain += ("pid", "started", "peak", "moment")
-    text = cache(document["strings"].__getitem__)
+    text = document["strings"].__getitem__
 
     def table(key: str) -> Iterator[tuple[int, ...]]:
         return zip(*fact_columns(document, key), strict=True)
 
-    nodes, codes, files, offsets, lines = (array("Q", c) for c in fact_columns(document, "frames"))
+    frames = [array("Q", each) for each in fact_columns(document, "frames")]
     names: dict[int, set[str]] = {}
     for code, name in table("names"):
         names.setdefault(code, set()).add(text(name))
@@ -191,7 +190,8 @@ def _facts(document: Document) -> PythonFacts:
         bounds=dict(zip(*fact_columns(document, "bounds"), strict=True)),
         disputes=list(table("disputes")),
         command=written.get("command", []),
-        frame_columns=[nodes, codes, list(map(text, files)), offsets, lines],
+        frame_columns=frames,
+        frame_files={number: text(number) for number in columns.distinct(frames[2])},
         sources={node: (text(file), line) for node, file, line in table("sources")},
         names=names,
         instructions=instructions,

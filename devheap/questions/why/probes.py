@@ -17,8 +17,8 @@ def spread_over(total: int, item_at: Callable[[int], tuple[Item, int]]) -> dict[
     stretches gets a probe at a random place, since a fixed place would be biased on a heap
     that repeats itself. An item too large to be missed counts exactly; the others share the rest.
     """
-    stride, choose = -(-total // _PROBES) or 1, random.Random(0).randrange
-    offsets = (start + choose(stride) for start in range(0, total, stride))
+    stride, share = -(-total // _PROBES) or 1, random.Random(0).random
+    offsets = (start + int(share() * stride) for start in range(0, total, stride))
     hits = Counter(item_at(offset) for offset in offsets if offset < total)
     exact = {item: size for item, size in hits if size >= 2 * stride}
     rest = total - sum(exact.values())

@@ -65,8 +65,9 @@ class _Frames:
 
     def __init__(self, graph: ObjectGraph) -> None:
         self.nodes, codes, files, _, lines = graph.facts.frame_columns
-        self.codes, self.lines = (array("Q", [0]) + array("Q", each) for each in (codes, lines))
-        self.files = ["", *files]
+        self.codes, self.files, self.lines = (
+            array("Q", [0]) + array("Q", each) for each in (codes, files, lines)
+        )
         own = columns.marked(filter(graph.is_own, columns.distinct(codes)), len(graph.types))
         self.is_own = columns.gather(own, self.codes, "B")
         self.first_rows = columns.filled(len(graph.types))
@@ -80,9 +81,9 @@ class _Frames:
         chosen = [(*nodes, next(filter(is_own, rows), rows[0])) for *nodes, rows in found]
         return _Waiters(*zip(*chosen, strict=True)) if chosen else _Waiters((), (), ())
 
-    def places(self, rows: Numbers) -> Iterator[tuple[int, str, int]]:
-        codes, lines = (columns.gather(each, rows, "Q") for each in (self.codes, self.lines))
-        return zip(codes, map(self.files.__getitem__, rows), lines, strict=True)
+    def places(self, rows: Numbers) -> Iterator[tuple[int, ...]]:
+        fields = self.codes, self.files, self.lines
+        return zip(*(columns.gather(each, rows, "Q") for each in fields), strict=True)
 
 
 def find_waiting(reaching: Reaching) -> list[Waiting]:
@@ -116,7 +117,7 @@ def find_waiting(reaching: Reaching) -> list[Waiting]:
         sampled = frozenset(theirs.nodes)
         samples = zip(theirs.nodes, theirs.traces, strict=True)
         start = _start(graph, set(sampled.intersection(nodes)), samples)
-        place = graph.name_of(code), file, line or None
+        place = graph.name_of(code), graph.facts.frame_files[file], line or None
         found.append(Waiting(*place, kind, count, size, start, allocations=sampled))
     return sorted(found, key=lambda row: -row.retained)
 
