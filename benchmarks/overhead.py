@@ -1,4 +1,4 @@
-"""What sampling costs a program, beside memray, mprofile and tracemalloc.
+"""What sampling costs a program, beside ddtrace, memray, mprofile and tracemalloc.
 
 python -m benchmarks.overhead [PROFILER...]
 """

@@ -1,6 +1,7 @@
 """The heap profilers that we compare. Each entry starts one, and returns what saves its file."""
 
 import importlib
+import os
 from collections.abc import Callable
 
 OUTPUT = "profile.heapprofile"
@@ -16,6 +17,19 @@ def start_devheap(interval: str = "32KiB", native_frames: bool = False) -> Finis
 
 def start_mprofile() -> Finish:
     importlib.import_module("mprofile").start(sample_rate=128 * 1024)
+    return lambda: None
+
+
+def start_ddtrace(interval: int | None = None) -> Finish:
+    """Only its heap sampler, with nothing that reports to an agent."""
+    for part in ("INSTRUMENTATION_TELEMETRY", "REMOTE_CONFIGURATION", "TRACE", "CRASHTRACKING"):
+        os.environ[f"DD_{part}_ENABLED"] = "0"
+    from ddtrace.internal.datadog.profiling import ddup
+    from ddtrace.profiling.collector.memalloc import MemoryCollector
+
+    ddup.config(env="", service="benchmark", version="", output_filename="ddtrace")
+    ddup.start()
+    MemoryCollector(heap_sample_size=interval).start()
     return lambda: None
 
 
@@ -39,6 +53,8 @@ SAMPLERS: dict[str, Callable[[], Finish]] = {
     "devheap": start_devheap,
     "devheap, 512 KiB": lambda: start_devheap("512KiB"),
     "devheap, native frames": lambda: start_devheap(native_frames=True),
+    "ddtrace": start_ddtrace,
+    "ddtrace, 32 KiB": lambda: start_ddtrace(32 * 1024),
     "mprofile, 128 KiB": start_mprofile,
 }
 TRACERS: dict[str, Callable[[], Finish]] = {
