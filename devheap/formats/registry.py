@@ -28,12 +28,12 @@ class Format(NamedTuple):
         return import_module(self.home or f"devheap.formats.{self.name.replace('-', '_')}")
 
 
-# In order of detection: magic numbers, JSON, protobuf, text with a header, and text without one.
+# In order of detection: ours, magic numbers, JSON, protobuf, text with a header, and other text.
 FORMATS = (
     Format("recording"),
+    Format("heapprofile", (".heapprofile",), only_unit="bytes"),
     Format("memray", is_exact=True),
     Format("tracemalloc", is_exact=True),
-    Format("heapprofile", (".heapprofile",), only_unit="bytes"),
     Format("heapsnapshot"),
     Format("cpuprofile", (".cpuprofile",), only_unit="microseconds"),
     Format("chrome-trace"),
