@@ -466,16 +466,21 @@ static uint32_t copy_frame(const Store *old, Store *new, uint32_t id, uint32_t *
     return new_ids[id];
 }
 
-/* Marks the stacks that hold memory now, held some at the peak, or have allocated a large share. */
-static void mark_worth_keeping(const Store *store, uint32_t *marks)
+/* Marks the stacks that hold memory now, held some at the peak, or have allocated a large share.
+ * Returns what the others allocated, so that they need not be read again. */
+static Tally mark_worth_keeping(const Store *store, uint32_t *marks)
 {
+    Tally others = {0};
     uint64_t allocated = store->header->activity;
     for (uint32_t id = store->used[NODES] - 1; id > NODE_OTHER; id--) {
         const Node *node = &store->nodes[id];
         bool in_peak = node->stamp == store->header->peak_stamp && node->at_peak.bytes;
         if (marks[id] || node->live.bytes || in_peak || node->allocated.bytes > allocated / 256)
             marks[id] = marks[node->parent] = 1;
+        else
+            add_to(&others, node->allocated);
     }
+    return others;
 }
 
 bool store_fold(Store *store, uint32_t *new_ids)
@@ -487,16 +492,15 @@ bool store_fold(Store *store, uint32_t *new_ids)
         pages_free(frame_ids, frame_ids_size);
         return false;
     }
-    mark_worth_keeping(old, new_ids);
+    Tally others = mark_worth_keeping(old, new_ids);
     new_ids[NODE_ROOT] = NODE_ROOT;
     new_ids[NODE_OTHER] = NODE_OTHER;
     new->nodes[NODE_OTHER] = old->nodes[NODE_OTHER];
     new->nodes[NODE_OTHER].next_unsaved = 0;
+    add_to(&new->nodes[NODE_OTHER].allocated, others);
     for (uint32_t id = NODE_OTHER + 1; id < old->used[NODES]; id++) {
-        if (new_ids[id] == 0) {
-            add_to(&new->nodes[NODE_OTHER].allocated, old->nodes[id].allocated);
+        if (new_ids[id] == 0)
             continue;
-        }
         Node node = old->nodes[id];
         node.parent = new_ids[node.parent];
         node.frame = copy_frame(old, new, node.frame, frame_ids);
