@@ -64,18 +64,17 @@ def test_releasing_the_gil_does_not_attract_samples():
 
 def test_sleeping_is_idle_and_one_call_is_one_bar():
     def works():
-        spin(0.1)
-        spin(0.1)
+        return spin(0.1) + spin(0.1)
 
     def sleeps():
         time.sleep(0.3)
 
     with devheap.CpuProfiler() as profiler:
-        works()
+        spent = works()
         sleeps()
     profile = profiler.profile()
     seconds = seconds_under(profile)
-    assert seconds["works"] == approx(0.2, abs=2 * TICK)
+    assert seconds["works"] == approx(spent, abs=2 * TICK)
     assert seconds["sleeps"] <= TICK and seconds["(idle)"] >= 0.3 - TICK
     assert node_named(profile, "works").call_frame.line == works.__code__.co_firstlineno
     bars = groupby(works.__qualname__ in stack(profile, node) for node in profile.samples)
@@ -100,7 +99,7 @@ def test_time_in_c_goes_to_the_calling_line():
 def test_comprehensions_have_a_frame_on_every_version():
     def build():
         return [
-            {spin(0.001) or sample_now() for _ in range(1)}  #
+            {spin(0.001) and sample_now() for _ in range(1)}  #
             for _ in range(1)
         ]
 
@@ -188,21 +187,21 @@ def test_the_time_after_the_last_sample_is_kept_when_our_own_code_stops_it():
 
 def test_several_profilers_and_a_sampler_at_once():
     def first():
-        spin(0.1)
+        return spin(0.1)
 
     def second():
-        spin(0.3)
+        return spin(0.3)
 
     with devheap.Sampler(interval=1) as sampler, devheap.CpuProfiler() as fine:
-        first()
+        in_first = first()
         with devheap.CpuProfiler("30ms", record_samples=False) as coarse:
-            second()
-            assert seconds_under(fine.profile())["first"] == approx(0.1, abs=2 * TICK)
+            in_second = second()
+            assert seconds_under(fine.profile())["first"] == approx(in_first, abs=2 * TICK)
     tree = coarse.profile()
     assert not tree.samples and tree.facts["achieved_interval"] > 25_000
     assert "first" not in seconds_under(tree)
-    assert seconds_under(tree)["second"] == approx(0.3, abs=0.03 + 4 * TICK)
-    assert seconds_under(fine.profile())["second"] == approx(0.3, abs=2 * TICK)
+    assert seconds_under(tree)["second"] == approx(in_second, abs=0.03 + 4 * TICK)
+    assert seconds_under(fine.profile())["second"] == approx(in_second, abs=2 * TICK)
     own_folder = os.path.dirname(devheap.__file__)
     frames = [*sampler.profile("allocated").profile.frames]
     frames += [node.call_frame for node in fine.profile().nodes]

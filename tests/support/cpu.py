@@ -10,6 +10,7 @@ def spin(seconds):
     while (left := end - time.thread_time()) > 0:
         until = time.monotonic() + left
         while time.monotonic() < until: pass
+    return seconds - left
 """
 """The start of a test's program. It seldom reads its CPU clock: on a busy machine, that gets a
 thread preempted between the kernel's ticks, where no timer fires."""
