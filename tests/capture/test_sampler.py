@@ -178,7 +178,9 @@ def test_code_at_a_reused_address_keeps_its_own_name():
         for number in range(50):
             kept.append(eval(compile("b'x' * size", f"<code {number}>", "eval"), {"size": MIB}))
     heavy = [node for node in sampler.profile().head.walk() if node.self_size >= MIB]
-    assert [node.call_frame.url for node in heavy] == [f"<code {n}>" for n in range(50)]
+    # `compile` may have made the table of interned strings grow, on this file's own line.
+    files = [node.call_frame.url for node in heavy if node.call_frame.url != __file__]
+    assert files == [f"<code {n}>" for n in range(50)]
 
 
 def test_samplers_overlap_without_disturbing_each_other():
