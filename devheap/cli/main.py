@@ -61,9 +61,11 @@ def _dispatch(arguments: list[str]) -> int:
 
         require_linux(f"`{name}`", "the readers take a running process's file")
     if name in _SHORT_LIVED:
+        import atexit
         import gc
 
         gc.disable()
+        atexit.register(gc.freeze)  # Python would collect as it exits all the same.
     status: int = __import__(f"devheap.cli.{name}", fromlist=["main"]).main(arguments[1:])
     sys.stdout.flush()
     return status
