@@ -14,6 +14,7 @@ from devheap.cli.main import main
 from devheap.formats.devtools.string_table import StringTable
 from tests.snapshots.test_why import VERSION_1
 from tests.support.faults import damage
+from tests.support.texts import random_texts
 
 
 def document():
@@ -92,12 +93,13 @@ def test_no_damage_gives_a_traceback(tmp_path, capsys, data, value, options):
     capsys.readouterr()
 
 
-@given(st.lists(st.sampled_from([*'"\\,] \nu0a/\x7f\x01é', '","', "\\ud83d", "\\u00e9", '\\"'])))
-@settings(max_examples=1000)
-def test_strings_left_as_text_read_as_json_does(pieces):
-    text = f'["{"".join(pieces)}"]'.encode()
-    if table := StringTable.at(bytearray(text), 1):
-        assert list(table) == json.loads(text[: table.end + 1])
-    elif text.isascii():
-        with suppress(ValueError):
-            assert {*map(type, json.loads(text))} != {str}
+def test_strings_left_as_text_read_as_json_does():
+    for text in random_texts(
+        [*'"\\,] \nu0a/\x7f\x01é', '","', "\\ud83d", "\\u00e9", '\\"'], 20_000
+    ):
+        text = f'["{text}"]'.encode()
+        if table := StringTable.at(bytearray(text), 1):
+            assert list(table) == json.loads(text[: table.end + 1])
+        elif text.isascii():
+            with suppress(ValueError):
+                assert {*map(type, json.loads(text))} != {str}

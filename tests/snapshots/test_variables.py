@@ -222,8 +222,11 @@ UNUSED = {
 @pytest.mark.real_allocator
 @pytest.mark.parametrize("name", JOBS)
 def test_the_advice_lowers_the_peak_by_what_it_promised(run, name):
+    def peak_without_imports():  # Their sampling error would be most of the tolerance.
+        return devheap_json("top", run.output, "--ignore=frozen importlib")["total"]
+
     before = run(JOBS[name], "--snapshot=a.heapsnapshot", "--snapshot-at=peak")
-    peak = devheap_json("top", run.output)["total"]
+    peak = peak_without_imports()
     answer = devheap_json("why", "--variables", run.folder / "a.heapsnapshot")
     assert set(answer["unused"]["names"]) == UNUSED[name]
     lines = textwrap.dedent(JOBS[name]).lstrip("\n").splitlines()
@@ -231,7 +234,7 @@ def test_the_advice_lowers_the_peak_by_what_it_promised(run, name):
         if row["name"] in UNUSED[name]:
             lines[row["last_used"] - 1] += f"; del {row['name']}"
     assert run("\n".join(lines)).stdout == before.stdout
-    fall = peak - devheap_json("top", run.output)["total"]
+    fall = peak - peak_without_imports()
     print(f"{name}: promised {answer['unused']['freed'] / MIB:.1f} MiB, fell {fall / MIB:.1f} MiB")
     assert fall > 40 * MIB
     assert fall > 0.9 * answer["unused"]["freed"]
