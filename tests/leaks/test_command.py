@@ -265,6 +265,12 @@ def test_some_programs_of_the_benchmark(name, tmp_path):
     )
 
 
+def test_the_foot_of_a_spike_is_no_table_that_doubles(tmp_path):
+    [program] = [each for each in benchmark.PROGRAMS if each.stem == "django_heavy_exports"]
+    pytest.importorskip("django")
+    assert benchmark.judge(program, 202, tmp_path)[:3] == (True, True, [])
+
+
 @pytest.mark.parametrize(
     ("setup", "turn", "verdict"),
     [

@@ -42,7 +42,7 @@ def judge_process(profile: Profile, by: str, forked_at: float | None = None) -> 
     # A table's items take memory too, so it is still filling only if another row grows.
     if any(t.verdict == "growing" and t.remark != "uncollected" for t in process.tracks.values()):
         for track in process.tracks.values():
-            if track.verdict != "growing" and trend.doubles(track.series):
+            if track.verdict != "growing" and track.held and trend.doubles(track.series):
                 track.verdict, track.remark = "growing", "doubles"
     mark_what_did_not_last(process, entries)
     return process
