@@ -33,6 +33,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--folder", type=Path, help="workers' files, to save recording them")
     parser.add_argument("--baseline", help="another devheap command, to run beside this one")
     options = parser.parse_args(arguments)
+    if options.baseline and not options.folder:
+        parser.error("--baseline needs a --folder of files that the older of the two recorded")
     with tempfile.TemporaryDirectory() as workers, tempfile.TemporaryDirectory() as scratch:
         if not options.folder:
             record(Path(workers), options.workers)
