@@ -391,6 +391,7 @@ def test_cycles_are_a_leak_once_a_full_collection_or_a_snapshot_says_so(
         [row] = [r for r in devheap_json("leaks", run.output, *more)["rows"] if r["line"] == 5]
         assert (row["verdict"], row["remark"]) == expected
     assert ("may be garbage" in devheap("report", run.output).stdout) == (generation == 1)
+    devheap("leaks", run.output, "--fail-above=1MiB", status=3)
 
 
 @pytest.mark.parametrize(("most", "growing"), [(200, True), (40, False)], ids=["no end", "a pool"])

@@ -143,10 +143,12 @@ static void claim(Search *search, Span *span, uint32_t holding, Claim how, Doubt
     span->parent = search->scanned;
     span->claim = how;
     span->doubt = doubt % NO_DOUBT;
-    search->graph->out_of_memory |= how == CLAIMED ? !LIST_APPEND(search->claimed, index)
-                                    : how == JUST_CLAIMED
-                                        ? !LIST_APPEND(search->next_round, index)
-                                        : !LIST_APPEND(search->doubted[doubt], index);
+    if (how == CLAIMED)
+        search->graph->out_of_memory |= !LIST_APPEND(search->claimed, index);
+    else if (how == JUST_CLAIMED)
+        search->graph->out_of_memory |= !LIST_APPEND(search->next_round, index);
+    else
+        search->graph->out_of_memory |= !LIST_APPEND(search->doubted[doubt], index);
 }
 
 /* False if the word points to nothing that we know. */
@@ -194,8 +196,7 @@ static Doubt doubt_at(const Span *span, size_t offset)
         return offset < SURELY_INSIDE ? NO_DOUBT : offset < NEAR ? MAYBE_PAST_END : FAR_IN_GUESS;
     if (span->size >= SMALLEST_BUFFER && offset >= NEAR)
         return IN_BUFFER;
-    /* glibc rounds sizes up to an odd number of words, so the last is often more than was asked
-     * for. */
+    /* glibc rounds sizes up to an odd number of words, so the last is often spare. */
     return offset + WORD == span->size && offset % (2 * WORD) == 0 ? MAYBE_PAST_END : NO_DOUBT;
 }
 

@@ -4,8 +4,7 @@
  * spread over the blocks at once, one pointer at a time, and a block goes to whichever gets there
  * first. So a stale word, left over from a block's earlier use, seldom wins against a real one.
  * Blocks that point to each other are taken in one step. Words in places where stale ones are
- * common come last. Objects that arrive together share the
- * block. */
+ * common come last. Objects that arrive together share the block. */
 #pragma once
 
 #include <Python.h>

@@ -63,8 +63,13 @@ class Leaks(Answer):
 
     @property
     def grown(self) -> int:
-        """By the growing rows, apart from caches that are known to have a bound."""
-        return sum(row.grown or 0 for row in self.growing if row.bound is None)
+        """By the rows that may leak: not caches that are known to have a bound."""
+        return self.uncollected + sum(row.grown or 0 for row in self.growing if row.bound is None)
+
+    @property
+    def uncollected(self) -> int:
+        """What was gained by rows that may be garbage."""
+        return sum(row.grown or 0 for row in self.every_row if row.remark == "uncollected")
 
     @property
     def failed(self) -> bool:

@@ -101,11 +101,8 @@ def _awaits_collection(process: JudgedProcess, entries: list[int], series: Serie
 
     Python runs one for each quarter by which its objects grow. A larger rise matters either way.
     """
-    history, allocated, last = (
-        process.history,
-        process.profile.views.get("allocated"),
-        process.work[-1],
-    )
+    history, last = process.history, process.work[-1]
+    allocated = process.profile.views.get("allocated")
     rise = series.rise(trend.WINDOW_STARTS[0])
     if not allocated or not 0 < rise < history.live[last] / 4:
         return False

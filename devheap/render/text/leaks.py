@@ -107,10 +107,9 @@ def verdict_of_run(leaks: Leaks) -> str:
     run += f" of {leaks.processes} processes" * (leaks.processes > 1)
     count = len(leaks.growing)
     rows = "Nothing" if not count else "1 row" if count == 1 else f"{count} rows"
-    size = sum(row.grown or 0 for row in leaks.every_row if row.remark == "uncollected")
-    doubts = [f"; a rise of {format_size(size)} may be garbage, as a snapshot would tell"] * bool(
-        size
-    )
+    doubts = []
+    if size := leaks.uncollected:
+        doubts.append(f"; a rise of {format_size(size)} may be garbage, as a snapshot would tell")
     size = sum(row.live for row in leaks.every_row if row.remark == "unsure")
     if size > _NOTABLE_SHARE * sum(row.live for row in leaks.every_row):
         doubts.append(f"; {format_size(size)} rose too late to tell, so run it for longer")

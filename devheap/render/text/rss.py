@@ -39,7 +39,7 @@ _ADVICE_BY_ALLOCATOR = {
         "1 MiB. Do the burst of work in a child process, or set PYTHONMALLOC=malloc and then call "
         "ctypes.CDLL(None).malloc_trim(0)."
     ),
-    "malloc": ("malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back."),
+    "malloc": "malloc reuses it. ctypes.CDLL(None).malloc_trim(0) gives most of it back.",
     "arrow": "pyarrow.default_memory_pool().release_unused() gives it back.",
     "jemalloc": (
         "polars gives it back over some seconds, or at once with "
