@@ -40,15 +40,16 @@ def test_timed_dumps_are_thinned_to_the_disk_limit_and_keep_their_baseline(run):
     def numbers():
         return [int(path.stem.rpartition("-")[2]) for path in run.folder.glob("out.dump-*")]
 
+    # A dump takes 3 KB, or 8 with a sample from an import. Thinning needs room for several.
     with run.started(
-        LEAKING, "--every", "50ms", "--max-disk", "12k", "--interval=1m", "--seed=1"
+        LEAKING, "--every", "50ms", "--max-disk", "32k", "--interval=1m", "--seed=1"
     ) as process:
         process.stdout.readline()
         leak_once(process)
         wait_until(lambda: numbers() and len(numbers()) < max(numbers()) - 3)
         process.communicate(timeout=60)
     dumps = list(run.folder.glob("out.dump-*"))
-    assert sum(dump.stat().st_size for dump in dumps) <= 12 * 1024
+    assert sum(dump.stat().st_size for dump in dumps) <= 32 * 1024
     assert min(numbers()) == 1
     newest = run.folder / f"out.dump-{max(numbers())}.heapprofile"
     assert devheap.load(newest).view == "live"
