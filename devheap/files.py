@@ -81,7 +81,10 @@ def whole_file(path: StrPath, mode: int = 0o666) -> "Iterator[BinaryIO]":
                 if nameless is not None:
                     stream.flush()
                     # Only with a `dir_fd`, which it then ignores, does Python follow the link.
-                    os.link(f"/proc/self/fd/{nameless}", draft, src_dir_fd=nameless)
+                    link = f"/proc/self/fd/{nameless}"
+                    with suppress(FileExistsError):  # A kill cannot then leave a draft.
+                        return os.link(link, target, src_dir_fd=nameless)
+                    os.link(link, draft, src_dir_fd=nameless)
             os.replace(draft, target)
         finally:
             remove_draft(draft)

@@ -156,7 +156,7 @@ def test_a_fork_during_a_dump_draws_no_warning_and_the_child_collects(run):
         slow, before = Slow(), gc.get_threshold()
         print(flush=True)
         while len(os.listdir("/proc/self/task")) == 1:
-            pass
+            time.sleep(0.001)
         for _ in range(5):
             if not os.fork():
                 os._exit(gc.get_threshold() != before)

@@ -96,6 +96,9 @@ int copy_file_finish(CopyFile *file)
 {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
+    /* A kill before the renaming would leave the draft, so only a name that is taken needs one. */
+    if (!file->has_name && linkat(AT_FDCWD, link, AT_FDCWD, file->path, AT_SYMLINK_FOLLOW) == 0)
+        return close(file->descriptor) == 0 ? 0 : errno;
     bool is_done =
         (file->has_name || linkat(AT_FDCWD, link, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0) &&
         close(file->descriptor) == 0 && rename(file->draft, file->path) == 0;
